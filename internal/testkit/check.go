@@ -1,0 +1,62 @@
+package testkit
+
+import (
+	"strings"
+	"testing"
+	"unicode/utf16"
+)
+
+// Must ends the test on an error.
+func Must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Equal fails the test unless got is want.
+func Equal[T comparable](t testing.TB, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s = %+v, want %+v", what, got, want)
+	}
+}
+
+// Contains fails the test unless text holds every part.
+func Contains(t testing.TB, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is missing from:\n%s", part, text)
+		}
+	}
+}
+
+// Fails fails the test unless err is an error that says every part.
+func Fails(t testing.TB, err error, parts ...string) {
+	t.Helper()
+	if err == nil {
+		t.Errorf("no error, want one that says %q", parts)
+		return
+	}
+	Contains(t, err.Error(), parts...)
+}
+
+// AsSaved returns text as different editors and systems would save it.
+func AsSaved(text string) map[string]string {
+	crlf := strings.ReplaceAll(text, "\n", "\r\n")
+	var little, big []byte
+	for _, unit := range utf16.Encode([]rune("\ufeff" + crlf)) {
+		little = append(little, byte(unit), byte(unit>>8))
+		big = append(big, byte(unit>>8), byte(unit))
+	}
+	return map[string]string{
+		"CRLF":               crlf,
+		"BOM":                "\ufeff" + text,
+		"blank lines":        "\n" + strings.ReplaceAll(text, "\n", "\n \n"),
+		"no final newline":   strings.TrimRight(text, "\n"),
+		"UTF-16":             string(little),
+		"UTF-16 big-endian":  string(big),
+		"UTF-16 without BOM": string(little[2:]),
+	}
+}

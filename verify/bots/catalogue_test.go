@@ -1,0 +1,128 @@
+package bots
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"testing/fstest"
+
+	"github.com/botgate/botgate/internal/testkit"
+)
+
+func TestEveryEntryIsUsable(t *testing.T) {
+	c := Builtin()
+	used := map[string]bool{}
+	for _, bot := range c.Bots() {
+		for _, token := range bot.UserAgents {
+			testkit.Equal(t, "the bot claimed by "+token, idOf(c.Claim(token)), bot.ID)
+		}
+		if bot.Operator == "" {
+			t.Errorf("%s has no operator", bot.ID)
+		}
+		if bot.MismatchIsFake && !bot.HasAddresses() {
+			t.Errorf("%s has mismatch_is_fake but no addresses to miss", bot.ID)
+		}
+		for _, signer := range bot.Signers {
+			if !strings.HasPrefix(signer, "https://") || strings.HasSuffix(signer, "/") {
+				t.Errorf("%s: signer %q is not an https origin", bot.ID, signer)
+			}
+		}
+		for _, id := range slices.Concat(bot.Lists, bot.Inconclusive.Lists) {
+			used[id] = true
+		}
+	}
+	for _, list := range c.Lists() {
+		if !strings.HasPrefix(list.Source, "https://") || used[list.ID] == list.CDN {
+			t.Errorf("list %s needs an https URL, and either a bot that uses it or cdn = true", list.ID)
+		}
+	}
+}
+
+func TestGoogleAgentsThatTheWildcardDoesNotStop(t *testing.T) {
+	var ids []string
+	for _, bot := range Builtin().Bots() {
+		if bot.Operator == "google" && (bot.Robots == Ignores || bot.Robots == IgnoresWildcard) && bot.ID != "google-notebooklm" {
+			ids = append(ids, bot.ID)
+		}
+	}
+	testkit.Equal(t, fmt.Sprint("the count of ", ids), len(ids), 14)
+}
+
+func TestCatalogueAgreesWithItsSources(t *testing.T) {
+	facts := testkit.JSON[struct {
+		Lists []struct{ ID, URL string } `json:"range_sources"`
+		Bots  []struct {
+			ID, Operator, Class, Purpose, Robots string
+			RDNS                                 []string
+			Agents                               []string `json:"ua_tokens"`
+			Tokens                               []string `json:"robots_tokens"`
+			Lists                                []string `json:"range_sources"`
+			Prefixes                             []string `json:"static_ranges"`
+			Signer                               string   `json:"signature_agent"`
+			Fake                                 bool     `json:"mismatch_is_fake"`
+			Examples                             []string `json:"example_user_agents"`
+		}
+	}](t, "bots.json")
+	c := Builtin()
+	for _, want := range facts.Bots {
+		got := c.Bot(want.ID)
+		if got == nil {
+			t.Fatalf("%s is missing", want.ID)
+		}
+		for i, token := range want.Tokens {
+			want.Tokens[i] = strings.ReplaceAll(token, " ", "-")
+		}
+		testkit.Equal(t, want.ID,
+			fmt.Sprintln(got.Operator, got.Class, got.Purpose, got.Robots, got.UserAgents, got.RobotsTokens[:len(want.Tokens)], got.Lists, got.Prefixes, got.Hosts, got.MismatchIsFake),
+			fmt.Sprintln(want.Operator, want.Class, want.Purpose, strings.TrimPrefix(want.Robots, "unknown"), want.Agents, want.Tokens, want.Lists, want.Prefixes, want.RDNS, want.Fake))
+		if want.Signer != "" {
+			testkit.Equal(t, want.Signer, c.BySigner(want.Signer), got)
+		}
+		for _, ua := range want.Examples {
+			if len(want.Agents) > 0 {
+				testkit.Equal(t, ua, idOf(c.Claim(ua)), want.ID)
+			}
+		}
+	}
+	for _, want := range facts.Lists {
+		if !slices.ContainsFunc(c.Lists(), func(l List) bool { return l.ID == want.ID && l.Source == want.URL }) {
+			t.Errorf("list %s is missing, or is not at %s", want.ID, want.URL)
+		}
+	}
+}
+
+func TestContributorsMistakesAreNamed(t *testing.T) {
+	const bot = "[[bot]]\nid = 'a'\nclass = 'common'\npurpose = 'seo'\n"
+	for content, want := range map[string]string{
+		bot + "user_agnet = ['A']": "unknown field bot.user_agnet",
+		bot + bot:                  "defined twice",
+		bot + "network = 'n'":      "[network.n]",
+		bot + "lists = ['x']":      `unknown list "x"`,
+		bot + "hosts = ['.A.com']": `as ".a.com"`,
+		bot + "robots = 'obey'":    `did you mean "obeys"`,
+	} {
+		_, err := load(fstest.MapFS{"data/a.toml": {Data: []byte(content)}})
+		testkit.Fails(t, err, want)
+	}
+}
+
+func TestMask(t *testing.T) {
+	for _, c := range []struct {
+		mask Mask
+		host string
+		want bool
+	}{
+		{".search.msn.com", "a.b.search.msn.com", true},
+		{".search.msn.com", "search.msn.com", false},
+		{".search.msn.com", "evilsearch.msn.com", false},
+		{".search.msn.com", `evil\.search.msn.com`, false},
+		{"crawl-*-*-*-*.googlebot.com", "crawl-66-249-66-1.googlebot.com", true},
+		{"crawl-*-*-*-*.googlebot.com", "crawl-2001-db8-0-0-0-0-0-1.googlebot.com", true},
+		{"crawl-*-*-*-*.googlebot.com", "crawl-1-2-3-.googlebot.com", false},
+		{"crawl-*-*-*-*.googlebot.com", "crawl-1-2-3-4.evil.googlebot.com", false},
+		{"crawl-*-*-*-*.googlebot.com", "crawl-1-2-3-4.googlebot.com.evil.example", false},
+	} {
+		testkit.Equal(t, fmt.Sprint(c.mask, " matches ", c.host), c.mask.Match(c.host), c.want)
+	}
+}
