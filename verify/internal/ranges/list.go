@@ -1,6 +1,7 @@
 package ranges
 
 import (
+	"net/url"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -22,10 +23,18 @@ type Source struct {
 	Service  string // within a SAIL document
 }
 
+// String gives the location without any password in it.
+func (s Source) String() string {
+	if u, err := url.Parse(s.Location); err == nil && IsURL(s.Location) {
+		return u.Redacted()
+	}
+	return s.Location
+}
+
 // IsURL reports whether a location is fetched rather than read from disk.
 func IsURL(location string) bool {
-	scheme, _, _ := strings.Cut(strings.ToLower(location), "://")
-	return strings.Contains(location, "://") && (scheme == "https" || scheme == "http")
+	location = strings.ToLower(location)
+	return strings.HasPrefix(location, "https://") || strings.HasPrefix(location, "http://")
 }
 
 // List is the last good copy of one source. It outlives a configuration, so it
@@ -77,7 +86,7 @@ type Status struct {
 func (l *List) Status(now time.Time) Status {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	status := Status{Location: l.source.Location, Failures: l.failures.Load(), Err: l.lastError}
+	status := Status{Location: l.source.String(), Failures: l.failures.Load(), Err: l.lastError}
 	if e := l.current.Load(); e != nil {
 		status.Age = l.age(e, now)
 		status.Current = status.Age < staleAfter

@@ -173,5 +173,5 @@ func (u *Updater) warn(id string, l *List, err error) {
 	if l.current.Load() == nil {
 		message = "address list is unavailable; nobody is called spoofed for missing it"
 	}
-	u.Log.Warn(message, "list", id, "source", l.source.Location, "error", err.Error())
+	u.Log.Warn(message, "list", id, "source", l.source.String(), "error", err.Error())
 }
