@@ -1,0 +1,66 @@
+package store
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Brake answers some clients with 503 for a while.
+type Brake struct {
+	Who   string    `json:"who"`
+	Host  string    `json:"host,omitempty"` // "" for every host
+	Until time.Time `json:"until"`
+
+	// Nodes change brakes while apart, and the latest change wins. So a lifted
+	// or shortened brake is kept for as long as the one it replaced could return.
+	Changed time.Time `json:"changed"`
+	Keep    time.Time `json:"keep"`
+}
+
+func (b Brake) sameTarget(other Brake) bool { return b.Who == other.Who && b.Host == other.Host }
+
+func (b Brake) equal(other Brake) bool {
+	return b.sameTarget(other) && b.Changed.Equal(other.Changed) && b.Until.Equal(other.Until)
+}
+
+// brakes is copied on write, since every request reads it.
+type brakes struct {
+	mu   sync.Mutex
+	list atomic.Pointer[[]Brake]
+}
+
+// succeed makes next the latest version of its brake.
+func (b *brakes) succeed(now time.Time, next Brake) Brake {
+	next.Until, next.Changed, next.Keep = next.Until.UTC(), now.UTC(), next.Until.UTC()
+	for _, last := range *b.list.Load() {
+		if !last.sameTarget(next) {
+			continue
+		}
+		if last.Keep.After(next.Keep) {
+			next.Keep = last.Keep
+		}
+		if !next.Changed.After(last.Changed) { // another node's clock is ahead
+			next.Changed = last.Changed.Add(time.Millisecond)
+		}
+	}
+	return next
+}
+
+func (b *brakes) merge(now time.Time, others []Brake) (changed bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	merged := slices.Concat(*b.list.Load(), others)
+	slices.SortFunc(merged, func(a, b Brake) int {
+		return cmp.Or(cmp.Compare(a.Who, b.Who), cmp.Compare(a.Host, b.Host), b.Changed.Compare(a.Changed), a.Until.Compare(b.Until))
+	})
+	merged = slices.CompactFunc(merged, Brake.sameTarget)
+	merged = slices.DeleteFunc(merged, func(b Brake) bool { return !b.Keep.After(now) })
+	if slices.EqualFunc(merged, *b.list.Load(), Brake.equal) {
+		return false
+	}
+	b.list.Store(&merged)
+	return true
+}

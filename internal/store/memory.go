@@ -1,0 +1,98 @@
+package store
+
+import (
+	"hash/maphash"
+	"sync/atomic"
+	"time"
+
+	"github.com/botgate/botgate/verify"
+)
+
+// Memory is the Store of one node. It is safe for concurrent use, and
+// defaultLimits bounds it.
+type Memory struct {
+	limits   limits
+	budgets  budgets
+	nonces   nonces
+	refusals refusals
+	brakes   brakes
+	version  atomic.Uint64
+}
+
+// NewMemory returns an empty store.
+func NewMemory() *Memory { return newMemory(defaultLimits) }
+
+func newMemory(l limits) *Memory {
+	seed := maphash.MakeSeed()
+	m := &Memory{
+		limits:   l,
+		budgets:  budgets{seed: seed, epoch: time.Now(), maxSets: max(l.budgets/shardCount/ways, 1)},
+		nonces:   nonces{seed: seed, known: map[string]*nonceSet{}, strangers: map[string]*nonceSet{}},
+		refusals: refusals{since: Refusals{}},
+	}
+	m.brakes.list.Store(new([]Brake))
+	return m
+}
+
+// Spend implements Store.
+func (m *Memory) Spend(now time.Time, charges []Charge) (time.Duration, int) {
+	return m.budgets.spend(now, charges)
+}
+
+// FirstUse implements Store.
+func (m *Memory) FirstUse(now time.Time, nonce verify.Nonce) bool {
+	return m.nonces.firstUse(now, nonce, m.limits)
+}
+
+// Refused implements Store.
+func (m *Memory) Refused(now time.Time, page Page) (time.Time, bool) {
+	return m.refusedSince(now, page, now.UnixMilli())
+}
+
+func (m *Memory) refusedSince(now time.Time, page Page, since int64) (time.Time, bool) {
+	since, recorded, changed := m.refusals.note(now, page, since, m.limits.refusals)
+	m.touch(changed)
+	return time.UnixMilli(since), recorded
+}
+
+// Served implements Store.
+func (m *Memory) Served(_ time.Time, page Page) { m.touch(m.refusals.forget(page)) }
+
+// SetBrake implements Store.
+func (m *Memory) SetBrake(now time.Time, brake Brake) {
+	m.mergeBrakes(now, []Brake{m.brakes.succeed(now, brake)})
+}
+
+func (m *Memory) mergeBrakes(now time.Time, others []Brake) { m.touch(m.brakes.merge(now, others)) }
+
+// Brakes returns the brakes, some of which may have ended. The pointer changes
+// when they do; the slice must not be modified.
+func (m *Memory) Brakes() *[]Brake { return m.brakes.list.Load() }
+
+// Snapshot is the part of a Memory that must survive a restart.
+type Snapshot struct {
+	Refusals Refusals `json:"refusals"`
+	Brakes   []Brake  `json:"brakes"`
+}
+
+// Snapshot returns a copy.
+func (m *Memory) Snapshot() Snapshot { return Snapshot{m.refusals.all(), *m.Brakes()} }
+
+// Restore adds a snapshot to what the store has learned since it started.
+func (m *Memory) Restore(now time.Time, s Snapshot) {
+	for page, since := range s.Refusals {
+		if now.Sub(time.UnixMilli(since)) < refusalRetention {
+			m.refusedSince(now, page, since)
+		}
+	}
+	m.mergeBrakes(now, s.Brakes)
+}
+
+// Version changes whenever Snapshot would.
+func (m *Memory) Version() uint64 { return m.version.Load() }
+
+func (m *Memory) touch(changed bool) {
+	if changed {
+		m.version.Add(1)
+	}
+}

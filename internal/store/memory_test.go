@@ -1,0 +1,66 @@
+package store
+
+import (
+	"runtime"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/botgate/botgate/internal/testkit"
+)
+
+func heapInUse() int {
+	runtime.GC()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int(stats.HeapAlloc)
+}
+
+func TestMillionAddressesKeepTheirBudgetsUnderACap(t *testing.T) {
+	const million = 1_000_000
+	now, before := time.Now(), heapInUse()
+	m := NewMemory()
+	admitted := func(from, to int) (n int) {
+		for i := from; i < to; i++ {
+			c := fromAddress(i)
+			c.Burst = 1
+			if wait, _ := m.Spend(now, []Charge{c}); wait == 0 {
+				n++
+			}
+		}
+		return n
+	}
+	testkit.Equal(t, "first requests admitted", admitted(0, million), million)
+	forgotten := admitted(0, million/10)
+	admitted(million, 2*million)
+	grown := heapInUse() - before
+	t.Logf("%d of 100,000 forgotten among a million; %.1f MiB after two million", forgotten, float64(grown)/(1<<20))
+	testkit.Equal(t, "under 3% forgotten", forgotten < 3000, true)
+	testkit.Equal(t, "under 25 MiB", grown < 25<<20, true)
+	runtime.KeepAlive(m)
+}
+
+func TestFullRefusalTableRecordsNoMoreAndEvictsNothing(t *testing.T) {
+	var clock testkit.Clock
+	m := newMemory(small)
+	for page := range Page(5) {
+		_, recorded := m.Refused(clock.Now(), page)
+		testkit.Equal(t, "recorded", recorded, int(page) < small.refusals)
+	}
+	clock.Advance(time.Hour)
+	testkit.Equal(t, "the oldest", refusedFor(m, clock.Now(), 0), time.Hour)
+	clock.Advance(refusalRetention)
+	_, recorded := m.Refused(clock.Now(), 9)
+	testkit.Equal(t, "recorded once the others have aged out", recorded, true)
+}
+
+func BenchmarkSpend(b *testing.B) {
+	m, now := NewMemory(), time.Now()
+	var workers atomic.Int64
+	b.RunParallel(func(pb *testing.PB) {
+		first := int(workers.Add(1)) << 16
+		for i := 0; pb.Next(); i++ {
+			m.Spend(now, []Charge{fromAddress(first + i%4096)})
+		}
+	})
+}

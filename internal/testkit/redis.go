@@ -1,0 +1,67 @@
+package testkit
+
+import (
+	"net"
+	"os"
+	"os/exec"
+	"testing"
+)
+
+// FreeAddr returns a loopback host:port that nothing is listening on.
+func FreeAddr(t testing.TB) string {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	Must(t, err)
+	Must(t, listener.Close())
+	return listener.Addr().String()
+}
+
+// Listening reports whether something accepts connections at addr.
+func Listening(addr string) bool {
+	conn, err := net.Dial("tcp", addr)
+	return err == nil && conn.Close() == nil
+}
+
+// Redis is a Redis or Valkey server on loopback that saves nothing.
+type Redis struct {
+	Addr string
+
+	t       testing.TB
+	program string
+	args    []string
+	cmd     *exec.Cmd
+}
+
+// NewRedis starts a server for the length of the test, or skips the test if
+// none is installed.
+func NewRedis(t testing.TB, args ...string) *Redis {
+	t.Helper()
+	program, err := exec.LookPath("redis-server")
+	if err != nil {
+		if program, err = exec.LookPath("valkey-server"); err != nil {
+			t.Skip("neither redis-server nor valkey-server is on PATH; install one to run this test")
+		}
+	}
+	r := &Redis{Addr: FreeAddr(t), t: t, program: program}
+	_, port, _ := net.SplitHostPort(r.Addr)
+	r.args = append([]string{"--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", t.TempDir()}, args...)
+	t.Cleanup(r.Kill)
+	r.Start()
+	return r
+}
+
+// Start starts the server, empty.
+func (r *Redis) Start() {
+	r.cmd = exec.Command(r.program, r.args...)
+	Must(r.t, r.cmd.Start())
+	Eventually(r.t, "Redis listens", func() bool { return Listening(r.Addr) })
+}
+
+// Signal sends the server a signal.
+func (r *Redis) Signal(signal os.Signal) { Must(r.t, r.cmd.Process.Signal(signal)) }
+
+// Kill ends the server without warning.
+func (r *Redis) Kill() {
+	_ = r.cmd.Process.Kill() // it may be dead already
+	_ = r.cmd.Wait()
+}
