@@ -11,8 +11,8 @@ import (
 	"github.com/botgate/botgate/verify/internal/rdns"
 )
 
-// oldLog is the age past which a request's address may since have changed hands.
-const oldLog = 30 * 24 * time.Hour
+// OldLogAge is the age past which a request's address may since have changed hands.
+const OldLogAge = 30 * 24 * time.Hour
 
 func verified(proof Proof, evidence string) Identity {
 	return Identity{Verdict: Verified, Proof: proof, Evidence: evidence}
@@ -62,7 +62,7 @@ func (v *Verifier) judgeAddress(ctx context.Context, r Request, bot *bots.Bot) I
 		return named
 	case !bot.MismatchIsFake:
 		return unverified(NoMatch, named.Evidence)
-	case now.Sub(r.Time) > oldLog:
+	case now.Sub(r.Time) > OldLogAge:
 		return unverified(OldLog, "")
 	}
 	return named

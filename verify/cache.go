@@ -2,7 +2,6 @@ package verify
 
 import (
 	"maps"
-	"slices"
 	"sync"
 
 	"github.com/botgate/botgate/verify/internal/ranges"
@@ -12,7 +11,7 @@ import (
 
 // Cache carries lists, DNS answers and keys from one Verifier to the next. The
 // zero Cache is ready, and it is safe for concurrent use. It holds only what
-// the Verifier that started last uses.
+// the Verifier that was updated last uses.
 type Cache struct {
 	lists       pool[ranges.Source, ranges.List]
 	resolvers   pool[string, rdns.Resolver]
@@ -37,8 +36,20 @@ func (p *pool[K, V]) get(key K, create func() *V) *V {
 	return p.values[key]
 }
 
-func (p *pool[K, V]) keepOnly(inUse ...*V) {
+// borrow takes a value from another pool, where it is created if need be.
+func (p *pool[K, V]) borrow(from *pool[K, V], key K, create func() *V) *V {
+	return p.get(key, func() *V { return from.get(key, create) })
+}
+
+// replace copies a pool that no longer changes.
+func (p *pool[K, V]) replace(with *pool[K, V]) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	maps.DeleteFunc(p.values, func(_ K, v *V) bool { return !slices.Contains(inUse, v) })
+	p.values = maps.Clone(with.values)
+}
+
+func (c *Cache) replace(with *Cache) {
+	c.lists.replace(&with.lists)
+	c.resolvers.replace(&with.resolvers)
+	c.directories.replace(&with.directories)
 }

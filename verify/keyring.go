@@ -27,7 +27,7 @@ type keyFile struct {
 	keys    atomic.Pointer[webbotauth.Keys]
 }
 
-func newKeyring(c Config) (*keyring, error) {
+func newKeyring(c Config, held *Cache) (*keyring, error) {
 	k := &keyring{files: map[string]*keyFile{}, known: map[string]bool{}, discoverAny: c.Signatures.DiscoverAny}
 	for _, bot := range c.Catalogue.Bots() {
 		for _, signer := range bot.Signers {
@@ -58,7 +58,7 @@ func newKeyring(c Config) (*keyring, error) {
 		}
 	}
 	settings := fmt.Sprint(reach.AllowNetworks, reach.Offline, sha256.Sum256(pem))
-	k.directories = c.Cache.directories.get(settings, func() *webbotauth.Directories { return webbotauth.NewDirectories(reach) })
+	k.directories = held.directories.borrow(&c.Cache.directories, settings, func() *webbotauth.Directories { return webbotauth.NewDirectories(reach) })
 	return k, nil
 }
 

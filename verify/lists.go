@@ -34,7 +34,7 @@ func (v *Verifier) openLists() error {
 				return fmt.Errorf("list %s: %w; give an existing file or an http(s) URL", list.ID, err)
 			}
 		}
-		v.lists.Lists[list.ID] = c.Cache.lists.get(source, func() *ranges.List { return ranges.NewList(source) })
+		v.lists.Lists[list.ID] = v.held.lists.borrow(&c.Cache.lists, source, func() *ranges.List { return ranges.NewList(source) })
 		if list.CDN {
 			v.cdns = append(v.cdns, list.ID)
 		}

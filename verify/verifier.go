@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -18,6 +16,7 @@ import (
 // Verifier identifies requests. It is safe for concurrent use.
 type Verifier struct {
 	config Config
+	held   Cache           // the part of config.Cache that is in use
 	lists  *ranges.Updater // holds only the lists that have a source
 	cdns   []string        // list ids
 	owners []listOwner
@@ -45,9 +44,9 @@ func New(config Config) (*Verifier, error) {
 		return nil, err
 	}
 	if !config.Offline || len(config.Resolvers) > 0 {
-		v.resolver = config.Cache.resolvers.get(strings.Join(config.Resolvers, " "), func() *rdns.Resolver { return rdns.New(config.Resolvers) })
+		v.resolver = v.held.resolvers.borrow(&config.Cache.resolvers, strings.Join(config.Resolvers, " "), func() *rdns.Resolver { return rdns.New(config.Resolvers) })
 	}
-	if v.keys, err = newKeyring(config); err != nil {
+	if v.keys, err = newKeyring(config, &v.held); err != nil {
 		return nil, err
 	}
 	v.signatures = webbotauth.Verifier{Keys: v.keys, MaxLifetime: config.Signatures.MaxLifetime, AllowTestKeys: config.Signatures.AllowTestKeys}
@@ -60,9 +59,7 @@ func (v *Verifier) Catalogue() *bots.Catalogue { return v.config.Catalogue }
 // Update starts the downloads that are due, and rereads the files that have
 // changed. Call it once before serving, then about every second. Downloads end with ctx.
 func (v *Verifier) Update(ctx context.Context) {
-	v.config.Cache.lists.keepOnly(slices.Collect(maps.Values(v.lists.Lists))...)
-	v.config.Cache.resolvers.keepOnly(v.resolver)
-	v.config.Cache.directories.keepOnly(v.keys.directories)
+	v.config.Cache.replace(&v.held)
 	v.lists.Update(ctx)
 	v.keys.reread(v.config.Log)
 }

@@ -35,6 +35,13 @@ func (f *File) Group(tokens ...string) *Group {
 	return f.groups[Wildcard]
 }
 
+// Restricts reports whether the group has any Disallow rule.
+func (g *Group) Restricts() bool {
+	return g != nil && slices.ContainsFunc(g.sections, func(s *section) bool {
+		return slices.ContainsFunc(s.rules, func(r rule) bool { return r.source.Disallowed })
+	})
+}
+
 // Result is a group's answer for one URL. The zero Result is an allowed URL
 // that no rule matched.
 type Result struct {

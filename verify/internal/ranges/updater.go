@@ -37,6 +37,7 @@ type job struct {
 	waitable context.Context
 	release  context.CancelFunc
 	done     chan struct{}
+	owner    *Updater
 }
 
 // ReadFiles loads the local lists that have changed.
@@ -60,13 +61,13 @@ func (u *Updater) Update(ctx context.Context) {
 	u.ReadFiles()
 }
 
-// Wait waits for the downloads in progress.
+// Wait waits for the downloads that this Updater began.
 func (u *Updater) Wait() {
 	for _, l := range u.Lists {
 		l.mu.Lock()
 		j := l.working
 		l.mu.Unlock()
-		if j != nil {
+		if j != nil && j.owner == u {
 			<-j.done
 		}
 	}
@@ -105,7 +106,7 @@ func (u *Updater) start(id string, onMiss bool) *job {
 	if life == nil || (*life).Err() != nil {
 		return nil
 	}
-	j := &job{done: make(chan struct{})}
+	j := &job{done: make(chan struct{}), owner: u}
 	j.waitable, j.release = context.WithTimeout(*life, missWait)
 	l.working = j
 	go u.work(*life, id, j, onMiss)
