@@ -11,8 +11,9 @@ import (
 	"github.com/botgate/botgate/verify/internal/rdns"
 )
 
-// OldLogAge is the age past which a request's address may since have changed hands.
-const OldLogAge = 30 * 24 * time.Hour
+// OldBefore returns the time before which a request is too old to be disproven:
+// its address may since have changed hands.
+func (v *Verifier) OldBefore() time.Time { return v.config.Now().Add(-30 * 24 * time.Hour) }
 
 func verified(proof Proof, evidence string) Identity {
 	return Identity{Verdict: Verified, Proof: proof, Evidence: evidence}
@@ -62,7 +63,7 @@ func (v *Verifier) judgeAddress(ctx context.Context, r Request, bot *bots.Bot) I
 		return named
 	case !bot.MismatchIsFake:
 		return unverified(NoMatch, named.Evidence)
-	case now.Sub(r.Time) > OldLogAge:
+	case r.Time.Before(v.OldBefore()):
 		return unverified(OldLog, "")
 	}
 	return named

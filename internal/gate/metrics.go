@@ -70,10 +70,19 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 // Collectors returns the gate's metrics.
 func (g *Gate) Collectors() []prometheus.Collector {
 	c := g.state.counters
-	return []prometheus.Collector{c.decisions, c.searchRefusals, c.softened, c.signatures, prometheus.CollectorFunc(g.collectStatus)}
+	return []prometheus.Collector{c.decisions, c.searchRefusals, c.softened, c.signatures, statusCollector{g}}
 }
 
-func (g *Gate) collectStatus(out chan<- prometheus.Metric) {
+// statusCollector reads its values when they are scraped.
+type statusCollector struct{ *Gate }
+
+func (statusCollector) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{listAge, listCurrent, listPrefixes, listFailures, dnsLookups, slowedFor, brakesSet, storeUp} {
+		out <- desc
+	}
+}
+
+func (g statusCollector) Collect(out chan<- prometheus.Metric) {
 	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 	}

@@ -57,6 +57,9 @@ func get(ctx context.Context, origin http.Handler, target *url.URL) (response *c
 		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, Body: http.NoBody,
 		Header: http.Header{"User-Agent": {"botgate"}, "Accept": {"text/plain, */*"}, "Accept-Encoding": {"identity"}},
 	}
+	if request.Host == "" { // only HTTP/1.0 may go without
+		request.Proto, request.ProtoMinor = "HTTP/1.0", 0
+	}
 	// Handlers abort by panicking, and this goroutine has no server to catch it.
 	defer func() {
 		switch cause := recover(); {

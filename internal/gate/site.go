@@ -206,8 +206,7 @@ func (s *Site) consultRobots(ctx context.Context, v *Visit, exchange Exchange, f
 		v.CheckRobots(s.robotsFile.file.Load())
 	case live != nil && live.file != nil:
 		v.CheckRobots(live.file)
-	default:
-		return
 	}
+	// Without a file, this is the answer that a replayed decision log recorded, or none.
 	facts.RobotsGroup, facts.Robots = v.Robots.Group, v.Robots.Result
 }

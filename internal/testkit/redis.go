@@ -1,19 +1,28 @@
 package testkit
 
 import (
+	"fmt"
 	"net"
 	"os"
 	"os/exec"
+	"sync/atomic"
 	"testing"
 )
 
-// FreeAddr returns a loopback host:port that nothing is listening on.
+var portsTried atomic.Int64
+
+// FreeAddr returns a loopback host:port that nothing is listening on. It is
+// below the ephemeral range, where a client could take it before the server does.
 func FreeAddr(t testing.TB) string {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	Must(t, err)
-	Must(t, listener.Close())
-	return listener.Addr().String()
+	const firstPort, ports, perProcess = 12_000, 20_000, 1009
+	for {
+		addr := fmt.Sprint("127.0.0.1:", firstPort+(int64(os.Getpid())*perProcess+portsTried.Add(1))%ports)
+		if listener, err := net.Listen("tcp", addr); err == nil {
+			Must(t, listener.Close())
+			return addr
+		}
+	}
 }
 
 // Listening reports whether something accepts connections at addr.

@@ -1,0 +1,140 @@
+package caddymodule
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/caddyserver/caddy/v2/caddyconfig"
+	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
+	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
+
+	"github.com/botgate/botgate/internal/cidr"
+	"github.com/botgate/botgate/internal/store"
+	"github.com/botgate/botgate/internal/suggest"
+	"github.com/botgate/botgate/policy"
+	"github.com/botgate/botgate/verify/bots"
+	"github.com/botgate/botgate/webbotauth"
+)
+
+func init() {
+	httpcaddyfile.RegisterGlobalOption(appName, parseGlobalOption)
+}
+
+// parseGlobalOption reads:
+//
+//	botgate {
+//		offline
+//		resolvers <host[:port]...>
+//		dns_timeout <duration>
+//		refresh <duration>
+//		ranges <list-id> <url|file>
+//		ranges_dir <dir>
+//		bot <id> { ... }
+//		signatures { ... }
+//		store <redis-url>
+//	}
+func parseGlobalOption(d *caddyfile.Dispenser, existing any) (any, error) {
+	d.Next()
+	if existing != nil {
+		return nil, at(position(d), errors.New("there is already a botgate block in the global options; merge the two"))
+	}
+	a := &App{Ranges: map[string]string{}, Bots: map[string]*Bot{}, Positions: map[string]string{}}
+	err := block{
+		"offline":     flagLine(&a.Offline),
+		"resolvers":   listLine("<host[:port]...>", &a.Resolvers, resolverAddress),
+		"dns_timeout": durationLine(&a.DNSTimeout),
+		"refresh":     durationLine(&a.Refresh),
+		"ranges":      line{usage: "<list-id> <url|file>", repeats: true, read: a.readRanges}.then(noteFiles(d, a.Positions, 1)),
+		"ranges_dir":  textLine("<dir>", &a.RangesDir).then(noteFiles(d, a.Positions, 0)),
+		"bot":         {repeats: true, parse: func() error { return a.parseBot(d) }},
+		"signatures":  {parse: func() error { return a.parseSignatures(d) }},
+		"store": textLine("<redis-url>", &a.Store).then(func([]string) error {
+			if !strings.Contains(a.Store, "{") {
+				return store.CheckURL(a.Store)
+			}
+			a.Positions["store:"] = position(d) // placeholders are expanded at load
+			return nil
+		}),
+	}.parse(d)
+	return httpcaddyfile.App{Name: appName, Value: caddyconfig.JSON(a, nil)}, err
+}
+
+func (a *App) readRanges(args []string) error {
+	id := strings.ToLower(args[0])
+	if !slices.Contains(listIDs(), id) {
+		return fmt.Errorf(`%w To give a bot a list of your own, use "bot <id> { ranges <url|file> }"`, suggest.Unknown("list", id, listIDs()))
+	}
+	if a.Ranges[id] != "" {
+		return fmt.Errorf("the list %s already has a source; remove one", id)
+	}
+	a.Ranges[id] = args[1]
+	return nil
+}
+
+func (a *App) parseBot(d *caddyfile.Dispenser) error {
+	where := position(d)
+	if !d.NextArg() {
+		return at(where, errors.New(`the bot needs an id; write "bot <id> { ... }"`))
+	}
+	id := strings.ToLower(d.Val())
+	if a.Bots[id] == nil {
+		a.Bots[id] = new(Bot)
+	}
+	b := a.Bots[id]
+	var mismatch string
+	err := block{
+		"user_agent":   listLine("<token...>", &b.UserAgent, anything),
+		"operator":     textLine("<name>", &b.Operator),
+		"class":        choiceLine("class", bots.Classes(), &b.Class),
+		"purpose":      choiceLine("purpose", bots.Purposes(), &b.Purpose),
+		"robots_token": listLine("<token...>", &b.RobotsToken, anything),
+		"ranges": listLine("<url|file|cidr...>", &b.Ranges, func(text string) (string, error) {
+			if !meantAsAddress.MatchString(text) {
+				a.Positions[text] = position(d)
+			}
+			return text, addRange(new(bots.Bot), text, map[string]string{})
+		}),
+		"rdns":             listLine("<mask...>", &b.RDNS, bots.ParseMask),
+		"signer":           listLine("<url...>", &b.Signer, webbotauth.ParseAgent),
+		"mismatch_is_fake": choiceLine("setting", []string{"on", "off"}, &mismatch),
+	}.parse(d)
+	if err != nil {
+		return err
+	}
+	if mismatch != "" {
+		b.MismatchIsFake = new(mismatch == "on")
+	}
+	_, err = a.vocabulary()
+	return at(where, err)
+}
+
+func (a *App) vocabulary() (*policy.Vocabulary, error) {
+	catalogue, _, err := a.catalogue()
+	if err != nil {
+		return nil, err
+	}
+	return policy.NewVocabulary(catalogue)
+}
+
+func (a *App) parseSignatures(d *caddyfile.Dispenser) error {
+	s := &a.Signatures
+	s.Keys = map[string]string{}
+	return block{
+		"discover": choiceLine("discover", discoverChoices, &s.Discover),
+		"keys": line{usage: "<signer-url> <file>", repeats: true, read: func(args []string) error {
+			agent, err := webbotauth.ParseAgent(args[0])
+			if err == nil && s.Keys[agent.Signer] != "" {
+				return fmt.Errorf("%s already has a file; put all of its keys in one", agent.Signer)
+			}
+			s.Keys[agent.Signer] = args[1]
+			return err
+		}}.then(noteFiles(d, a.Positions, 1)),
+		"allow_networks":  listLine("<cidr...>", &s.AllowNetworks, cidr.Parse),
+		"ca":              textLine("<pem-file>", &s.CA).then(noteFiles(d, a.Positions, 0)),
+		"max_lifetime":    durationLine(&s.MaxLifetime),
+		"allow_replay":    flagLine(&s.AllowReplay),
+		"allow_test_keys": flagLine(&s.AllowTestKeys),
+	}.parse(d)
+}

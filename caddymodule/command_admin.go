@@ -1,0 +1,112 @@
+package caddymodule
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/caddyconfig"
+	caddycmd "github.com/caddyserver/caddy/v2/cmd"
+	"github.com/spf13/cobra"
+
+	"github.com/botgate/botgate/internal/gate"
+	"github.com/botgate/botgate/internal/inspect"
+)
+
+// adminFlags find the running server, as those of caddy reload do.
+type adminFlags struct{ address, config, adapter string }
+
+func (f *adminFlags) add(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.address, "address", "", "address of the admin API, if it is not the default or that of --config")
+	flags.StringVarP(&f.config, "config", "c", "", "configuration that gives the admin API's address")
+	flags.StringVarP(&f.adapter, "adapter", "a", "", "name of the configuration's adapter")
+}
+
+func askServer[T any](f adminFlags, method, route string, body io.Reader) (answer T, err error) {
+	address, err := caddycmd.DetermineAdminAPIAddress(f.address, nil, f.config, f.adapter)
+	if err != nil {
+		return answer, err
+	}
+	response, err := caddycmd.AdminAPIRequest(address, method, route, nil, body)
+	if err != nil {
+		var refusal struct{ Error string }
+		if _, text, ok := strings.Cut(err.Error(), "{"); ok && json.Unmarshal([]byte("{"+text), &refusal) == nil {
+			return answer, errors.New(refusal.Error)
+		}
+		return answer, fmt.Errorf("no answer from botgate at %s; is Caddy running, and is that its --address? (%w)", address, err)
+	}
+	defer response.Body.Close()
+	err = json.NewDecoder(response.Body).Decode(&answer)
+	return answer, err
+}
+
+func brakeCommand() *cobra.Command {
+	var f adminFlags
+	var request brakeRequest
+	var duration string
+	var lift bool
+	cmd := &cobra.Command{
+		Use:   "brake <who> --for <duration> | --lift <who>",
+		Short: "Answers some bots with 503 for a while",
+		Long: `Has the running server answer the selected bots with 503 until the brake expires.
+A brake survives reloads and restarts, and reaches every node that shares a store.
+One that reaches a search crawler lasts at most 48 hours.`,
+		Example: "  caddy botgate brake ai seo --for 2h --host shop.example.com\n  caddy botgate brake --lift ai seo",
+		Args:    needs("whom the brake is for", 1, -1),
+		RunE: func(cmd *cobra.Command, who []string) error {
+			request.Who = who
+			method, verb := http.MethodDelete, "Lifted"
+			if lift == (duration != "") {
+				return errors.New("give either --for <duration>, to set a brake, or --lift")
+			}
+			if !lift {
+				d, err := caddy.ParseDuration(duration)
+				if err != nil {
+					return fmt.Errorf("--for %q is not a duration such as 30m or 2h", duration)
+				}
+				request.For, method, verb = caddy.Duration(d), http.MethodPost, "Braking"
+			}
+			brakes, err := askServer[[]gate.BrakeStatus](f, method, brakesRoute, bytes.NewReader(caddyconfig.JSON(request, nil)))
+			for _, brake := range brakes {
+				err = errors.Join(err, printOut(cmd, verb+": "+inspect.Brake(brake)+"\n"))
+			}
+			return err
+		},
+	}
+	f.add(cmd)
+	cmd.Flags().StringVar(&duration, "for", "", "how long the brake lasts, such as 2h")
+	cmd.Flags().StringVar(&request.Host, "host", "", "only this host, in place of all")
+	cmd.Flags().BoolVar(&lift, "lift", false, "end the brake that was set for <who>")
+	return cmd
+}
+
+func statusCommand() *cobra.Command {
+	var f adminFlags
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:     "status",
+		Short:   "Shows the running server's lists, brakes and slowed search crawlers",
+		Example: "  caddy botgate status --address localhost:2019",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			status, err := askServer[gate.Status](f, http.MethodGet, statusRoute, nil)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return json.NewEncoder(cmd.OutOrStdout()).Encode(status)
+			}
+			return printOut(cmd, inspect.Status(status, time.Now()))
+		},
+	}
+	f.add(cmd)
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}

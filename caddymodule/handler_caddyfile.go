@@ -1,0 +1,128 @@
+package caddymodule
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/botgate/botgate/policy"
+)
+
+func init() {
+	httpcaddyfile.RegisterHandlerDirective(appName, parseDirective)
+	// After header, its matchers could not see the verdict, and a deferred
+	// Cache-Control would overwrite a refusal's no-store.
+	httpcaddyfile.RegisterDirectiveOrder(appName, httpcaddyfile.Before, "header")
+}
+
+// parseDirective reads:
+//
+//	botgate [<matcher>] {
+//		mode enforce|observe
+//		name <id>
+//		allow|deny|enforce_robots|crawl_delay|shed [<matcher>] <who> { ... }
+//		throttle [<matcher>] <who> <n>/<s|m|h|d> { ... }
+//		max_refusal <duration>
+//		robots_file <path>
+//		defaults on|off
+//	}
+func parseDirective(helper httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
+	d := helper.Dispenser
+	d.Next()
+	adapting, err := adaptationOf(helper)
+	if err != nil {
+		return nil, err
+	}
+	h := &Handler{Source: adapting.uniqueSource(position(d)), Positions: map[string]string{}}
+	lines := block{
+		"mode":        choiceLine("mode", modeChoices, &h.Mode),
+		"name":        textLine("<id>", &h.Name),
+		"max_refusal": durationLine(&h.MaxRefusal).then(func([]string) error { return h.checkMaxRefusal() }),
+		"robots_file": textLine("<path>", &h.RobotsFile).then(noteFiles(d, h.Positions, 0)),
+		"defaults":    choiceLine("setting", defaultsChoices, &h.Defaults),
+	}
+	for _, action := range policy.Actions() {
+		lines[string(action)] = line{repeats: true, parse: func() error { return h.parseRule(helper, action) }}
+	}
+	if err := lines.parse(d); err != nil {
+		return nil, err
+	}
+	// Provision checks too, but its errors come wrapped in Caddy's whole module path.
+	_, err = h.policy(adapting.vocabulary)
+	return h, err
+}
+
+func (h *Handler) parseRule(helper httpcaddyfile.Helper, action policy.Action) error {
+	d := helper.Dispenser
+	rule := Rule{Action: string(action), Source: position(d)}
+	if d.CountRemainingArgs() > 0 {
+		set, isMatcher, err := helper.MatcherToken()
+		switch {
+		case err != nil:
+			return at(rule.Source, fmt.Errorf(`%w; define it in the site block, as in "%s path /a/*"`, err, d.Val()))
+		case !isMatcher:
+			d.Prev()
+		case set != nil:
+			rule.MatchRaw, rule.Matcher = caddyhttp.RawMatcherSets{set}, d.Val()
+		}
+	}
+
+	rule.Who = d.RemainingArgs()
+	if i := slices.IndexFunc(rule.Who, func(arg string) bool { return strings.HasPrefix(arg, "/") || strings.HasPrefix(arg, "@") }); i >= 0 {
+		return at(rule.Source, fmt.Errorf(`a rule takes one matcher, and it comes first; write "%s %s <who>"`, action, rule.Who[i]))
+	}
+	if last := len(rule.Who) - 1; action == policy.Throttle && last >= 0 {
+		rule.Who, rule.Rate = rule.Who[:last], rule.Who[last]
+	}
+
+	all := block{
+		"status":      countLine("<code>", &rule.Status),
+		"body":        textLine("<text>", &rule.Body),
+		"named_only":  flagLine(&rule.NamedOnly),
+		"burst":       countLine("<n>", &rule.Burst),
+		"per":         choiceLine("per", []policy.Per{policy.PerBot, policy.PerOperator, policy.PerSite}, &rule.Per),
+		"latency":     durationLine(&rule.Latency),
+		"concurrency": countLine("<n>", &rule.Concurrency),
+	}
+	options := block{}
+	for _, name := range action.Options() {
+		options[name] = all[name]
+	}
+	err := options.parse(d)
+	h.Rules = append(h.Rules, rule)
+	return err
+}
+
+// adaptation is what the directives of one Caddyfile share.
+type adaptation struct {
+	vocabulary *policy.Vocabulary
+	sources    map[string]int
+}
+
+func adaptationOf(helper httpcaddyfile.Helper) (*adaptation, error) {
+	if a, ok := helper.State[appName].(*adaptation); ok {
+		return a, nil
+	}
+	var app App
+	if option, ok := helper.Option(appName).(httpcaddyfile.App); ok {
+		if err := json.Unmarshal(option.Value, &app); err != nil {
+			return nil, err
+		}
+	}
+	vocabulary, err := app.vocabulary()
+	a := &adaptation{vocabulary, map[string]int{}}
+	helper.State[appName] = a
+	return a, err
+}
+
+// uniqueSource tells apart the uses of one snippet.
+func (a *adaptation) uniqueSource(position string) string {
+	if a.sources[position]++; a.sources[position] > 1 {
+		return fmt.Sprintf("%s (use %d)", position, a.sources[position])
+	}
+	return position
+}

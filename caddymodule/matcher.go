@@ -1,0 +1,83 @@
+package caddymodule
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/botgate/botgate/policy"
+	"github.com/botgate/botgate/verify"
+)
+
+func init() {
+	caddy.RegisterModule(new(Matcher))
+}
+
+// Matcher matches requests by who they are from. A term without a verdict word
+// needs proof. It works with or without the handler, and spends no budget.
+type Matcher struct {
+	// The terms of a selector.
+	Who []string `json:"who,omitempty"`
+	// Where a Caddyfile has the matcher, for messages.
+	Source string `json:"source,omitempty"`
+
+	app      *App
+	selector *policy.Selector
+}
+
+// CaddyModule returns the Caddy module information.
+func (*Matcher) CaddyModule() caddy.ModuleInfo {
+	return caddy.ModuleInfo{ID: "http.matchers.botgate", New: func() caddy.Module { return new(Matcher) }}
+}
+
+// UnmarshalCaddyfile reads "botgate <who>". Several lines add their terms together.
+func (m *Matcher) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
+	for d.Next() {
+		m.Source = position(d)
+		m.Who = append(m.Who, d.RemainingArgs()...)
+		if err := (block{}).parse(d); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Provision checks the selector, and joins the app.
+func (m *Matcher) Provision(ctx caddy.Context) (err error) {
+	if m.app, err = appOf(ctx); err != nil {
+		return err
+	}
+	if m.selector, err = m.app.gate.Vocabulary.Parse(m.Who, policy.ToAllow); err != nil {
+		return at(m.Source, err)
+	}
+	m.app.gate.KnowSigners(m.selector)
+	return nil
+}
+
+// MatchWithError implements caddyhttp.RequestMatcherWithError.
+func (m *Matcher) MatchWithError(r *http.Request) (bool, error) {
+	m.app.start()
+	v := visitOf(r)
+	if v == nil {
+		if !m.app.gate.Claims(r.Header) {
+			publishPerson(r)
+			return m.selector.Matches(&verify.Identity{}), nil
+		}
+		v = m.app.identify(r)
+		m.app.guardBody(r, v)
+		// No directive may follow, and a matcher is not called back. A copy,
+		// because a client that hangs up ends the context early.
+		logged := v.Visit
+		v.cancelLog = context.AfterFunc(r.Context(), func() { m.app.gate.Finish(&logged) })
+	}
+	return m.selector.Matches(&v.Identity), nil
+}
+
+var (
+	_ caddy.Provisioner                 = (*Matcher)(nil)
+	_ caddyfile.Unmarshaler             = (*Matcher)(nil)
+	_ caddyhttp.RequestMatcherWithError = (*Matcher)(nil)
+)

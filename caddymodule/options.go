@@ -1,0 +1,125 @@
+package caddymodule
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+
+	"github.com/botgate/botgate/internal/cidr"
+	"github.com/botgate/botgate/internal/gate"
+	"github.com/botgate/botgate/internal/store"
+	"github.com/botgate/botgate/verify"
+)
+
+// Signatures configures Web Bot Auth.
+type Signatures struct {
+	// "known" fetches keys only for signers that the catalogue or this
+	// configuration names; "any" fetches them for all. Default: known.
+	Discover string `json:"discover,omitempty"`
+	// A JWK Set on disk, by signer URL, in place of a fetch.
+	Keys map[string]string `json:"keys,omitempty"`
+	// Private addresses that key fetches may reach.
+	AllowNetworks []string `json:"allow_networks,omitempty"`
+	// A PEM file of certificates to trust for key fetches, besides the system's.
+	CA string `json:"ca,omitempty"`
+	// The longest that a signature may last. Default: 24h.
+	MaxLifetime caddy.Duration `json:"max_lifetime,omitempty"`
+	// Accept a nonce more than once.
+	AllowReplay bool `json:"allow_replay,omitempty"`
+	// Accept the example keys of RFC 9421, whose private halves are public.
+	AllowTestKeys bool `json:"allow_test_keys,omitempty"`
+}
+
+var discoverChoices = []string{"known", "any"}
+
+// gateConfig checks the options, and translates them.
+func (a *App) gateConfig() (gate.Config, error) {
+	catalogue, sources, err := a.catalogue()
+	if err != nil {
+		return gate.Config{}, err
+	}
+	maps.Copy(sources, a.Ranges)
+	s := a.Signatures
+	c := verify.Config{
+		Catalogue: catalogue, Offline: a.Offline, Sources: sources, RangesDir: a.RangesDir,
+		DNSTimeout: time.Duration(a.DNSTimeout), Refresh: time.Duration(a.Refresh),
+		Signatures: verify.SignatureConfig{
+			DiscoverAny: s.Discover == "any", KeyFiles: s.Keys, CAFile: s.CA,
+			MaxLifetime: time.Duration(s.MaxLifetime), AllowTestKeys: s.AllowTestKeys,
+		},
+	}
+
+	errs := []error{checkChoice("discover", s.Discover, discoverChoices)}
+	if min(a.DNSTimeout, a.Refresh, s.MaxLifetime) < 0 {
+		errs = append(errs, errors.New("dns_timeout, refresh and max_lifetime must be positive"))
+	}
+	for _, text := range a.Resolvers {
+		resolver, err := resolverAddress(text)
+		c.Resolvers, errs = append(c.Resolvers, resolver), append(errs, err)
+	}
+	for _, text := range s.AllowNetworks {
+		prefix, err := cidr.Parse(text)
+		c.Signatures.AllowNetworks, errs = append(c.Signatures.AllowNetworks, prefix), append(errs, err)
+	}
+	return gate.Config{Verify: c, AllowReplay: s.AllowReplay}, errors.Join(errs...)
+}
+
+func resolverAddress(text string) (string, error) {
+	host, port, err := net.SplitHostPort(text)
+	if err != nil {
+		host, port = strings.Trim(text, "[]"), "53"
+	}
+	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 || host == "" || strings.Contains(host, "/") {
+		return "", fmt.Errorf("%q is not a resolver; write 192.0.2.53, 192.0.2.53:5353 or [2001:db8::53]:5353", text)
+	}
+	return net.JoinHostPort(host, port), nil
+}
+
+// storeURL expands placeholders. Those before the "@" are escaped, so that a
+// password may hold any character.
+func storeURL(template string) (string, error) {
+	expand := func(text string, escape func(string) string) (string, error) {
+		return caddy.NewReplacer().ReplaceFunc(text, func(name string, value any) (any, error) {
+			if caddy.ToString(value) == "" {
+				return nil, fmt.Errorf("{%s} is empty; set it, or remove it", name)
+			}
+			return escape(caddy.ToString(value)), nil
+		})
+	}
+	at := strings.LastIndexByte(template, '@') + 1
+	user, userErr := expand(template[:at], func(s string) string { return strings.ReplaceAll(url.QueryEscape(s), "+", "%20") })
+	rest, restErr := expand(template[at:], func(s string) string { return s })
+	err := errors.Join(userErr, restErr)
+	if err == nil {
+		err = store.CheckURL(user + rest)
+	}
+	if err != nil {
+		return "", fmt.Errorf("store: %w", err)
+	}
+	return user + rest, nil
+}
+
+// locate prefixes an error with where the Caddyfile names the thing that it is about.
+func locate(err error, positions map[string]string) error {
+	var subject string
+	for name := range positions {
+		if len(name) > len(subject) && strings.Contains(err.Error(), name) {
+			subject = name
+		}
+	}
+	return at(positions[subject], err)
+}
+
+func at(position string, err error) error {
+	if err == nil || position == "" {
+		return err
+	}
+	return fmt.Errorf("%s: %w", position, err)
+}

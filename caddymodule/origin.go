@@ -1,0 +1,58 @@
+package caddymodule
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"net"
+	"net/http"
+
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/botgate/botgate/internal/gate"
+)
+
+// robotsFetchKey marks the gate's own requests. Unlike a header, no client can set it.
+type robotsFetchKey struct{}
+
+func isRobotsFetch(r *http.Request) bool { return r.Context().Value(robotsFetchKey{}) != nil }
+
+// origin sends the gate's own requests through the whole server. A clone passed
+// to the next handler would share the visitor's route groups, and leave the
+// visitor an empty 200.
+type origin struct {
+	server *caddyhttp.Server
+	scheme string
+	local  net.Addr
+}
+
+func originOf(r *http.Request) http.Handler {
+	server, ok := r.Context().Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
+	if !ok {
+		return nil
+	}
+	local, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
+	return origin{server, schemeOf(r), local}
+}
+
+func (o origin) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	ctx := context.WithValue(r.Context(), robotsFetchKey{}, true)
+	if o.local != nil {
+		ctx = context.WithValue(ctx, http.LocalAddrContextKey, o.local)
+	}
+	r = r.WithContext(ctx)
+	// Not the visitor's address: a rule against that visitor would spoil the copy for all.
+	r.RemoteAddr = "127.0.0.1:0"
+	scheme := cmp.Or(r.URL.Scheme, o.scheme)
+	r.URL.Scheme = ""
+	r.Header.Set("X-Forwarded-Proto", scheme)
+	if scheme == "https" { // or the upstream is told http, and redirects for ever
+		r.TLS = completedTLS(r.Host)
+	}
+	o.server.ServeHTTP(w, r)
+}
+
+// completedTLS stands in for the connection of a request that has none.
+func completedTLS(host string) *tls.ConnectionState {
+	return &tls.ConnectionState{Version: tls.VersionTLS13, HandshakeComplete: true, ServerName: gate.HostName(host)}
+}

@@ -1,0 +1,147 @@
+package audit
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/botgate/botgate/internal/gate"
+	"github.com/botgate/botgate/internal/testkit"
+	"github.com/botgate/botgate/policy/robots"
+	"github.com/botgate/botgate/verify"
+)
+
+func testdata(name string) string { return filepath.Join(testkit.Root(), "testdata", name) }
+
+// run audits on a day when the sample log is recent.
+func run(t *testing.T, config verify.Config, options Options, log string) *Audit {
+	config.Offline, config.Now = true, func() time.Time { return time.Date(2026, 12, 25, 0, 0, 0, 0, time.UTC) }
+	if config.RangesDir == "" {
+		config.RangesDir = testdata("ranges")
+	}
+	var err error
+	options.Gate, err = gate.New(gate.Config{Verify: config})
+	testkit.Must(t, err)
+	a := New(options)
+	testkit.Must(t, a.Read(t.Context(), "log", strings.NewReader(log)))
+	return a
+}
+
+func (r *Report) bot(id string) *Bot {
+	return r.Bots[slices.IndexFunc(r.Bots, func(b *Bot) bool { return b.Bot == id })]
+}
+
+func line(ip, uri string, size int, userAgent string) string {
+	return fmt.Sprintf("%s - - [21/Dec/2026:00:00:00 +0000] \"GET %s HTTP/1.1\" 200 %d \"-\" \"%s\"\n", ip, uri, size, userAgent)
+}
+
+func TestSampleLogsFindings(t *testing.T) {
+	file := robots.Parse(testkit.Read(t, testdata("site/robots.txt")))
+	r := run(t, verify.Config{}, Options{Robots: file}, string(testkit.Read(t, testdata("access.log")))).Report()
+	g := r.bot("googlebot")
+	testkit.Equal(t, "Googlebot", fmt.Sprint(g.Requests, g.Verified, g.Spoofed, g.Throttled, g.Statuses[404], sum(g.Timeline), g.UnprovenAddresses), "87 75 12 4 12 87 [203.0.113.9]")
+	testkit.Equal(t, "timeline", fmt.Sprint(len(g.Timeline), r.TimelineStepSeconds), "72 3600")
+	testkit.Equal(t, "impostor", *r.Impostors[0], Impostor{"203.0.113.9", "googlebot", Counted{12}, "/admin"})
+	testkit.Equal(t, "violation", *r.Violations[0], Violation{"claudebot", "Disallow: /calendar/", Counted{24}, "/calendar/2029/01"})
+	testkit.Equal(t, "refusal", fmt.Sprintln(r.SearchRefusals[0].Example, r.SearchRefusals[0].LongestSeconds), "/blog/water 12000\n")
+	testkit.Equal(t, "traps", fmt.Sprintln(len(r.Traps), r.Traps[0].Path, r.Traps[0].Parameters, r.Traps[1].Path), "2 /shop [colour size sort] /calendar/*/*\n")
+	testkit.Equal(t, "disguised", r.Disguised[0].Address+" "+r.Disguised[0].List, "198.51.100.20 gptbot")
+	testkit.Equal(t, "unlisted", r.Unlisted[0].Name, "TeaIndexBot")
+	testkit.Equal(t, "warnings", len(r.Warnings), 0)
+}
+
+func TestRealLogs(t *testing.T) {
+	for name, want := range map[string]string{
+		"elastic-apache-2015.log": "10000 0, 543 539 0 map[old_log:4], 58 0, 0",
+		"rootly-apache-2025.log":  "4775 0, 66 31 0 map[proxy_address:35], 41 0, 3351",
+	} {
+		r := run(t, verify.Config{RangesDir: testkit.Corpus(t, "ranges")}, Options{}, string(testkit.Read(t, testkit.Corpus(t, "logs/"+name)))).Report()
+		g, b := r.bot("googlebot"), r.bot("bingbot")
+		for _, other := range r.Bots { // the logs' notes count every agent with Googlebot in its name
+			if strings.HasPrefix(other.Bot, "googlebot-") {
+				g.Requests, g.Verified, g.Spoofed = g.Requests+other.Requests, g.Verified+other.Verified, g.Spoofed+other.Spoofed
+				for reason, n := range other.Reasons {
+					g.Reasons[reason] += n
+				}
+			}
+		}
+		testkit.Equal(t, name, fmt.Sprintf("%d %d, %d %d %d %v, %d %d, %d", r.Lines, r.Skipped, g.Requests, g.Verified, g.Spoofed, g.Reasons, b.Requests, b.Spoofed, r.CDNRequests), want)
+		testkit.Equal(t, name+" warns of a CDN", strings.Contains(fmt.Sprint(r.Warnings), "CDN"), r.CDNRequests > 0)
+	}
+}
+
+func TestDecisionLogKeepsItsVerdicts(t *testing.T) {
+	r := run(t, verify.Config{}, Options{}, string(testkit.Read(t, testdata("formats/decisions-v1.log")))).Report()
+	g := r.bot("googlebot")
+	testkit.Equal(t, "Googlebot", fmt.Sprint(g.Verified, g.Throttled, g.Denied, g.UnprovenAddresses), "1 1 1 [192.0.2.1]")
+	testkit.Equal(t, "a bot that only the log knows", r.bot("acme").RobotsViolations, 1)
+}
+
+func TestOnlyPagesPastTheirOwnLimitAreOversized(t *testing.T) {
+	var log string
+	for uri, size := range map[string]int{"/exact": 2 << 20, "/over": 2<<20 + 1, "/a.PDF?x": 64 << 20, "/big.pdf": 65 << 20, "/film.mp4": 99 << 20} {
+		log += line("192.0.2.1", uri, size, "Googlebot")
+	}
+	r := run(t, verify.Config{}, Options{}, log).Report()
+	testkit.Equal(t, "pages", fmt.Sprintln(len(r.Oversized), r.Oversized[0].URI, r.Oversized[1].URI), "2 /big.pdf /over\n")
+}
+
+func TestEachAddressIsLookedUpOnce(t *testing.T) {
+	dns := testkit.NewDNS(t)
+	dns.Host("203.0.113.2", "a.spider.yandex.com")
+	log := strings.Repeat(line("203.0.113.2", "/", 1, "YandexBot")+line("203.0.113.3", "/", 1, "YandexBot"), 5000)
+	b := run(t, verify.Config{Resolvers: []string{dns.Addr}, DNSTimeout: 10 * time.Second}, Options{}, log).Report().bot("yandexbot")
+	testkit.Equal(t, "verified, spoofed and queries", [3]int{b.Verified, b.Spoofed, dns.Queries()}, [3]int{5000, 5000, 3})
+}
+
+func TestFrequentImpostorOutlastsACrowdInBoundedTables(t *testing.T) {
+	var log strings.Builder
+	for i := range 3 * maxRemembered {
+		if log.WriteString(line(testkit.Addr(i).String(), "/", 1, "Googlebot")); i%100 == 0 {
+			log.WriteString(line("203.0.113.9", "/", 1, "Googlebot"))
+		}
+	}
+	a := run(t, verify.Config{}, Options{}, log.String())
+	r := a.Report()
+	testkit.Equal(t, "first impostor", fmt.Sprintln(r.Impostors[0].Address, r.Impostors[0].Requests), "203.0.113.9 600\n")
+	testkit.Equal(t, "spoofed", r.bot("googlebot").Spoofed, 60_600)
+	testkit.Equal(t, "tables are bounded", len(a.tally.impostors) <= maxRows && len(a.tally.places) <= maxRemembered && len(a.judge.identities) < 2*maxRemembered, true)
+}
+
+func TestLogTextStaysText(t *testing.T) {
+	const hostile = `<script>alert(1)</script>\x1b[2J` + "\u202e{env.HOME}"
+	log := line("203.0.113.9", "/"+hostile, 1, "Googlebot") + line("203.0.113.9", "/", 1, "EvilBot "+hostile)
+	for i := range 30 {
+		log += line("198.51.100.17", fmt.Sprintf("/%s?a=%d&b", hostile, i), 1, "GPTBot")
+	}
+	r := run(t, verify.Config{}, Options{}, log).Report()
+	for format, c := range map[string]struct {
+		write     func(io.Writer) error
+		forbidden []string
+	}{
+		"text": {r.WriteText, []string{"\x1b", "\u202e"}},
+		"HTML": {r.WriteHTML, []string{"\x1b", "\u202e", "<script", "ZgotmplZ"}},
+	} {
+		var out bytes.Buffer
+		testkit.Must(t, c.write(&out))
+		testkit.Contains(t, out.String(), `\x1b[2J\u202e`)
+		for _, text := range c.forbidden {
+			testkit.Equal(t, fmt.Sprintf("%s holds %q", format, text), strings.Contains(out.String(), text), false)
+		}
+	}
+	testkit.Equal(t, "the trap is found, but kept out of the Caddyfile", len(r.Traps) == 1 && !strings.Contains(fmt.Sprint(r.Advice), "env"), true)
+}
+
+func TestSinceCanLeaveAnEmptyReport(t *testing.T) {
+	r := run(t, verify.Config{}, Options{Since: time.Date(2026, 12, 22, 0, 0, 0, 0, time.UTC)}, line("192.0.2.1", "/", 1, "Googlebot")).Report()
+	var out bytes.Buffer
+	for _, write := range []func(io.Writer) error{r.WriteText, r.WriteHTML, r.WriteJSON} {
+		testkit.Must(t, write(&out))
+	}
+	testkit.Contains(t, out.String(), "1 lines, 0 unreadable; no requests", "No request said", `"bots": []`)
+}

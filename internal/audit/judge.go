@@ -1,0 +1,139 @@
+package audit
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"net/netip"
+
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/botgate/botgate/internal/accesslog"
+	"github.com/botgate/botgate/internal/gate"
+	"github.com/botgate/botgate/verify"
+	"github.com/botgate/botgate/verify/bots"
+	"github.com/botgate/botgate/webbotauth"
+)
+
+const (
+	// maxRemembered bounds each cache of an audit; a full one starts again.
+	maxRemembered = 20_000
+	parallelDNS   = 64
+)
+
+// judge turns entries into visits.
+type judge struct {
+	gate      *gate.Gate
+	rules     Rules // may be nil
+	catalogue *bots.Catalogue
+	oldBefore time.Time
+
+	// claims holds what each entry of the current batch claims.
+	claims     []*bots.Bot
+	identities map[claimant]*verify.Identity
+	// recorded stands in for bots that a decision log names and the catalogue lacks.
+	recorded map[string]*bots.Bot
+	scratch  gate.Visit
+}
+
+// claimant is all that an unsigned request's identity depends on.
+type claimant struct {
+	bot  *bots.Bot
+	addr netip.Addr
+	old  bool
+}
+
+func newJudge(g *gate.Gate, rules Rules) *judge {
+	return &judge{
+		gate: g, rules: rules, catalogue: g.Verifier.Catalogue(), oldBefore: g.Verifier.OldBefore(),
+		identities: map[claimant]*verify.Identity{}, recorded: map[string]*bots.Bot{},
+	}
+}
+
+// prepare verifies a batch's new claimants side by side: one after another, DNS would take hours.
+func (j *judge) prepare(ctx context.Context, batch []accesslog.Entry) {
+	if len(j.identities) > maxRemembered {
+		clear(j.identities)
+	}
+	var lookups errgroup.Group
+	lookups.SetLimit(parallelDNS)
+	j.claims = j.claims[:0]
+	for i := range batch {
+		e := &batch[i]
+		bot := j.catalogue.Claim(e.UserAgent)
+		if j.claims = append(j.claims, bot); bot == nil || e.Decision != nil {
+			continue
+		}
+		if key := (claimant{bot, e.Addr, e.Time.Before(j.oldBefore)}); j.identities[key] == nil {
+			id := new(verify.Identity)
+			j.identities[key] = id
+			lookups.Go(func() error {
+				*id = j.gate.Verifier.Identify(ctx, verify.Request{Time: e.Time, UserAgent: e.UserAgent, Addr: e.Addr})
+				return nil
+			})
+		}
+	}
+	_ = lookups.Wait() // none fails
+}
+
+// visit returns the batch's ith entry, identified and decided. It is valid until the next call.
+func (j *judge) visit(ctx context.Context, i int, e *accesslog.Entry) (*gate.Visit, error) {
+	if j.rules != nil && e.URI != "" {
+		return j.rules.Replay(e, func(v *gate.Visit) {
+			j.identify(ctx, j.claims[i], e, v)
+			v.Decision = gate.Decision{}
+		})
+	}
+	v := &j.scratch
+	*v = gate.Visit{Request: verify.Request{Time: e.Time, UserAgent: e.UserAgent, Addr: e.Addr}, Host: e.Host, Method: e.Method, URI: e.URI}
+	if d := e.Detail; d != nil && webbotauth.MayBeSigned(d.Header) {
+		v.Message = &webbotauth.Message{Method: e.Method, Scheme: "http", Authority: e.Host, Target: e.URI, Header: d.Header}
+		if d.TLS {
+			v.Message.Scheme = "https"
+		}
+	}
+	j.identify(ctx, j.claims[i], e, v)
+	if j.rules == nil && e.Decision == nil {
+		v.Decision = asLogged(e.Status)
+	}
+	return v, nil
+}
+
+func (j *judge) identify(ctx context.Context, claim *bots.Bot, e *accesslog.Entry, v *gate.Visit) {
+	switch {
+	case e.Decision != nil:
+		v.Restore(e.Decision, j.recordedBot(e.Decision))
+	case claim == nil && v.Message == nil:
+	case v.Message != nil || v.Addr != e.Addr || v.IsProxy != nil && v.IsProxy(v.Addr): // more than prepare knew
+		v.Identity = j.gate.Verifier.Identify(ctx, v.Request)
+	default:
+		v.Identity = *j.identities[claimant{claim, e.Addr, e.Time.Before(j.oldBefore)}]
+	}
+}
+
+func (j *judge) recordedBot(r *gate.Record) *bots.Bot {
+	if r.Bot == "" {
+		return nil
+	}
+	if bot := j.catalogue.Bot(r.Bot); bot != nil {
+		return bot
+	}
+	const maxRecorded = 1000
+	if j.recorded[r.Bot] == nil && r.Bot != bots.Unlisted.ID && len(j.recorded) < maxRecorded {
+		j.recorded[r.Bot] = &bots.Bot{ID: r.Bot, Operator: r.Operator, Purpose: bots.Purpose(r.Purpose), RobotsTokens: []string{r.Bot}}
+	}
+	return cmp.Or(j.recorded[r.Bot], bots.Unlisted)
+}
+
+// asLogged reads a refusal, by whichever part of the site, from its status.
+func asLogged(status int) gate.Decision {
+	switch status {
+	case http.StatusUnauthorized, http.StatusForbidden:
+		return gate.Decision{Action: gate.Deny, Status: status}
+	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
+		return gate.Decision{Action: gate.Throttle, Status: status}
+	}
+	return gate.Decision{}
+}

@@ -1,0 +1,38 @@
+package inspect
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/botgate/botgate/verify/bots"
+)
+
+// Bots lists catalogue entries, and how each is verified.
+func Bots(all []*bots.Bot) string {
+	rows := [][]string{{"ID", "OPERATOR", "CLASS", "PURPOSE", "ROBOTS.TXT", "VERIFIED BY"}}
+	for _, bot := range all {
+		rows = append(rows, []string{bot.ID, cmp.Or(bot.Operator, "-"), string(bot.Class), string(bot.Purpose), cmp.Or(string(bot.Robots), "-"), methods(bot)})
+	}
+	text := columns(rows)
+	if len(all) == 1 && all[0].Docs != "" {
+		text += "\nDocumentation: " + all[0].Docs + "\n"
+	}
+	return text
+}
+
+func methods(bot *bots.Bot) string {
+	if bot.TokenOnly() {
+		return "(only a robots.txt token)"
+	}
+	return cmp.Or(strings.Join(nonEmpty(
+		method("list", bot.Lists), method("range", bot.Prefixes), method("dns", bot.Hosts), method("signature", bot.Signers),
+	), "; "), "nothing")
+}
+
+func method[T any](name string, values []T) string {
+	if len(values) == 0 {
+		return ""
+	}
+	return name + " " + strings.Trim(fmt.Sprint(values), "[]")
+}

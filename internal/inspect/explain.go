@@ -1,0 +1,119 @@
+// Package inspect describes the gate's workings for people, as the commands print them.
+package inspect
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"net/http"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/botgate/botgate/internal/gate"
+	"github.com/botgate/botgate/internal/printable"
+	"github.com/botgate/botgate/verify"
+	"github.com/botgate/botgate/verify/bots"
+	"github.com/botgate/botgate/webbotauth"
+)
+
+// columns aligns rows, and makes each cell safe for a terminal.
+func columns(rows [][]string) string {
+	var out bytes.Buffer
+	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i := range row {
+			row[i] = printable.Text(row[i])
+		}
+		fmt.Fprintln(table, strings.Join(row, "\t"))
+	}
+	_ = table.Flush() // into memory
+	return out.String()
+}
+
+// Explain gives each step that a visit took.
+func Explain(v *gate.Visit) string {
+	id := &v.Identity
+	rows := [][]string{{"Claim", claim(id.Bot)}}
+	if id.Signature != "" {
+		rows = append(rows, []string{"Signature", strings.Join(nonEmpty(string(id.Signature), id.Signer, id.SignatureError), "; ")})
+	}
+	rule := cmp.Or(v.Decision.Rule, "none applies")
+	return columns(append(rows, []string{"Proof", proof(id)}, []string{"robots.txt", robotsStep(v)}, []string{"Rule", rule}, []string{"Answer", answer(&v.Decision)}))
+}
+
+func nonEmpty(parts ...string) (kept []string) {
+	for _, part := range parts {
+		if part != "" {
+			kept = append(kept, part)
+		}
+	}
+	return kept
+}
+
+func claim(bot *bots.Bot) string {
+	switch bot {
+	case nil:
+		return "none: the client does not say that it is a bot"
+	case bots.Unlisted:
+		return "unlisted: a bot outside the catalogue"
+	}
+	return fmt.Sprintf("%s (%s)", bot.ID, strings.Join(nonEmpty(bot.Operator, string(bot.Class), string(bot.Purpose)), ", "))
+}
+
+var reasons = map[verify.Reason]string{
+	verify.NoMethod:        "no way to check this bot is known, or switched on",
+	verify.NoMatch:         "the address is not proven to be the bot's, nor disproven",
+	verify.ListUnavailable: "a list that could tell is missing or stale",
+	verify.DNSError:        "the resolver did not answer",
+	verify.ProxyAddress:    "the address is a proxy's or a private one, which hides the client",
+}
+
+func proof(id *verify.Identity) string {
+	text := id.Verdict.String()
+	switch {
+	case id.Verdict == verify.Verified:
+		text += " by " + string(id.Proof)
+	case id.Verdict == verify.Spoofed && id.Bot.HasAddresses():
+		text += ": the address is not this bot's"
+	case id.Reason != "":
+		text += ": " + strings.Join(nonEmpty(string(id.Reason), reasons[id.Reason]), "; ")
+	}
+	if id.Evidence != "" {
+		text += " (" + id.Evidence + ")"
+	}
+	return text
+}
+
+func robotsStep(v *gate.Visit) string {
+	switch r := v.Robots; {
+	case !r.Known && v.Identity.Bot == nil:
+		return "not consulted"
+	case !r.Known:
+		return "not checked; give the site's with --robots"
+	case r.Group == nil:
+		return "allowed: no group applies"
+	case r.Line == 0:
+		return fmt.Sprintf("allowed: nothing in the group for %s (line %d) matches", r.Group.Name, r.Group.Line)
+	case r.Disallowed:
+		return fmt.Sprintf("disallowed by line %d, %q, in the group for %s", r.Line, r.Text, r.Group.Name)
+	default:
+		return fmt.Sprintf("allowed by line %d, %q, in the group for %s", r.Line, r.Text, r.Group.Name)
+	}
+}
+
+func answer(d *gate.Decision) string {
+	if !d.Refuses() {
+		return "allow: the request goes on to the site"
+	}
+	text := fmt.Sprintf("%s: %d %s", d.Action, d.Status, http.StatusText(d.Status))
+	if d.RetryAfter > 0 {
+		text += fmt.Sprintf(", Retry-After: %d", d.RetryAfter)
+	}
+	if d.AcceptSignature {
+		text += ", Accept-Signature: " + webbotauth.AcceptSignature
+	}
+	if d.Observed {
+		text += " (only logged, under mode observe)"
+	}
+	return text
+}

@@ -1,0 +1,99 @@
+package inspect
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/botgate/botgate/internal/printable"
+	"github.com/botgate/botgate/policy/robots"
+	"github.com/botgate/botgate/verify/bots"
+)
+
+// Robots says which group of a file each bot reads, whom the file does not stop
+// by itself, and what looks like a mistake.
+func Robots(file *robots.File, catalogue *bots.Catalogue) string {
+	readers := map[*robots.Group][]string{}
+	unstopped := map[bots.Conduct][]string{}
+	for _, bot := range catalogue.Bots() {
+		group := file.Group(bot.RobotsTokens...)
+		readers[group] = append(readers[group], bot.ID)
+		if group.Restricts() && (bot.Robots == bots.Ignores || bot.Robots == bots.IgnoresWildcard && group.Name == robots.Wildcard) {
+			unstopped[bot.Robots] = append(unstopped[bot.Robots], bot.ID)
+		}
+	}
+
+	var out strings.Builder
+	out.WriteString("Groups\n")
+	ungrouped := readers[nil]
+	delete(readers, nil)
+	for _, group := range slices.SortedFunc(maps.Keys(readers), func(a, b *robots.Group) int { return a.Line - b.Line }) {
+		writeList(&out, fmt.Sprintf("%s (line %d): %s", printable.Text(group.Name), group.Line, effect(group)), readers[group])
+	}
+	writeList(&out, "No group: everything is allowed", ungrouped)
+
+	if len(unstopped) > 0 {
+		out.WriteString("\nNot stopped by this file alone\n")
+		writeList(&out, "Their operators say that they may ignore robots.txt", unstopped[bots.Ignores])
+		writeList(&out, "They obey only a group that names them, and none does", unstopped[bots.IgnoresWildcard])
+		out.WriteString("  botgate's defaults hold the AI fetchers among them to the file. For all but search crawlers, add:\n" +
+			"    enforce_robots robots:ignores robots:ignores_wildcard !search\n")
+	}
+
+	out.WriteString("\nLikely mistakes\n")
+	mistakes := Mistakes(file, catalogue)
+	for _, mistake := range mistakes {
+		fmt.Fprintf(&out, "  %s\n", mistake)
+	}
+	if mistakes == nil {
+		out.WriteString("  None.\n")
+	}
+	return out.String()
+}
+
+// Mistakes gives a file's likely mistakes, including shutting out a large search engine.
+func Mistakes(file *robots.File, catalogue *bots.Catalogue) (lines []string) {
+	for _, m := range file.Mistakes() {
+		if m.Line > 0 {
+			m.Text = fmt.Sprintf("line %d: %s", m.Line, m.Text)
+		}
+		lines = append(lines, printable.Text(m.Text))
+	}
+	for _, id := range []string{"googlebot", "bingbot"} {
+		if home := file.Group(catalogue.Bot(id).RobotsTokens...).Check("/"); home.Disallowed {
+			lines = append(lines, fmt.Sprintf("line %d: this keeps %s from the home page", home.Line, id))
+		}
+	}
+	return lines
+}
+
+func effect(group *robots.Group) string {
+	text := "everything is allowed"
+	if group.Check("/").Disallowed {
+		text = "the home page is disallowed"
+	} else if group.Restricts() {
+		text = "some paths are disallowed"
+	}
+	if group.Delay > 0 {
+		text += ", with a Crawl-delay of " + group.Delay.String()
+	}
+	return text
+}
+
+func writeList(out *strings.Builder, heading string, ids []string) {
+	if ids == nil {
+		return
+	}
+	const width = 100
+	fmt.Fprintf(out, "  %s\n", heading)
+	line := "   "
+	for _, id := range ids {
+		if len(line)+len(id) >= width {
+			out.WriteString(line + "\n")
+			line = "   "
+		}
+		line += " " + id
+	}
+	out.WriteString(line + "\n")
+}
