@@ -15,7 +15,13 @@ import (
 // robotsFetchKey marks the gate's own requests. Unlike a header, no client can set it.
 type robotsFetchKey struct{}
 
-func isRobotsFetch(r *http.Request) bool { return r.Context().Value(robotsFetchKey{}) != nil }
+// robotsFetchPeer is not the visitor's address: a rule against that visitor would spoil the copy for all.
+const robotsFetchPeer = "127.0.0.1:0"
+
+// isRobotsFetch compares the peer first, which spares every other request a walk through its contexts.
+func isRobotsFetch(r *http.Request) bool {
+	return r.RemoteAddr == robotsFetchPeer && r.Context().Value(robotsFetchKey{}) != nil
+}
 
 // origin sends the gate's own requests through the whole server. A clone passed
 // to the next handler would share the visitor's route groups, and leave the
@@ -41,8 +47,7 @@ func (o origin) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		ctx = context.WithValue(ctx, http.LocalAddrContextKey, o.local)
 	}
 	r = r.WithContext(ctx)
-	// Not the visitor's address: a rule against that visitor would spoil the copy for all.
-	r.RemoteAddr = "127.0.0.1:0"
+	r.RemoteAddr = robotsFetchPeer
 	scheme := cmp.Or(r.URL.Scheme, o.scheme)
 	r.URL.Scheme = ""
 	r.Header.Set("X-Forwarded-Proto", scheme)

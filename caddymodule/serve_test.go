@@ -65,7 +65,7 @@ func TestPersonsRequestDoesNotAllocate(t *testing.T) {
 
 // benchmark gives every call a request of its own.
 func benchmark(b *testing.B, userAgent, remote string) {
-	const batch = 1000
+	const batch = 100 // small enough to stay in cache, as a live request does
 	r := newRig(b)
 	b.ReportAllocs()
 	b.ResetTimer()

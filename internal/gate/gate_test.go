@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -20,7 +21,7 @@ import (
 // node is one Caddy, on a fake clock.
 type node struct {
 	*Gate
-	t       *testing.T
+	t       testing.TB
 	clock   testkit.Clock
 	log     testkit.Log
 	storage testkit.Storage
@@ -30,7 +31,7 @@ type node struct {
 	origin  http.Handler
 }
 
-func newNode(t *testing.T, rules ...policy.Rule) *node {
+func newNode(t testing.TB, rules ...policy.Rule) *node {
 	n := &node{t: t, storage: testkit.Storage(t.TempDir()), state: NewState(), rules: rules}
 	n.reload()
 	t.Cleanup(func() { n.Stop() })
@@ -239,4 +240,32 @@ func TestStorageThatCannotBeReadIsNotOverwritten(t *testing.T) {
 	testkit.Equal(t, "the brake works from memory", n.googlebot("/").Status, 503)
 	testkit.Equal(t, "warnings", n.log.Count("cannot keep state"), 1)
 	testkit.Equal(t, "may be written", n.state.saved.restoredFrom, nil)
+}
+
+// BenchmarkParallel shows, with -cpu 1,2, whether cores wait for each other.
+func BenchmarkParallel(b *testing.B) {
+	for _, c := range []struct{ name, userAgent, ip string }{
+		{"one crawler, one budget", "Googlebot", "192.0.2.1"},
+		{"a budget for each address", "AcmeBot", ""},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			n := newNode(b, policy.Rule{Action: policy.Throttle, Who: []string{"bots"}, Rate: "1000000/s", Burst: 1 << 40})
+			n.origin = http.NotFoundHandler()
+			ctx := b.Context()
+			b.ResetTimer()
+			b.RunParallel(func(pb *testing.PB) {
+				for template := n.visit(c.userAgent, cmp.Or(c.ip, "::"), "/"); pb.Next(); {
+					v := *template
+					if c.ip == "" {
+						v.Addr = testkit.Addr(rand.IntN(10_000))
+					}
+					n.Identify(ctx, &v)
+					if d, _ := n.site.Decide(ctx, &v, n); d.Refuses() {
+						b.Error(d)
+					}
+					n.Finish(&v)
+				}
+			})
+		})
+	}
 }

@@ -4,6 +4,7 @@ package testkit
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -17,21 +18,27 @@ func Root() string {
 	return filepath.Join(filepath.Dir(file), "..", "..")
 }
 
-// Corpus returns a path in the corpus of real data, which is not part of the
-// project, and skips the test where it is absent.
+func corpusDir() string {
+	dir := cmp.Or(os.Getenv("BOTGATE_CORPUS"), "../shared/data")
+	if filepath.IsAbs(dir) {
+		return dir
+	}
+	return filepath.Join(Root(), dir)
+}
+
+// HasCorpus reports whether the corpus of real data, which is not part of the project, is present.
+func HasCorpus() bool {
+	_, err := os.Stat(corpusDir())
+	return err == nil
+}
+
+// Corpus returns a path in the corpus, and skips the test where it is absent.
 func Corpus(t testing.TB, name string) string {
 	t.Helper()
-	dir := os.Getenv("BOTGATE_CORPUS")
-	if dir == "" {
-		dir = "../shared/data"
+	if !HasCorpus() {
+		t.Skipf("no corpus of real data at %s; set BOTGATE_CORPUS to run this test", corpusDir())
 	}
-	if !filepath.IsAbs(dir) {
-		dir = filepath.Join(Root(), dir)
-	}
-	if _, err := os.Stat(dir); err != nil {
-		t.Skipf("no corpus of real data at %s; set BOTGATE_CORPUS to run this test", dir)
-	}
-	return filepath.Join(dir, name)
+	return filepath.Join(corpusDir(), name)
 }
 
 // Read returns a file's content.

@@ -82,7 +82,9 @@ var notNames = []string{
 // OwnName returns the name that an unlisted bot gives itself, which is its
 // robots.txt token, or "" if it gives none. Contact addresses are not names.
 func OwnName(userAgent string) string {
-	words := strings.FieldsFunc(userAgent, func(r rune) bool { return strings.ContainsRune(" ;,()[]", r) })
+	words := strings.FieldsFunc(userAgent, func(r rune) bool {
+		return r == ' ' || r == ';' || r == ',' || r == '(' || r == ')' || r == '[' || r == ']'
+	})
 	var declared, product, previous string
 	for i, word := range words {
 		name, version, versioned := strings.Cut(strings.Trim(word, "+"), "/")

@@ -77,12 +77,14 @@ func TestRealListsLoad(t *testing.T) {
 }
 
 func TestNarrowestPrefixIsTheEvidence(t *testing.T) {
-	set := NewSet([]netip.Prefix{netip.MustParsePrefix("192.0.2.0/24"), netip.MustParsePrefix("::ffff:192.0.2.0/126"), {}})
+	set := NewSet([]netip.Prefix{netip.MustParsePrefix("192.0.2.0/24"), netip.MustParsePrefix("::ffff:192.0.2.0/126"), netip.MustParsePrefix("10.0.0.0/9"), {}})
 	for addr, want := range map[netip.Addr]string{
-		netip.MustParseAddr("192.0.2.1"): "192.0.2.0/30",
-		netip.MustParseAddr("192.0.2.9"): "192.0.2.0/24",
-		netip.MustParseAddr("192.0.3.1"): "",
-		{}:                               "",
+		netip.MustParseAddr("192.0.2.1"):      "192.0.2.0/30",
+		netip.MustParseAddr("192.0.2.9"):      "192.0.2.0/24",
+		netip.MustParseAddr("192.0.3.1"):      "",
+		netip.MustParseAddr("10.127.255.255"): "10.0.0.0/9",
+		netip.MustParseAddr("10.128.0.0"):     "",
+		{}:                                    "",
 	} {
 		got, _ := set.Find(addr)
 		testkit.Equal(t, addr.String(), got, want)
