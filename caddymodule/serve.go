@@ -1,6 +1,7 @@
 package caddymodule
 
 import (
+	"cmp"
 	"io"
 	"net/http"
 	"strconv"
@@ -42,7 +43,8 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	if !h.site.Observe && !h.app.guardBody(r, v) {
 		return refuse(w, r, &v.Decision)
 	}
-	d, err := h.site.Decide(r.Context(), &v.Visit, exchange{h, r})
+	v.exchange = exchange{h: h, r: r}
+	d, err := h.site.Decide(r.Context(), &v.Visit, &v.exchange)
 	if err != nil {
 		return err
 	}
@@ -114,15 +116,20 @@ func refuse(w http.ResponseWriter, r *http.Request, d *gate.Decision) error {
 
 // exchange implements gate.Exchange.
 type exchange struct {
-	h *Handler
-	r *http.Request
+	h   *Handler
+	r   *http.Request
+	err error
 }
 
-func (e exchange) InScope(rule *policy.Rule) (bool, error) {
-	return e.h.matchers[rule.Index()].AnyMatchWithError(e.r)
+func (e *exchange) InScope(rule *policy.Rule) bool {
+	matches, err := e.h.matchers[rule.Index()].AnyMatchWithError(e.r)
+	e.err = cmp.Or(e.err, err)
+	return matches && err == nil
 }
 
-func (e exchange) Origin() http.Handler {
+func (e *exchange) Err() error { return e.err }
+
+func (e *exchange) Origin() http.Handler {
 	if e.h.app.dry != nil {
 		return nil
 	}

@@ -21,6 +21,8 @@ const visitVar = "botgate.visit"
 // visit is a request that has been identified.
 type visit struct {
 	gate.Visit
+	// exchange is that of the directive now deciding; here it needs no allocation.
+	exchange exchange
 	// owned means that something will write its line, and logged that it has.
 	owned, logged bool
 	// cancelLog calls off the line that a matcher has arranged.

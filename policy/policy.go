@@ -84,8 +84,13 @@ type Facts struct {
 	// RobotsGroup is the client's group in the site's robots.txt, and Robots its answer.
 	RobotsGroup *robots.Group
 	Robots      robots.Result
-	// InScope reports whether a rule's Matcher takes the request. Nil takes none.
-	InScope func(*Rule) bool
+	// Scope may be nil if no rule has a Matcher.
+	Scope Scope
+}
+
+// Scope says which of the rules that have a Matcher apply to a request.
+type Scope interface {
+	InScope(*Rule) bool
 }
 
 // Intent is what a policy wants done with a request.
@@ -129,7 +134,7 @@ func (p *Policy) decideAccess(f *Facts) Intent {
 }
 
 func (f *Facts) selects(rule *Rule) bool {
-	return rule.selector.Matches(&f.Identity) && (rule.Matcher == "" || f.InScope != nil && f.InScope(rule))
+	return rule.selector.Matches(&f.Identity) && (rule.Matcher == "" || f.Scope != nil && f.Scope.InScope(rule))
 }
 
 func (f *Facts) breaksRobots(rule *Rule) bool {

@@ -133,9 +133,12 @@ func TestWarnings(t *testing.T) {
 	}
 }
 
+type byPrefix string
+
+func (path byPrefix) InScope(r *Rule) bool { return strings.HasPrefix(string(path), r.Matcher) }
+
 func facts(who, path, robotsTxt string) *Facts {
-	f := &Facts{Identity: client(who), Method: "GET", Path: path}
-	f.InScope = func(r *Rule) bool { return strings.HasPrefix(path, r.Matcher) }
+	f := &Facts{Identity: client(who), Method: "GET", Path: path, Scope: byPrefix(path)}
 	if bot := f.Identity.Bot; bot != nil {
 		f.RobotsGroup = robots.Parse([]byte(robotsTxt)).Group(bot.RobotsTokens...)
 		f.Robots = f.RobotsGroup.Check(path)

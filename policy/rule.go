@@ -66,7 +66,7 @@ const (
 type Rule struct {
 	Action Action
 	// Matcher, if not empty, says that the rule applies only to some requests,
-	// and is how they are written. Facts.InScope says which.
+	// and is how they are written. Facts.Scope says which.
 	Matcher string
 	Who     []string
 	// Source is where the rule is written, for messages.

@@ -42,14 +42,16 @@ type Gate struct {
 	Verifier   *verify.Verifier
 	Vocabulary *policy.Vocabulary
 
-	config     Config
-	catalogue  *bots.Catalogue
-	state      *State
-	store      store.Store
-	log        *slog.Logger
-	generation uint64
-	sites      []*Site
-	brakes     atomic.Pointer[parsedBrakes]
+	config        Config
+	catalogue     *bots.Catalogue
+	state         *State
+	store         store.Store
+	log           *slog.Logger
+	generation    uint64
+	sites         []*Site
+	tallies       map[*bots.Bot]*tally
+	logsDecisions bool
+	brakes        atomic.Pointer[parsedBrakes]
 
 	warnHidden, warnSoftened, warnUnrecorded sync.Once
 
@@ -86,6 +88,9 @@ func New(config Config) (*Gate, error) {
 	if g.Vocabulary, err = policy.NewVocabulary(g.catalogue); err != nil {
 		return nil, err
 	}
+	g.tallies = g.state.counters.talliesOf(g.catalogue)
+	// Asked once, since Caddy filters by a logger's name only after zap has done its own work.
+	g.logsDecisions = config.Decisions.Check(zap.InfoLevel, "") != nil
 	g.life, g.stop = context.WithCancel(context.Background())
 	return g, nil
 }
@@ -152,9 +157,12 @@ func (g *Gate) Finish(v *Visit) {
 				"bot", v.Identity.Bot.ID, "cause", v.doubt(), "rule", d.Rule)
 		})
 	}
-	g.state.counters.count(v)
+	g.count(v)
+	if !g.logsDecisions {
+		return
+	}
 	if entry := g.config.Decisions.Check(zap.InfoLevel, RecordMessage); entry != nil {
-		entry.Write(zap.Inline(new(v.Record())))
+		entry.Write(zap.Inline(v))
 	}
 }
 

@@ -66,8 +66,9 @@ func (n *node) restart() {
 	n.reload()
 }
 
-func (n *node) InScope(*policy.Rule) (bool, error) { return false, nil }
-func (n *node) Origin() http.Handler               { return n.origin }
+func (n *node) InScope(*policy.Rule) bool { return false }
+func (n *node) Err() error                { return nil }
+func (n *node) Origin() http.Handler      { return n.origin }
 
 func (n *node) visit(userAgent, ip, uri string) *Visit {
 	return &Visit{Request: verify.Request{Time: n.clock.Now(), UserAgent: userAgent, Addr: netip.MustParseAddr(ip)}, Host: "site.example", Method: "GET", URI: uri}

@@ -1,17 +1,50 @@
 package gate
 
 import (
-	"strconv"
+	"cmp"
+	"slices"
+	"sync"
+	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/botgate/botgate/verify"
+	"github.com/botgate/botgate/verify/bots"
 )
 
 // counters outlive a configuration, so that a reload does not reset them. No
 // label's values are a client's to choose.
 type counters struct {
-	decisions, searchRefusals, softened, signatures *prometheus.CounterVec
+	searchRefusals, softened, signatures *prometheus.CounterVec
+	// decisions holds a *tally by bot id. It is counted on every bot's request,
+	// where a CounterVec would hash four labels under a lock.
+	decisions sync.Map
+}
+
+var actions = [...]Action{Allow, Deny, Throttle}
+
+// tally counts one bot's decisions by verdict, action and whether they were enforced.
+type tally [verify.Spoofed + 1][len(actions)][2]atomic.Uint64
+
+func (c *counters) talliesOf(catalogue *bots.Catalogue) map[*bots.Bot]*tally {
+	tallies := map[*bots.Bot]*tally{}
+	for _, bot := range append(catalogue.Bots(), bots.Unlisted, nil) {
+		t, _ := c.decisions.LoadOrStore(cmp.Or(bot, new(bots.Bot)).ID, new(tally))
+		tallies[bot] = t.(*tally)
+	}
+	return tallies
+}
+
+func (t *tally) collect(bot string, out chan<- prometheus.Metric) {
+	for verdict := range t {
+		for action := range t[verdict] {
+			for enforced, label := range []string{"false", "true"} {
+				if n := t[verdict][action][enforced].Load(); n > 0 {
+					out <- prometheus.MustNewConstMetric(decisions, prometheus.CounterValue, float64(n), bot, verify.Verdict(verdict).String(), string(actions[action]), label)
+				}
+			}
+		}
+	}
 }
 
 func newCounters() *counters {
@@ -19,7 +52,6 @@ func newCounters() *counters {
 		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
 	c := &counters{
-		decisions:      vector("botgate_decisions_total", "Bot requests and refusals.", "bot", "verdict", "action", "enforced"),
 		searchRefusals: vector("botgate_search_refusals_total", "Enforced refusals of verified search crawlers.", "action"),
 		softened:       vector("botgate_search_doubt_total", "429s sent in place of a refusal to clients that may be search crawlers.", "cause"),
 		signatures:     vector("botgate_signatures_total", "Signed requests.", "signature"),
@@ -34,13 +66,15 @@ func newCounters() *counters {
 	return c
 }
 
-func (c *counters) count(v *Visit) {
-	id, d := &v.Identity, &v.Decision
-	bot := ""
-	if id.Bot != nil {
-		bot = id.Bot.ID
+func (g *Gate) count(v *Visit) {
+	c, id, d := g.state.counters, &v.Identity, &v.Decision
+	enforced := 1
+	if d.Observed {
+		enforced = 0
 	}
-	c.decisions.WithLabelValues(bot, id.Verdict.String(), string(v.action()), strconv.FormatBool(!d.Observed)).Inc()
+	if t := g.tallies[id.Bot]; t != nil { // a replayed log can name any bot
+		t[id.Verdict][slices.Index(actions[:], v.action())][enforced].Add(1)
+	}
 	if d.Stops() && id.VerifiedSearch() {
 		c.searchRefusals.WithLabelValues(string(d.Action)).Inc()
 	}
@@ -53,6 +87,7 @@ func (c *counters) count(v *Visit) {
 }
 
 var (
+	decisions    = describe("botgate_decisions_total", "Bot requests and refusals.", "bot", "verdict", "action", "enforced")
 	listAge      = describe("botgate_list_age_seconds", "Time since a list was last downloaded; 0 for a file.", "list")
 	listCurrent  = describe("botgate_list_current", "1 if a list is loaded and recent enough to disprove a claim.", "list")
 	listPrefixes = describe("botgate_list_prefixes", "Prefixes in a list.", "list")
@@ -70,14 +105,14 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 // Collectors returns the gate's metrics.
 func (g *Gate) Collectors() []prometheus.Collector {
 	c := g.state.counters
-	return []prometheus.Collector{c.decisions, c.searchRefusals, c.softened, c.signatures, statusCollector{g}}
+	return []prometheus.Collector{c.searchRefusals, c.softened, c.signatures, statusCollector{g}}
 }
 
 // statusCollector reads its values when they are scraped.
 type statusCollector struct{ *Gate }
 
 func (statusCollector) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{listAge, listCurrent, listPrefixes, listFailures, dnsLookups, slowedFor, brakesSet, storeUp} {
+	for _, desc := range []*prometheus.Desc{decisions, listAge, listCurrent, listPrefixes, listFailures, dnsLookups, slowedFor, brakesSet, storeUp} {
 		out <- desc
 	}
 }
@@ -85,6 +120,9 @@ func (statusCollector) Describe(out chan<- *prometheus.Desc) {
 func (g statusCollector) Collect(out chan<- prometheus.Metric) {
 	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+	}
+	for bot, t := range g.state.counters.decisions.Range {
+		t.(*tally).collect(bot.(string), out)
 	}
 	oneIf := map[bool]float64{true: 1}
 	status := g.Status()

@@ -75,13 +75,14 @@ func (v *Visit) Restore(r *Record, bot *bots.Bot) {
 	}
 	v.Robots = RobotsAnswer{Known: r.Robots != "", Result: robots.Result{Disallowed: r.Robots == "disallowed", Text: r.RobotsRule}}
 	v.Decision = Decision{Rule: r.Rule, Observed: !r.Enforced, Status: r.Status, RetryAfter: r.RetryAfter}
-	if r.Action != Allow {
+	if r.Action == Deny || r.Action == Throttle {
 		v.Decision.Action = r.Action
 	}
 }
 
-// MarshalLogObject writes the same fields as encoding/json does, without reflection.
-func (r *Record) MarshalLogObject(enc zapcore.ObjectEncoder) error {
+// MarshalLogObject writes the visit's Record as encoding/json would, without reflection.
+func (v *Visit) MarshalLogObject(enc zapcore.ObjectEncoder) error {
+	r := v.Record()
 	enc.AddInt("v", r.Version)
 	for _, field := range [...][2]string{
 		{"host", r.Host}, {"method", r.Method}, {"uri", r.URI}, {"client_ip", r.ClientIP}, {"user_agent", r.UserAgent},

@@ -53,8 +53,9 @@ type hostRobots struct {
 // siteRobots holds the robots.txt of each host that a site block names.
 type siteRobots struct {
 	named atomic.Pointer[map[string]*hostRobots]
-	// crossHost is set once one of them has redirected to another.
-	crossHost atomic.Bool
+	// redirected is set once a /robots.txt of the site has redirected, and
+	// crossHost once that led to another host. Most sites never pay to look.
+	redirected, crossHost atomic.Bool
 }
 
 func newSiteRobots() *siteRobots {
@@ -139,7 +140,8 @@ func (s *Site) peekRobots(host string) *robotsCopy {
 }
 
 // loadRobots is peekRobots that also refreshes an old copy, and waits for a first one.
-func (s *Site) loadRobots(ctx context.Context, now time.Time, host string, exchange Exchange) *robotsCopy {
+func (s *Site) loadRobots(ctx context.Context, v *Visit, exchange Exchange) *robotsCopy {
+	now, host := v.Time, HostName(v.Host)
 	last := s.peekRobots(host)
 	if s.isFresh(last, now) {
 		return last
@@ -214,6 +216,10 @@ func (s *Site) refreshRobots(now time.Time, host string, origin http.Handler, la
 		return other == host || other == "www."+host || "www."+other == host || (*s.robots.named.Load())[other] != nil
 	}
 	body, redirects, err := fetchRobots(origin, host, sameSite)
+	for _, l := range redirects {
+		s.robots.redirected.Store(true)
+		s.robots.crossHost.CompareAndSwap(false, l.host != host)
+	}
 	next := robotsCopy{redirects: redirects}
 	if last != nil && err != nil {
 		next = *last
@@ -239,20 +245,21 @@ func (s *Site) refreshRobots(now time.Time, host string, origin http.Handler, la
 	if problem := wholeFileMistake(next.file); problem != "" && (last == nil || last.file == nil || wholeFileMistake(last.file) != problem) {
 		warn(problem)
 	}
-	if slices.ContainsFunc(redirects, func(l location) bool { return l.host != host }) {
-		s.robots.crossHost.Store(true)
-	}
 	return &next
 }
 
-// redirectsTo reports whether /robots.txt leads to target, on its own host,
-// whose copy is own, or on another of the site's.
-func (s *siteRobots) redirectsTo(own *robotsCopy, target location) bool {
-	if own != nil && slices.Contains(own.redirects, target) {
+// isRobotsRedirect reports whether /robots.txt, on this host or another of the
+// site's, is known to lead to the visit's URL.
+func (s *Site) isRobotsRedirect(v *Visit) bool {
+	if !s.robots.redirected.Load() {
+		return false
+	}
+	target := location{HostName(v.Host), v.URI}
+	if own := s.peekRobots(target.host); own != nil && slices.Contains(own.redirects, target) {
 		return true
 	}
-	if s.crossHost.Load() {
-		for _, h := range *s.named.Load() {
+	if s.robots.crossHost.Load() {
+		for _, h := range *s.robots.named.Load() {
 			if c := h.current.Load(); c != nil && slices.Contains(c.redirects, target) {
 				return true
 			}

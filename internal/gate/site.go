@@ -12,6 +12,7 @@ import (
 
 	"github.com/botgate/botgate/internal/throttle"
 	"github.com/botgate/botgate/policy"
+	"github.com/botgate/botgate/policy/robots"
 	"github.com/botgate/botgate/verify"
 )
 
@@ -111,8 +112,10 @@ func (s *Site) ReachesPeople() bool { return s.reachesPeople || s.gate.currentBr
 
 // Exchange is what Decide needs of the server.
 type Exchange interface {
-	// InScope runs a rule's request matcher.
-	InScope(rule *policy.Rule) (bool, error)
+	// Scope runs rules' request matchers. One that fails does not match.
+	policy.Scope
+	// Err returns the first such failure.
+	Err() error
 	// Origin returns the site as a handler that outlives the request, or nil
 	// if the site must not be asked for its robots.txt.
 	Origin() http.Handler
@@ -122,27 +125,25 @@ type Exchange interface {
 // stops the request, the request counts as in flight until Leave. An error is
 // a matcher's, and comes before anything is spent.
 func (s *Site) Decide(ctx context.Context, v *Visit, exchange Exchange) (Decision, error) {
-	var matcherErr error
 	path, _, _ := strings.Cut(v.URI, "?")
-	facts := policy.Facts{Identity: v.Identity, Method: v.Method, Path: path, Forwarded: v.Forwarded}
-	facts.InScope = func(rule *policy.Rule) bool {
-		ok, err := exchange.InScope(rule)
-		matcherErr = cmp.Or(matcherErr, err)
-		return ok && err == nil
+	s.consultRobots(ctx, v, path, exchange)
+	facts := policy.Facts{
+		Identity: v.Identity, Method: v.Method, Path: path, Forwarded: v.Forwarded,
+		RobotsGroup: v.Robots.Group, Robots: v.Robots.Result, RobotsRedirect: s.isRobotsRedirect(v), Scope: exchange,
 	}
-	s.consultRobots(ctx, v, exchange, &facts)
 	intent := s.Policy.Decide(&facts)
 	if intent.Status != 0 && !v.Robots.Known && v.Identity.Bot == nil && s.robotsFile == nil {
 		// Only now is it worth a person's wait to learn whether /robots.txt redirects here.
-		host := HostName(v.Host)
-		facts.RobotsRedirect = s.robots.redirectsTo(s.loadRobots(ctx, v.Time, host, exchange), location{host, v.URI})
-		intent = s.Policy.Decide(&facts)
+		s.loadRobots(ctx, v, exchange)
+		if facts.RobotsRedirect = s.isRobotsRedirect(v); facts.RobotsRedirect {
+			intent = s.Policy.Decide(&facts)
+		}
 	}
 
 	// Some matchers fail with a 4xx, which must not reach those that we protect.
 	protected := intent.Exempt || v.Identity.VerifiedSearch() || v.Identity.ClaimsSearch() && v.Identity.InDoubt()
-	if matcherErr != nil && !protected {
-		return Decision{}, matcherErr
+	if err := exchange.Err(); err != nil && !protected {
+		return Decision{}, err
 	}
 
 	d, rule := accessDecision(intent), intent.Rule
@@ -186,27 +187,21 @@ func accessDecision(intent policy.Intent) (d Decision) {
 
 func wholeSeconds(d time.Duration) int { return int((d + time.Second - 1) / time.Second) }
 
-// consultRobots adds what the site's robots.txt says. It is fetched for bots,
-// and for people only where their request depends on it.
-func (s *Site) consultRobots(ctx context.Context, v *Visit, exchange Exchange, facts *policy.Facts) {
+// consultRobots gives the visit the answer of the site's robots.txt. That is
+// fetched for bots, and for people only where their request depends on it.
+// Without a file the visit keeps what it has, such as a replayed log's answer.
+func (s *Site) consultRobots(ctx context.Context, v *Visit, path string, exchange Exchange) {
 	needsRules := v.Identity.Bot != nil || s.robotsBindPeople
-	host := HostName(v.Host)
-	var live *robotsCopy
-	if needsRules && s.robotsFile == nil || facts.Path == robotsPath { // whoever asks for it may follow its redirect
-		live = s.loadRobots(ctx, v.Time, host, exchange)
-	} else {
-		live = s.peekRobots(host)
+	var file *robots.File
+	if needsRules && s.robotsFile == nil || path == robotsPath { // whoever asks for it may follow its redirect
+		if live := s.loadRobots(ctx, v, exchange); live != nil {
+			file = live.file
+		}
 	}
-	facts.RobotsRedirect = s.robots.redirectsTo(live, location{host, v.URI})
-
-	switch {
-	case !needsRules:
-		return
-	case s.robotsFile != nil:
-		v.CheckRobots(s.robotsFile.file.Load())
-	case live != nil && live.file != nil:
-		v.CheckRobots(live.file)
+	if s.robotsFile != nil {
+		file = s.robotsFile.file.Load()
 	}
-	// Without a file, this is the answer that a replayed decision log recorded, or none.
-	facts.RobotsGroup, facts.Robots = v.Robots.Group, v.Robots.Result
+	if needsRules && file != nil {
+		v.CheckRobots(file)
+	}
 }

@@ -27,8 +27,15 @@ func (f *File) Group(tokens ...string) *Group {
 	if f == nil {
 		return nil
 	}
+	lower := make([]byte, 0, 64) // on the stack, unlike strings.ToLower's result
 	for _, token := range tokens {
-		if group := f.groups[strings.ToLower(token)]; group != nil {
+		lower = append(lower[:0], token...)
+		for i, c := range lower {
+			if 'A' <= c && c <= 'Z' {
+				lower[i] += 'a' - 'A'
+			}
+		}
+		if group := f.groups[string(lower)]; group != nil {
 			return group
 		}
 	}

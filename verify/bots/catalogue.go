@@ -5,6 +5,7 @@ import (
 	"embed"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"io/fs"
 	"maps"
 	"regexp"
@@ -17,13 +18,17 @@ import (
 	"github.com/botgate/botgate/internal/suggest"
 )
 
-// Catalogue is a set of bots and their lists. It is immutable.
+// Catalogue is a set of bots and their lists. It is safe for concurrent use.
 type Catalogue struct {
 	bots     []*Bot
 	lists    []List
 	byID     map[string]*Bot
 	bySigner map[string]*Bot
 	agents   *automaton
+
+	recent    recentClaims
+	claimable []*Bot // every answer of Claim
+	indexOf   map[*Bot]uint64
 }
 
 //go:embed data/*.toml
@@ -87,7 +92,11 @@ func (c *Catalogue) index() error {
 			}
 		}
 	}
-	c.agents = newAutomaton(byToken)
+	c.agents, c.recent.seed = newAutomaton(byToken), maphash.MakeSeed()
+	c.claimable, c.indexOf = append([]*Bot{nil, Unlisted}, c.bots...), map[*Bot]uint64{}
+	for i, bot := range c.claimable {
+		c.indexOf[bot] = uint64(i)
+	}
 	return nil
 }
 

@@ -1,8 +1,10 @@
 package bots
 
 import (
+	"hash/maphash"
 	"slices"
 	"strings"
+	"sync/atomic"
 )
 
 // telltales are what a client outside the catalogue says when it admits to being a bot.
@@ -14,6 +16,37 @@ const contactPrefix = "+http"
 // client that does not say that it is a bot. The leftmost token wins, then the
 // longest. It does not allocate.
 func (c *Catalogue) Claim(userAgent string) *Bot {
+	hash := maphash.String(c.recent.seed, userAgent)
+	if index, ok := c.recent.get(hash); ok {
+		return c.claimable[index]
+	}
+	bot := c.scan(userAgent)
+	c.recent.put(hash, c.indexOf[bot])
+	return bot
+}
+
+// recentClaims remembers the answers for recent User-Agents. Most traffic repeats
+// a few, and between requests the automaton's table falls out of the CPU's cache.
+// A slot holds 44 bits of a hash that clients cannot predict, and an index.
+type recentClaims struct {
+	seed  maphash.Seed
+	slots [1 << 12]atomic.Uint64
+}
+
+const indexMask = 1<<20 - 1
+
+func (r *recentClaims) get(hash uint64) (index uint64, ok bool) {
+	slot := r.slots[hash%uint64(len(r.slots))].Load()
+	return slot & indexMask, slot&^indexMask == hash&^indexMask
+}
+
+func (r *recentClaims) put(hash, index uint64) {
+	if index <= indexMask {
+		r.slots[hash%uint64(len(r.slots))].Store(hash&^indexMask | index)
+	}
+}
+
+func (c *Catalogue) scan(userAgent string) *Bot {
 	var best pattern
 	bestStart, admits := len(userAgent), false
 	c.agents.scan(userAgent, func(p pattern, start int) {

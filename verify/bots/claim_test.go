@@ -48,6 +48,7 @@ var claims = map[string]string{
 func TestClaim(t *testing.T) {
 	for ua, want := range claims {
 		testkit.Equal(t, ua, idOf(Builtin().Claim(ua)), want)
+		testkit.Equal(t, ua+", remembered", idOf(Builtin().Claim(ua)), want)
 	}
 }
 
@@ -70,7 +71,7 @@ func TestRealUserAgentsGetTheirLabels(t *testing.T) {
 func TestClaimDoesNotAllocate(t *testing.T) {
 	c := Builtin()
 	for ua := range claims {
-		testkit.Equal(t, "allocations for "+ua, testing.AllocsPerRun(10, func() { c.Claim(ua) }), 0)
+		testkit.Equal(t, "allocations for "+ua, testing.AllocsPerRun(10, func() { c.Claim(ua); c.scan(ua) }), 0)
 	}
 }
 
@@ -137,7 +138,7 @@ func BenchmarkClaim(b *testing.B) {
 		testkit.Must(b, err)
 		b.Run(fmt.Sprint("bots=", len(c.bots)), func(b *testing.B) {
 			for b.Loop() {
-				c.Claim(browser)
+				c.scan(browser) // as for a User-Agent not seen lately
 			}
 		})
 	}
