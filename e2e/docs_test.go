@@ -1,0 +1,156 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/botgate/botgate/internal/testkit"
+)
+
+func page(t *testing.T, name string) string {
+	return string(testkit.Read(t, filepath.Join(testkit.Root(), name)))
+}
+
+func pages(t *testing.T) []string {
+	entries, err := os.ReadDir("../docs")
+	testkit.Must(t, err)
+	names := []string{"README.md", "CONTRIBUTING.md"}
+	for _, entry := range entries {
+		if strings.HasSuffix(entry.Name(), ".md") {
+			names = append(names, "docs/"+entry.Name())
+		}
+	}
+	return names
+}
+
+func codeBlocks(text, language string) (blocks []string) {
+	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(text, -1) {
+		blocks = append(blocks, match[1])
+	}
+	return blocks
+}
+
+func TestREADMEsDemoDoesWhatItShows(t *testing.T) {
+	if _, err := exec.LookPath("curl"); err != nil {
+		t.Skip("curl is not installed")
+	}
+	s := newServer(t)
+	moved := strings.NewReplacer("8080", s.port(), "go run ./cmd/caddy", binary, "persist_config off", "admin "+s.admin)
+	s.path = testkit.Write(t, s.home, "Caddyfile", moved.Replace(page(t, "Caddyfile.example")))
+	s.run()
+
+	demos := codeBlocks(page(t, "README.md"), "console")
+	testkit.Equal(t, "demos", len(demos), 6)
+	for _, demo := range demos {
+		lines := strings.Split(strings.TrimSpace(demo), "\n")
+		out, err := testkit.Command("sh", s.home, "-c", moved.Replace(strings.TrimPrefix(lines[0], "$ "))).Output()
+		testkit.Must(t, err)
+		for _, line := range lines[1:] {
+			shown, isLog := strings.CutPrefix(line, "log: ")
+			if !isLog {
+				testkit.Contains(t, string(out), line)
+				continue
+			}
+			var fields map[string]json.RawMessage
+			testkit.Must(t, json.Unmarshal([]byte(shown), &fields))
+			testkit.Eventually(t, "the last line logged has "+shown, func() bool {
+				log := s.Log.String()
+				last := log[max(strings.LastIndex(log, "botgate.decisions"), 0):]
+				for name, value := range fields {
+					if !strings.Contains(last, fmt.Sprintf("%q:%s", name, value)) {
+						return false
+					}
+				}
+				return true
+			})
+		}
+	}
+}
+
+func TestEveryDocumentedCaddyfileLoadsWithoutWarnings(t *testing.T) {
+	for _, name := range pages(t) {
+		for _, block := range codeBlocks(page(t, name), "caddyfile") {
+			dir := t.TempDir()
+			cmd := testkit.Command(binary, dir, "validate", "--config", testkit.Write(t, dir, "Caddyfile", block))
+			cmd.Dir, cmd.Env = dir, append(cmd.Env, "STORE_PASSWORD=secret")
+			if out, err := cmd.CombinedOutput(); err != nil || strings.Contains(string(out), `"level":"warn"`) {
+				t.Errorf("%s:\n%s\n%s", name, block, out)
+			}
+		}
+	}
+}
+
+// recipe starts the documented Caddyfile that holds a phrase. Its upstreams answer with their own names.
+func recipe(t *testing.T, name, phrase, address string) *server {
+	blocks := codeBlocks(page(t, name), "caddyfile")
+	block := blocks[slices.IndexFunc(blocks, func(b string) bool { return strings.Contains(b, phrase) })]
+	for _, backend := range []string{"app:3000", "challenge:8923"} {
+		block = strings.ReplaceAll(block, backend, upstream(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, backend) }))
+	}
+	return start(t, config{blocks: strings.Replace(block, "example.com", address, 1)})
+}
+
+func TestPathBudgetRecipe(t *testing.T) {
+	s := recipe(t, "docs/verification.md", "throttle /search*", ":PORT")
+	s.expect(person, "/search", append(slices.Repeat([]int{200}, 30), 429)...)
+	s.expect(person, "/", 200)
+	s.expect(googlebot, "/search", slices.Repeat([]int{200}, 31)...)
+}
+
+func TestChallengeProxyRecipe(t *testing.T) {
+	s := recipe(t, "docs/verification.md", "challenge:", ":PORT")
+	for c, want := range map[client]string{googlebot: "app:3000", {"git/2.47", person.ip}: "app:3000", person: "challenge:8923", {"Slackbot", person.ip}: "challenge:8923"} {
+		testkit.Equal(t, c.agent, s.get(c, "/").body, want)
+	}
+	testkit.Equal(t, "robots.txt", s.get(person, "/robots.txt").body, "app:3000")
+}
+
+func TestHTTP2OptOutRecipe(t *testing.T) {
+	s := recipe(t, "docs/throttling.md", "status 421", "localhost:PORT")
+	http1, http2 := s.overTLS(false), s.overTLS(true)
+	testkit.Equal(t, "statuses", [3]int{http2(googlebot, "/").status, http1(googlebot, "/").status, http2(person, "/").status}, [3]int{421, 200, 200})
+}
+
+func TestDocumentedMetricsExist(t *testing.T) {
+	s := start(t, config{options: "resolvers " + testkit.NewDNS(t).Addr + "\nstore redis://" + testkit.FreeAddr(t), rules: "throttle search 1/d"})
+	s.expect(googlebot, "/", 200, 429)
+	s.get(person, "/", "Signature-Agent: a", "Signature-Input: (")
+	metrics := s.askAdmin("/metrics")
+	for _, name := range regexp.MustCompile(`botgate_\w+`).FindAllString(page(t, "docs/log.md")+page(t, "docs/alerts.yml"), -1) {
+		testkit.Equal(t, name+" exists", strings.Contains(metrics, "# TYPE "+name+" "), true)
+	}
+}
+
+func TestAlertRulesFire(t *testing.T) {
+	if _, err := exec.LookPath("promtool"); err != nil {
+		t.Skip("promtool is not installed")
+	}
+	if out, err := exec.Command("promtool", "test", "rules", "alerts_test.yml").CombinedOutput(); err != nil {
+		t.Errorf("%s", out)
+	}
+}
+
+func TestLinksLeadSomewhere(t *testing.T) {
+	for _, name := range pages(t) {
+		for _, link := range regexp.MustCompile(`\]\(([^:)#]*)#?([^:)]*)\)`).FindAllStringSubmatch(page(t, name), -1) {
+			target := name
+			if link[1] != "" {
+				target = filepath.Join(filepath.Dir(name), link[1])
+			}
+			_, err := os.Stat(filepath.Join(testkit.Root(), target))
+			testkit.Must(t, err)
+			heading := "(?im)^#+ `?" + strings.ReplaceAll(link[2], "-", " ") + "`?$"
+			if link[2] != "" && !regexp.MustCompile(heading).MatchString(page(t, target)) {
+				t.Errorf("%s: %s has no heading %s", name, target, link[2])
+			}
+		}
+	}
+}
