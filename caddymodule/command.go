@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"math"
 	"os"
 
 	caddycmd "github.com/caddyserver/caddy/v2/cmd"
@@ -32,10 +33,13 @@ func init() {
 	})
 }
 
-// needs requires a number of arguments, or with a negative most at least that number.
-func needs(what string, least, most int) cobra.PositionalArgs {
+func needsOne(what string) cobra.PositionalArgs  { return needs(what, 1) }
+func needsSome(what string) cobra.PositionalArgs { return needs(what, math.MaxInt) }
+
+// needs is cobra.RangeArgs with an error that shows an example.
+func needs(what string, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
-		if len(args) < least || most >= 0 && len(args) > most {
+		if len(args) == 0 || len(args) > most {
 			return fmt.Errorf("give %s, as in:\n%s", what, cmd.Example)
 		}
 		return nil

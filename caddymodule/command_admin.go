@@ -59,7 +59,7 @@ func brakeCommand() *cobra.Command {
 A brake survives reloads and restarts, and reaches every node that shares a store.
 One that reaches a search crawler lasts at most 48 hours.`,
 		Example: "  caddy botgate brake ai seo --for 2h --host shop.example.com\n  caddy botgate brake --lift ai seo",
-		Args:    needs("whom the brake is for", 1, -1),
+		Args:    needsSome("whom the brake is for"),
 		RunE: func(cmd *cobra.Command, who []string) error {
 			request.Who = who
 			method, verb := http.MethodDelete, "Lifted"

@@ -56,7 +56,7 @@ lists the decisions that differ from another's.`,
 func (f *auditFlags) run(cmd *cobra.Command, logs []string) error {
 	if len(logs) == 0 {
 		if term.IsTerminal(int(os.Stdin.Fd())) {
-			return needs("one or more logs", 1, -1)(cmd, logs)
+			return needsSome("one or more logs")(cmd, logs)
 		}
 		logs = []string{"-"}
 	}

@@ -35,7 +35,7 @@ func explainCommand() *cobra.Command {
 		Short:   "Shows each step of the decision for one request",
 		Long:    "Shows the claim, proof, robots.txt group and line, rule and answer for one request.\nWithout --config, the default rules apply. Budgets start full.",
 		Example: `  caddy botgate explain --config Caddyfile --ip 66.249.66.1 --user-agent Googlebot/2.1 https://example.com/page`,
-		Args:    needs("one URL", 1, 1),
+		Args:    needsOne("one URL"),
 		RunE:    f.run,
 	}
 	f.add(cmd)
@@ -163,7 +163,7 @@ func robotsCommand() *cobra.Command {
 		Use:     "robots <file>",
 		Short:   "Shows each bot's group in a robots.txt, whom it does not stop, and likely mistakes",
 		Example: "  caddy botgate robots /srv/www/robots.txt",
-		Args:    needs("one robots.txt file", 1, 1),
+		Args:    needsOne("one robots.txt file"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			f.robots = args[0]
 			file, err := f.readRobots()

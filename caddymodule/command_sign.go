@@ -98,7 +98,7 @@ func signCommand() *cobra.Command {
 		Short: "Prints Web Bot Auth headers for a request, ready for curl -H @-",
 		Example: `  caddy botgate sign --key agent-key.json --agent https://agent.example https://example.com/ |
     curl -H @- https://example.com/`,
-		Args: needs("one URL", 1, 1),
+		Args: needsOne("one URL"),
 		RunE: f.run,
 	}
 	flags := cmd.Flags()

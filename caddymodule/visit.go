@@ -82,8 +82,10 @@ func newVisit(r *http.Request) *visit {
 	v.EarlyData = r.TLS != nil && !r.TLS.HandshakeComplete
 
 	if fromTrustedProxy(r) {
-		server, _ := ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
-		v.IsProxy = func(addr netip.Addr) bool { return trusts(server, addr) }
+		v.IsProxy = func(addr netip.Addr) bool {
+			server, _ := ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
+			return trusts(server, addr)
+		}
 	} else {
 		v.Forwarded = r.Header["X-Forwarded-For"] != nil || r.Header["Forwarded"] != nil || r.Header["X-Real-Ip"] != nil
 	}

@@ -105,17 +105,23 @@ type Intent struct {
 	// Exempt means that nothing may refuse or charge the request.
 	Exempt bool
 	// Pace holds the pace rules that select a request which was not refused.
+	// It must not be modified.
 	Pace []*Rule
 }
 
 // Decide applies the rules.
 func (p *Policy) Decide(f *Facts) Intent {
 	intent := safeguard(f, p.decideAccess(f))
-	if intent.Status == 0 && !intent.Exempt {
-		for _, rule := range p.pace {
-			if f.selects(rule) {
-				intent.Pace = append(intent.Pace, rule)
-			}
+	if intent.Status != 0 || intent.Exempt {
+		return intent
+	}
+	for i, rule := range p.pace {
+		switch {
+		case !f.selects(rule):
+		case intent.Pace == nil:
+			intent.Pace = p.pace[i : i+1 : i+1] // one rule is usual, and needs no allocation
+		default:
+			intent.Pace = append(intent.Pace, rule)
 		}
 	}
 	return intent

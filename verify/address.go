@@ -25,9 +25,12 @@ func unverified(reason Reason, evidence string) Identity {
 
 // judgeAddress tries the cheap proof first, then the dear ones, and calls a
 // client spoofed only when nothing is left that could excuse it.
-func (v *Verifier) judgeAddress(ctx context.Context, r Request, bot *bots.Bot) Identity {
+func (v *Verifier) judgeAddress(ctx context.Context, r *Request, bot *bots.Bot) Identity {
 	addr, now := r.Addr.Unmap().WithZone(""), v.config.Now()
-	own := v.search(addr, now, bot.Lists, v.prefixes[bot])
+	own := v.search(addr, now, bot.Lists, nil)
+	if !own.found {
+		own.prefix, own.found = v.prefixes[bot].Find(addr)
+	}
 	if own.found {
 		return verified(ByRange, own.prefix)
 	}

@@ -43,9 +43,7 @@ func (v *Verifier) openLists() error {
 
 	v.prefixes, v.inconclusive = map[*bots.Bot]*ranges.Set{}, map[*bots.Bot]*ranges.Set{}
 	for _, bot := range c.Catalogue.Bots() {
-		if len(bot.Prefixes)+len(bot.Inconclusive.Prefixes) > 0 {
-			v.prefixes[bot], v.inconclusive[bot] = ranges.NewSet(bot.Prefixes), ranges.NewSet(bot.Inconclusive.Prefixes)
-		}
+		v.prefixes[bot], v.inconclusive[bot] = ranges.NewSet(bot.Prefixes), ranges.NewSet(bot.Inconclusive.Prefixes)
 		for _, id := range bot.Lists {
 			list := v.lists.Lists[id]
 			if list != nil && bot.MismatchIsFake && !slices.ContainsFunc(v.owners, func(o listOwner) bool { return o.list == list }) {

@@ -21,9 +21,6 @@ var errReplayed = errors.New("the nonce has been used before")
 
 // checkSignatures verifies every signature, and returns the one that says most.
 func (v *Verifier) checkSignatures(ctx context.Context, r Request, claim *bots.Bot) (best signature) {
-	if r.Message == nil {
-		return best
-	}
 	for _, result := range v.signatures.Verify(ctx, r.Message, r.Time) {
 		s := signature{result, SignatureUnverified}
 		switch {

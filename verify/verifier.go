@@ -77,6 +77,11 @@ func (v *Verifier) Identify(ctx context.Context, r Request) Identity {
 	if r.Time.IsZero() {
 		r.Time = v.config.Now()
 	}
+	if r.Message == nil {
+		id := v.judgeAddress(ctx, &r, claim)
+		id.Bot = claim
+		return id
+	}
 	return v.judge(ctx, r, claim, v.checkSignatures(ctx, r, claim))
 }
 
@@ -103,7 +108,7 @@ func (v *Verifier) judge(ctx context.Context, r Request, claim *bots.Bot, s sign
 	case valid && bot == bots.Unlisted:
 		id = Identity{Verdict: Signed, Evidence: s.KeyID}
 	case valid || s.status == "" || bot == claim && bot.HasAddresses():
-		id = v.judgeAddress(ctx, r, bot)
+		id = v.judgeAddress(ctx, &r, bot)
 	case s.status == SignatureInvalid:
 		id = Identity{Verdict: Spoofed}
 	default:

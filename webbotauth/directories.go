@@ -190,7 +190,7 @@ func (dir *directory) update(f fetched, now time.Time) {
 	dir.fetch, dir.err = nil, f.err
 	if f.err != nil {
 		dir.backoff = min(max(2*dir.backoff, minBackoff), maxBackoff)
-		jittered := dir.backoff - rand.N(dir.backoff/4)
+		jittered := dir.backoff - rand.N(dir.backoff/4) //nolint:gosec // jitter is no secret
 		dir.due = now.Add(min(max(jittered, f.pause), maxBackoff))
 		return
 	}

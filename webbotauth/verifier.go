@@ -87,20 +87,28 @@ func MayBeSigned(header http.Header) bool {
 }
 
 // Verify returns a result for each of a request's first four Web Bot Auth
-// signatures, and none if it has none. It waits at most two seconds for keys.
+// signatures, and none if it has none. With [Directories], it waits at most two seconds for keys.
 func (v *Verifier) Verify(ctx context.Context, m *Message, now time.Time) []Result {
 	if !MayBeSigned(m.Header) {
 		return nil
 	}
 	signatures, err := ParseSignatures(m.Header)
-	ours := slices.DeleteFunc(slices.Clone(signatures), func(s *Signature) bool { return s.Tag != tag })
+	ours := make([]*Signature, 0, maxSignatures)
+	for _, s := range signatures {
+		if s.Tag == tag && len(ours) < maxSignatures {
+			ours = append(ours, s)
+		}
+	}
 	if len(ours) == 0 {
 		return unreadable(m.Header, err)
 	}
 
-	ctx, cancel := context.WithTimeout(ctx, keyWait)
-	defer cancel()
-	results := make([]Result, min(len(ours), maxSignatures))
+	if len(ours) > 1 { // Directories bounds each wait; this bounds their sum
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, keyWait)
+		defer cancel()
+	}
+	results := make([]Result, len(ours))
 	for i := range results {
 		s, r := ours[i], &results[i]
 		r.Label, r.KeyID = s.Label, s.KeyID

@@ -5,7 +5,6 @@ import (
 	"context"
 	"net/http"
 	"net/netip"
-
 	"time"
 
 	"golang.org/x/sync/errgroup"

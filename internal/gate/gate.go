@@ -173,9 +173,9 @@ func (g *Gate) finishSearch(v *Visit) {
 	case d.Action == Throttle && !d.Observed:
 		g.noteSlowed(v)
 	case d.Refuses():
-	case v.paced:
+	case v.paced && g.config.Shared != nil: // what no pace rule selects never touches a shared store
 		g.store.Served(v.Time, v.page())
-	default:
-		g.state.Memory.Served(v.Time, v.page()) // what no pace rule selects never touches a shared store
+	case g.state.Memory.HasRefusals():
+		g.state.Memory.Served(v.Time, v.page())
 	}
 }

@@ -43,7 +43,7 @@ func (s *Site) pace(v *Visit, rules []*policy.Rule) (slowed slowdown, entered bo
 }
 
 func (s *Site) spend(v *Visit, rules []*policy.Rule) slowdown {
-	var charges []store.Charge
+	charges := v.charges[:0]
 	charged := make([]*policy.Rule, 0, 4)
 	for _, rule := range rules {
 		rate := throttle.Rate{Interval: rule.Interval(), Burst: rule.Burst}
@@ -55,7 +55,7 @@ func (s *Site) spend(v *Visit, rules []*policy.Rule) slowdown {
 			charged = append(charged, rule)
 		}
 	}
-	if charges == nil {
+	if len(charges) == 0 {
 		return slowdown{}
 	}
 	wait, index := s.gate.store.Spend(v.Time, charges)

@@ -27,6 +27,8 @@ type Visit struct {
 	Decision Decision
 	// paced means that a pace rule or a brake selected the request.
 	paced bool
+	// charges is room for the usual case, which saves an allocation.
+	charges [1]store.Charge
 }
 
 // RobotsAnswer is what a robots.txt says about a visit.

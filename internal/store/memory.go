@@ -55,6 +55,9 @@ func (m *Memory) refusedSince(now time.Time, page Page, since int64) (time.Time,
 	return time.UnixMilli(since), recorded
 }
 
+// HasRefusals is false when Served has nothing to forget. It takes no lock.
+func (m *Memory) HasRefusals() bool { return m.refusals.count.Load() > 0 }
+
 // Served implements Store.
 func (m *Memory) Served(_ time.Time, page Page) { m.touch(m.refusals.forget(page)) }
 

@@ -43,7 +43,7 @@ func (r *Refusals) UnmarshalJSON(data []byte) error {
 
 // refusals never evicts a live record: forgetting one would restart its clock.
 type refusals struct {
-	count atomic.Int64 // lets most served pages skip the lock
+	count atomic.Int64
 
 	mu    sync.Mutex
 	since Refusals
@@ -72,9 +72,6 @@ func (r *refusals) note(now time.Time, page Page, since int64, limit int) (earli
 }
 
 func (r *refusals) forget(page Page) (changed bool) {
-	if r.count.Load() == 0 {
-		return false
-	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	_, changed = r.since[page]

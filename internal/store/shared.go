@@ -132,12 +132,12 @@ func (s *Shared) shareRefusals(now time.Time, pages []Page, ours Refusals) (drop
 		args = append(args, uint64(page), ours[page])
 	}
 	result, _ := s.run(refusedScript, []string{refusedKey, servedKey}, args...)
-	for i, since := range result {
-		if since < 0 {
-			s.local.Served(now, pages[i])
+	for i, page := range pages[:min(len(pages), len(result))] { // none if the server is away
+		if since := result[i]; since < 0 {
+			s.local.Served(now, page)
 			dropped = true
-		} else if since < ours[pages[i]] {
-			s.local.refusedSince(now, pages[i], since)
+		} else if since < ours[page] {
+			s.local.refusedSince(now, page, since)
 		}
 	}
 	return dropped

@@ -54,6 +54,7 @@ func newAutomaton(byToken map[string]*Bot) *automaton {
 		a.insert(p)
 	}
 	a.link()
+	a.next = slices.Clone(a.next) // without the room that append left
 	return a
 }
 

@@ -116,7 +116,7 @@ func BenchmarkFind(b *testing.B) {
 		set := NewSet(prefixes)
 		b.Run(fmt.Sprint("prefixes=", size), func(b *testing.B) {
 			for i := 0; b.Loop(); i++ {
-				set.Find(prefixes[i%size].Addr())
+				set.search(prefixes[i%size].Addr()) // as for an address not seen lately
 			}
 		})
 	}

@@ -4,66 +4,100 @@ package ranges
 import (
 	"net"
 	"net/netip"
+	"slices"
+	"sync"
+	"sync/atomic"
 
 	"github.com/yl2chen/cidranger"
 
 	"github.com/botgate/botgate/internal/cidr"
 )
 
-// Set is an immutable set of prefixes.
+// Set is a fixed set of prefixes. It is safe for concurrent use.
+//
+// The trie takes 500 bytes a prefix, and a larger heap slows every request. So
+// it is built only once an address may be in it, and single addresses, which
+// are nearly half of all entries, stay out of it.
 type Set struct {
-	prefixes []netip.Prefix
-	ranger   cidranger.Ranger
-	// occupied has a bit for each IPv4 /16 that a prefix touches. It answers
-	// most misses at a tenth of the trie's cost.
-	occupied [1 << 16 / 64]uint64
+	prefixes []netip.Prefix // sorted
+	trie     func() cidranger.Ranger
+	// occupied has a bit for each /16 that a prefix touches; see block.
+	occupied [2 << 16 / 64]uint64
+	// recent holds hits by the address's last byte, as a crawler keeps to a few addresses.
+	recent [256]atomic.Pointer[hit]
 }
 
-type entry struct {
-	network net.IPNet
-	text    string
+type hit struct {
+	addr   netip.Addr
+	prefix string
 }
 
-func (e *entry) Network() net.IPNet { return e.network }
-
-// NewSet indexes prefixes.
+// NewSet returns nil, which is an empty Set, if there are no prefixes.
 func NewSet(prefixes []netip.Prefix) *Set {
-	s := &Set{prefixes: prefixes, ranger: cidranger.NewPCTrieRanger()}
+	if len(prefixes) == 0 {
+		return nil
+	}
+	s := &Set{prefixes: make([]netip.Prefix, 0, len(prefixes))}
 	for _, p := range prefixes {
 		// cidranger never matches an IPv4-mapped prefix, and can panic on one.
-		if p = cidr.Canonical(p); !p.IsValid() {
-			continue
-		}
-		if p.Addr().Is4() {
-			first := block(p.Addr())
-			for b := first; b < first+1<<max(16-p.Bits(), 0); b++ {
+		if p = cidr.Canonical(p); p.IsValid() {
+			s.prefixes = append(s.prefixes, p)
+			for i := range 1 << max(16-p.Bits(), 0) {
+				b := block(p.Addr()) + i
 				s.occupied[b/64] |= 1 << (b % 64)
 			}
 		}
-		network := net.IPNet{IP: p.Addr().AsSlice(), Mask: net.CIDRMask(p.Bits(), p.Addr().BitLen())}
-		_ = s.ranger.Insert(&entry{network, p.String()}) // fails only for an invalid network
 	}
+	slices.SortFunc(s.prefixes, netip.Prefix.Compare)
+	s.trie = sync.OnceValue(s.buildTrie)
 	return s
 }
 
-func block(ipv4 netip.Addr) int {
-	octets := ipv4.As4()
-	return int(octets[0])<<8 | int(octets[1])
+// block numbers the /16s of IPv4, then those of IPv6.
+func block(addr netip.Addr) int {
+	b := addr.As16()
+	if addr.Is4() {
+		return int(b[12])<<8 | int(b[13])
+	}
+	return 1<<16 | int(b[0])<<8 | int(b[1])
 }
 
-// Find returns the narrowest prefix that holds addr. A nil Set is empty.
-func (s *Set) Find(addr netip.Addr) (prefix string, ok bool) {
-	if s == nil || len(s.prefixes) == 0 {
-		return "", false
-	}
-	if addr.Is4() {
-		if b := block(addr); s.occupied[b/64]&(1<<(b%64)) == 0 {
-			return "", false
+func (s *Set) buildTrie() cidranger.Ranger {
+	trie := cidranger.NewPCTrieRanger()
+	for _, p := range s.prefixes {
+		if !p.IsSingleIP() {
+			network := net.IPNet{IP: p.Addr().AsSlice(), Mask: net.CIDRMask(p.Bits(), p.Addr().BitLen())}
+			_ = trie.Insert(cidranger.NewBasicRangerEntry(network)) // fails only for an invalid network
 		}
 	}
-	found, _ := s.ranger.ContainingNetworks(addr.AsSlice()) // an invalid address is in no prefix
+	return trie
+}
+
+// Find returns the narrowest prefix that holds addr.
+func (s *Set) Find(addr netip.Addr) (prefix string, ok bool) {
+	if b := block(addr); s == nil || s.occupied[b/64]&(1<<(b%64)) == 0 {
+		return "", false
+	}
+	slot := &s.recent[addr.As16()[15]]
+	if last := slot.Load(); last != nil && last.addr == addr {
+		return last.prefix, true
+	}
+	if prefix, ok = s.search(addr); ok {
+		slot.Store(&hit{addr, prefix})
+	}
+	return prefix, ok
+}
+
+func (s *Set) search(addr netip.Addr) (prefix string, ok bool) {
+	single := netip.PrefixFrom(addr, addr.BitLen())
+	if _, ok := slices.BinarySearchFunc(s.prefixes, single, netip.Prefix.Compare); ok {
+		return single.String(), true
+	}
+	found, _ := s.trie().ContainingNetworks(addr.AsSlice()) // an invalid address is in no prefix
 	if len(found) == 0 {
 		return "", false
 	}
-	return found[len(found)-1].(*entry).text, true
+	network := found[len(found)-1].Network()
+	bits, _ := network.Mask.Size()
+	return netip.PrefixFrom(addr, bits).Masked().String(), true
 }
