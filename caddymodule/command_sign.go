@@ -79,8 +79,11 @@ func readPrivateKey(path string) (crypto.Signer, error) {
 		err = json.Unmarshal(data, &jwk)
 	}
 	key, ok := jwk.Key.(crypto.Signer)
-	if err != nil || !ok {
-		return nil, fmt.Errorf(`%s is not a private key as a JWK or in PKCS #8 PEM; give the file that "caddy botgate keygen" wrote, not the directory`, path)
+	if err == nil && !ok {
+		err = errors.New("it cannot sign")
+	}
+	if err != nil {
+		return nil, fmt.Errorf(`%s is not a private key as a JWK or in PKCS #8 PEM (%w); give the file that "caddy botgate keygen" wrote, not the directory`, path, err)
 	}
 	return key, nil
 }

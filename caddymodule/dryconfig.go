@@ -57,7 +57,9 @@ func readDryConfig(path string) (*dryConfig, error) {
 		if data, err = textfile.Read(path); err != nil {
 			return nil, err
 		}
-		data = textfile.Decode(data)
+		if data = textfile.Decode(data); len(bytes.TrimSpace(data)) == 0 {
+			return nil, fmt.Errorf("%s is empty; name a Caddyfile or a JSON configuration", path)
+		}
 	}
 	if !json.Valid(data) || !bytes.Contains(data, []byte(`"`)) {
 		if data, _, err = caddyconfig.GetAdapter("caddyfile").Adapt(data, map[string]any{"filename": path}); err != nil {

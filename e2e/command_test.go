@@ -196,6 +196,7 @@ func TestEveryCommandHasAnExampleAndNamesItsErrors(t *testing.T) {
 		testkit.Contains(t, botgate(t, command, "--help"), "Examples:\n  caddy botgate "+command)
 	}
 	utf16 := testkit.Write(t, t.TempDir(), "robots.txt", testkit.AsSaved(disallowAll)["UTF-16"])
+	empty := testkit.Write(t, t.TempDir(), "Caddyfile", "\n")
 	for args, want := range map[string]string{
 		"adit":                                            "unknown command",
 		"audit --offline missing.log":                     "missing.log",
@@ -211,7 +212,9 @@ func TestEveryCommandHasAnExampleAndNamesItsErrors(t *testing.T) {
 		"robots":                                          "one robots.txt file",
 		"robots " + utf16:                                 "save it as UTF-8",
 		"doctor --offline --config missing":               "missing",
-		"sign https://a.example":                          "--agent",
+		"bots --config " + empty:                          "Caddyfile is empty",
+		"sign --agent https://a.example --key go.mod https://a.example": "invalid character",
+		"sign https://a.example": "--agent",
 	} {
 		_, err := caddy(t, "", append([]string{"botgate"}, strings.Fields(args)...)...)
 		testkit.Fails(t, err, want)

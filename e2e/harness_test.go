@@ -36,7 +36,7 @@ func TestMain(m *testing.M) {
 	if binary, output, err = testkit.BuildCaddy(dir, flags...); err != nil {
 		panic(string(output))
 	}
-	defer os.RemoveAll(dir)
+	defer os.RemoveAll(dir) //nolint:errcheck // a leftover temporary directory fails no test
 	m.Run()
 }
 

@@ -70,7 +70,7 @@ func (f *keyFile) read() error {
 		}
 		// An empty set withdraws every key; a set of unusable keys is a mistake.
 		if len(keys) == 0 && strings.Contains(string(textfile.Decode(data)), `"kty"`) {
-			return errors.New("no key is usable; keys are Ed25519, P-256, P-384, or RSA of 2048 to 8192 bits")
+			return errors.New("no key is usable; copy each JWK unchanged, and use Ed25519, P-256, P-384, or RSA of 2048 to 8192 bits")
 		}
 		f.keys.Store(&keys)
 		return nil

@@ -54,7 +54,7 @@ func (r *Report) figures() []figure {
 	}
 	return []figure{
 		{count(r.Requests), "requests, " + size(r.Bytes), false},
-		{percent(botRequests, r.Requests), "said that they were a bot's", false},
+		{percent(botRequests, r.Requests), "claimed to come from bots", false},
 		{percent(sum(r.Timeline["verified"]), botRequests), "of those were proven", false},
 		{count(spoofed), "came from impostors", spoofed > 0},
 		{count(refused), "refusals of search crawlers", refused > 0},

@@ -12,6 +12,7 @@ import (
 	"github.com/botgate/botgate/internal/accesslog"
 	"github.com/botgate/botgate/internal/cidr"
 	"github.com/botgate/botgate/internal/gate"
+	"github.com/botgate/botgate/internal/inspect"
 	"github.com/botgate/botgate/verify"
 	"github.com/botgate/botgate/verify/bots"
 )
@@ -176,8 +177,14 @@ func (t *tally) explain(r *Report) {
 	if 2*r.PrivateRequests > r.Requests {
 		r.Warnings = append(r.Warnings, fmt.Sprintf("%s of the requests came from private addresses, probably a proxy's, %s", percent(r.PrivateRequests, r.Requests), fix))
 	}
-	if slices.ContainsFunc(r.Bots, func(b *Bot) bool { return b.Reasons[string(verify.OldLog)] > 0 }) {
-		r.Notes = append(r.Notes, "Today's lists and DNS cannot disprove a line that is over 30 days old, so such a miss is unverified (old_log), not spoofed.")
+	reasons := map[string]int{}
+	for _, b := range r.Bots {
+		maps.Copy(reasons, b.Reasons)
+	}
+	for _, reason := range slices.Sorted(maps.Keys(reasons)) {
+		if meaning := inspect.Reason(verify.Reason(reason)); meaning != "" {
+			r.Notes = append(r.Notes, reason+" means that "+meaning+".")
+		}
 	}
 	if !t.robotsKnown {
 		r.Notes = append(r.Notes, "No robots.txt was checked. Give the site's with --robots.")

@@ -25,7 +25,7 @@ func (r *Report) WriteText(w io.Writer) error {
 	var out bytes.Buffer
 	botRequests := r.Requests - r.People.Requests
 	fmt.Fprintf(&out, "%s lines, %s unreadable; %s.\n", count(r.Lines), count(r.Skipped), r.period())
-	fmt.Fprintf(&out, "%s of %s requests (%s) said that they were a bot's.\n", count(botRequests), count(r.Requests), percent(botRequests, r.Requests))
+	fmt.Fprintf(&out, "%s of %s requests (%s) claimed to come from bots.\n", count(botRequests), count(r.Requests), percent(botRequests, r.Requests))
 	for _, warning := range r.Warnings {
 		fmt.Fprintf(&out, "\nWARNING: %s\n", warning)
 	}

@@ -60,12 +60,16 @@ func claim(bot *bots.Bot) string {
 	return fmt.Sprintf("%s (%s)", bot.ID, strings.Join(nonEmpty(bot.Operator, string(bot.Class), string(bot.Purpose)), ", "))
 }
 
+// Reason puts a reason into words, or returns "" for one that speaks for itself.
+func Reason(reason verify.Reason) string { return reasons[reason] }
+
 var reasons = map[verify.Reason]string{
 	verify.NoMethod:        "no way to check this bot is known, or switched on",
 	verify.NoMatch:         "the address is not proven to be the bot's, nor disproven",
 	verify.ListUnavailable: "a list that could tell is missing or stale",
 	verify.DNSError:        "the resolver did not answer",
 	verify.ProxyAddress:    "the address is a proxy's or a private one, which hides the client",
+	verify.OldLog:          "the address missed, but today's lists and DNS cannot disprove a request that is over 30 days old",
 }
 
 func proof(id *verify.Identity) string {

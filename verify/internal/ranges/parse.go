@@ -23,11 +23,14 @@ const (
 	maxPrefixes            = 250_000
 )
 
+// leadingComments may stand before any format, as a note of where a list came from.
+var leadingComments = regexp.MustCompile(`^(\s*(#|//)[^\r\n]*)*`)
+
 // parse reads a list in any known format, recognised by its content.
 // service picks one service out of a SAIL document; "" takes them all.
 func parse(data []byte, service string) ([]netip.Prefix, error) {
 	data = textfile.Decode(data)
-	text := bytes.TrimSpace(data)
+	text := bytes.TrimSpace(data[len(leadingComments.Find(data)):])
 	var prefixes []netip.Prefix
 	var err error
 	switch {

@@ -13,6 +13,7 @@ import (
 var formats = map[string]string{
 	"prefixes JSON": `{"creationTime": "2026-01-01T00:00:00", "prefixes": [{"ipv4Prefix": "192.0.2.0/24"},` + "\n" + `{"ipv6Prefix": "2001:db8::1/128"}]}`,
 	"nested JSON":   `{"version": 1e999, "probes": {"eu": ["192.0.2.0/24"], "us": [{"ip": "2001:DB8::1"}]}}`,
+	"noted JSON":    "# saved by hand\n// from the docs\n[\"192.0.2.0/24\", \"2001:db8::1\"]",
 	"lines":         "# ours\n192.0.2.7/24 # host bits\n::ffff:192.0.2.0/120\n2001:db8::1\n",
 	"geofeed":       "192.0.2.0/24,US,US-CA,Menlo Park,\n2001:db8::1/128,IE,,,\n",
 	"table":         "Our probes\nname;address\n\"eu\";\"192.0.2.0/24\"\nus;2001:db8::1\n",
