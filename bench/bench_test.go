@@ -11,10 +11,12 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/botgate/botgate/internal/testkit"
@@ -47,10 +49,14 @@ func build(b *testing.B) string {
 // inputs are the real lists and a real robots.txt, or without the corpus the samples.
 type inputs struct{ lists, robots, googlebotIP string }
 
+var sayNoCorpus = sync.OnceFunc(func() {
+	fmt.Println("There is no corpus of real data, so these figures are for the small samples in testdata.")
+})
+
 func chooseInputs(b *testing.B) inputs {
 	if !testkit.HasCorpus() {
-		fmt.Println("There is no corpus of real data, so these figures are for the small samples in testdata.")
-		return inputs{"testdata/ranges", "testdata/site/robots.txt", "192.0.2.1"}
+		sayNoCorpus()
+		return inputs{"testdata/ranges", filepath.Join(testkit.Root(), "testdata/site/robots.txt"), "192.0.2.1"}
 	}
 	return inputs{testkit.Corpus(b, "ranges"), testkit.Corpus(b, "robots/real/en.wikipedia.org.txt"), "66.249.66.1"}
 }
@@ -74,6 +80,8 @@ func serve(b *testing.B, binary string, pinned bool, global, site string) *serve
 	s.Process = testkit.Serve(b, testkit.Command(args[0], home, args[1:]...))
 	return s
 }
+
+func (s *server) stop() { s.End(os.Kill) }
 
 // metric adds up the series that hold every part.
 func (s *server) metric(name string, parts ...string) (sum float64) {

@@ -6,7 +6,6 @@ import (
 	"crypto/ed25519"
 	"fmt"
 	"net/http"
-	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -103,7 +102,7 @@ func BenchmarkCPU(b *testing.B) {
 		if c.proof != "" && gated.metric("botgate_decisions_total", c.proof, `verdict="verified"`) < sent {
 			b.Errorf("%s: not every request was verified", c.name)
 		}
-		gated.End(os.Kill)
+		gated.stop()
 
 		ratio, limit := quantile(ratios, 0.5), "-"
 		if c.limit > 0 {

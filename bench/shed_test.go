@@ -19,20 +19,8 @@ const (
 	workTime = 50 * time.Millisecond
 	capacity = workers * int(time.Second/workTime)
 
-	phase    = 15 * time.Second
 	patience = 2 * time.Second // of a bot; a person waits as long as it takes
 )
-
-// arrivals calls send at a fixed rate for a phase, whether or not earlier calls have returned.
-func arrivals(perSecond int, send func()) {
-	var calls sync.WaitGroup
-	began := time.Now()
-	for i := range perSecond * int(phase/time.Second) {
-		time.Sleep(time.Until(began.Add(time.Duration(i) * time.Second / time.Duration(perSecond))))
-		calls.Go(send)
-	}
-	calls.Wait()
-}
 
 // BenchmarkShed times people's requests while bots ask for ten times the upstream's capacity.
 func BenchmarkShed(b *testing.B) {
@@ -47,7 +35,6 @@ func BenchmarkShed(b *testing.B) {
 		}
 	}))
 	defer upstream.Close()
-	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 1000}}
 
 	fmt.Printf("\n%-28s %12s %14s %14s\n", "", "people's p95", "people served", "bots served/s")
 	for _, c := range []struct {
@@ -60,36 +47,23 @@ func BenchmarkShed(b *testing.B) {
 	} {
 		s := serve(b, binary, false, "botgate {\noffline\n}\nlog {\nexclude botgate.decisions http\n}",
 			"botgate {\nrobots_file testdata/site/robots.txt\n"+c.rules+"\n}\nreverse_proxy "+upstream.Listener.Addr().String())
-		get := func(userAgent string, timeout time.Duration) bool {
-			ctx, cancel := context.WithTimeout(b.Context(), timeout)
-			defer cancel()
-			request, _ := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+s.addr, nil)
-			request.Header.Set("User-Agent", userAgent)
-			response, err := client.Do(request)
-			return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
-		}
 
 		var flood sync.WaitGroup
-		var botsServed, peopleServed atomic.Int64
+		var botsServed atomic.Int64
 		flood.Go(func() {
 			arrivals(c.bots, func() {
-				if get("AcmeBot/1.0", patience) {
+				ctx, cancel := context.WithTimeout(b.Context(), patience)
+				defer cancel()
+				if s.get(ctx, from("AcmeBot/1.0", "203.0.113.2")) {
 					botsServed.Add(1)
 				}
 			})
 		})
-		var mu sync.Mutex
-		var latencies []float64
-		arrivals(capacity/10, func() {
-			began := time.Now()
-			if get(browser, time.Minute) {
-				peopleServed.Add(1)
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			latencies = append(latencies, time.Since(began).Seconds()*1000)
-		})
+		var people timings
+		arrivals(capacity/10, func() { people.time(s, from(browser, "203.0.113.1")) })
 		flood.Wait()
-		fmt.Printf("%-28s %9.0f ms %7d of %d %14.0f\n", c.name, quantile(latencies, 0.95), peopleServed.Load(), len(latencies), float64(botsServed.Load())/phase.Seconds())
+		asked := len(people.milliseconds)
+		fmt.Printf("%-28s %9.0f ms %7d of %d %14.0f\n", c.name, people.p95(), asked-people.failed, asked, float64(botsServed.Load())/phase.Seconds())
+		s.stop()
 	}
 }

@@ -109,7 +109,9 @@ func (v *Vocabulary) parseTerm(text string, use Use) (term, error) {
 			if t.signer != "" && t.signer != agent.Signer {
 				return t, fmt.Errorf("%q can never match: a request has one signer; put a space between them", text)
 			}
-			word, t.signer = agent.Signer, agent.Signer
+			if word, t.signer = agent.Signer, agent.Signer; strings.Contains(agent.URL, "?") {
+				word = agent.URL // without its query, "/?keys" would read back as the origin
+			}
 		case verdictWords[word] != nil:
 			t.narrowVerdicts(verdictWords[word])
 		case v.words[word] != nil:
