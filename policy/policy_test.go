@@ -287,7 +287,7 @@ func TestNoPolicyRefusesAVerifiedSearchCrawlerUnlessItNamesIt(t *testing.T) {
 }
 
 func FuzzSelector(f *testing.F) {
-	for _, who := range []string{"bots !claimed+search", "https://A.example/%7e/../k?x+signed", "token:Googlebot+ai !+", "https://0?0"} {
+	for _, who := range []string{"bots !claimed+search", "https://A.example/%7e/../k?x+signed", "token:Googlebot+ai !+", "https://0?0", `https://0/%2B"`} {
 		f.Add(who)
 	}
 	f.Fuzz(func(t *testing.T, who string) {

@@ -40,7 +40,7 @@ type term struct {
 	names []string
 }
 
-// String returns the selector in lower case, as it was written.
+// String returns the selector as it was written, with its words in lower case.
 func (s *Selector) String() string { return s.text }
 
 // Matches reports whether the selector chooses a client.

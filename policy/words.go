@@ -109,9 +109,7 @@ func (v *Vocabulary) parseTerm(text string, use Use) (term, error) {
 			if t.signer != "" && t.signer != agent.Signer {
 				return t, fmt.Errorf("%q can never match: a request has one signer; put a space between them", text)
 			}
-			if word, t.signer = agent.Signer, agent.Signer; strings.Contains(agent.URL, "?") {
-				word = agent.URL // without its query, "/?keys" would read back as the origin
-			}
+			word, t.signer = written, agent.Signer // brakes are stored as text, and the normal form may not read back
 		case verdictWords[word] != nil:
 			t.narrowVerdicts(verdictWords[word])
 		case v.words[word] != nil:

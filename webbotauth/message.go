@@ -67,7 +67,10 @@ func parseComponent(item httpsfv.Item) (c component, err error) {
 	if !ok || name == "" || name != strings.ToLower(name) {
 		return c, errors.New("a component's name must be a string in lower case")
 	}
-	c.name = name
+	if c.name = name; len(item.Params.Names()) == 0 && !strings.ContainsAny(name, `"\`) {
+		c.identifier = `"` + name + `"` // the usual case, for a fraction of Marshal's cost
+		return c, nil
+	}
 	if c.identifier, err = httpsfv.Marshal(item); err != nil {
 		return c, err
 	}

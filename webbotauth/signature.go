@@ -96,6 +96,7 @@ func (s *Signature) parseInput(member httpsfv.Member) error {
 	if len(list.Items) > maxComponents {
 		return fmt.Errorf("more than %d components are covered", maxComponents)
 	}
+	s.components = make([]component, 0, len(list.Items))
 	for _, item := range list.Items {
 		c, err := parseComponent(item)
 		if err != nil {

@@ -16,6 +16,7 @@ import (
 // label's values are a client's to choose.
 type counters struct {
 	searchRefusals, softened, signatures *prometheus.CounterVec
+	bySignature                          map[verify.SignatureStatus]prometheus.Counter
 	// decisions holds a *tally by bot id. It is counted on every bot's request,
 	// where a CounterVec would hash four labels under a lock.
 	decisions sync.Map
@@ -63,6 +64,10 @@ func newCounters() *counters {
 	for _, cause := range []verify.Reason{verify.ListUnavailable, verify.DNSError, verify.ProxyAddress, untrustedForwarder} {
 		c.softened.WithLabelValues(string(cause))
 	}
+	c.bySignature = map[verify.SignatureStatus]prometheus.Counter{}
+	for _, status := range []verify.SignatureStatus{verify.SignatureValid, verify.SignatureInvalid, verify.SignatureUnverified} {
+		c.bySignature[status] = c.signatures.WithLabelValues(string(status))
+	}
 	return c
 }
 
@@ -81,8 +86,8 @@ func (g *Gate) count(v *Visit) {
 	if d.Stops() && d.softened {
 		c.softened.WithLabelValues(v.doubt()).Inc()
 	}
-	if id.Signature != "" {
-		c.signatures.WithLabelValues(string(id.Signature)).Inc()
+	if signatures := c.bySignature[id.Signature]; signatures != nil {
+		signatures.Inc()
 	}
 }
 
