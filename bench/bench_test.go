@@ -124,16 +124,6 @@ func number(b *testing.B, pattern, text string) float64 {
 	return n
 }
 
-// wrk loads the server from the second core, and returns the requests answered, all with 200.
-func (s *server) wrk(seconds int, args ...string) float64 {
-	args = append([]string{"-c", "1", "wrk", "-t1", "-c32", fmt.Sprintf("-d%ds", seconds), "http://" + s.addr + "/wiki/Kettle"}, args...)
-	out, err := exec.Command("taskset", args...).CombinedOutput()
-	if err != nil || strings.Contains(string(out), "Non-2xx") {
-		s.b.Fatalf("wrk: %v\n%s", err, out)
-	}
-	return number(s.b, `(\d+) requests in`, string(out))
-}
-
 func quantile(values []float64, q float64) float64 {
 	return slices.Sorted(slices.Values(values))[int(q*float64(len(values)-1)+0.5)]
 }

@@ -16,7 +16,11 @@ import (
 	"github.com/botgate/botgate/webbotauth"
 )
 
-const rounds = 21
+// A round gives each server many short turns, because a shared machine's speed changes within a second.
+const (
+	rounds, turns = 15, 20
+	turn          = 50 * time.Millisecond
+)
 
 // nameList is the header_regexp that Caddy users write today, with as many names as is usual.
 func nameList() string {
@@ -39,7 +43,7 @@ function request()
   return requests[i]
 end`
 
-// freshSignatures returns wrk's arguments for more signed requests than a second can use.
+// freshSignatures returns wrk's arguments for more signed requests than a round can use.
 func freshSignatures(b *testing.B, dir string, signer webbotauth.Signer) []string {
 	var requests strings.Builder
 	for range 20_000 {
@@ -51,8 +55,28 @@ func freshSignatures(b *testing.B, dir string, signer webbotauth.Signer) []strin
 	return []string{"-s", testkit.Write(b, dir, "replay.lua", replayRequests), "--", testkit.Write(b, dir, "requests", requests.String())}
 }
 
+// takeTurns runs a round, and returns each server's microseconds of CPU per request.
+func takeTurns(servers [2]*server, args []string) (cost, answered [2]float64) {
+	var loads [2]*load
+	for i, s := range servers {
+		cost[i] = -s.cpu()
+		loads[i] = s.load(args...)
+		loads[i].run(2 * turn) // wrk needs a moment to start
+	}
+	for range turns {
+		for _, l := range loads {
+			l.run(turn)
+		}
+	}
+	for i, l := range loads {
+		answered[i] = l.end()
+		cost[i] = (cost[i] + l.cpu()) / answered[i] / 1000
+	}
+	return cost, answered
+}
+
 // BenchmarkCPU sends the same requests to Caddy with and without the directive,
-// a second at a time and in turns, so that both meet the same machine.
+// in turns, so that both meet the same machine.
 func BenchmarkCPU(b *testing.B) {
 	need(b, "wrk", "taskset")
 	binary, in, dir := build(b), chooseInputs(b), b.TempDir()
@@ -85,16 +109,8 @@ func BenchmarkCPU(b *testing.B) {
 		sent := 0.0
 		for round := range rounds + 1 {
 			args := c.requests()
-			var cost [2]float64
-			for turn := range 2 {
-				i := (turn + round) % 2
-				s := []*server{bare, gated}[i]
-				before := s.cpu()
-				n := s.wrk(1, args...)
-				if cost[i] = (s.cpu() - before) / n / 1000; s == gated {
-					sent += n
-				}
-			}
+			cost, answered := takeTurns([2]*server{bare, gated}, args)
+			sent += answered[1]
 			if round > 0 { // the first warms up
 				costs[0], costs[1], ratios = append(costs[0], cost[0]), append(costs[1], cost[1]), append(ratios, cost[1]/cost[0])
 			}
@@ -129,10 +145,15 @@ func BenchmarkMillionAddresses(b *testing.B) {
 	in := chooseInputs(b)
 	s := serve(b, build(b), false, "botgate {\noffline\nranges_dir "+in.lists+"\n}", "botgate {\nthrottle any 1/d {\nburst 300\n}\n}\nrespond ok")
 	script := testkit.Write(b, b.TempDir(), "addresses.lua", newAddresses)
-	s.wrk(3, "-H", "X-Forwarded-For: 203.0.113.1", "-s", testkit.Write(b, b.TempDir(), "warm.lua", `wrk.path = "/robots.txt"`))
+	send := func(args ...string) float64 {
+		l := s.load(args...)
+		l.run(2 * time.Second)
+		return l.end()
+	}
+	send("-H", "X-Forwarded-For: 203.0.113.1", "-s", testkit.Write(b, b.TempDir(), "warm.lua", `wrk.path = "/robots.txt"`))
 	before, sent := s.peakMiB(), 0.0
 	for run := 0; sent < 1e6 && run < 100; run++ {
-		sent += s.wrk(2, "-s", script, "--", fmt.Sprint(run<<20))
+		sent += send("-s", script, "--", fmt.Sprint(run<<20))
 	}
 	fmt.Printf("\n%.0f addresses raised the peak resident memory from %.0f MiB by %.0f MiB (at most 64)\n", sent, before, s.peakMiB()-before)
 }
