@@ -102,6 +102,7 @@ func BenchmarkCPU(b *testing.B) {
 		{"The same, logged to a file", options + logToFile, directive, as(googlebot, in.googlebotIP), 1.45, `bot="googlebot"`},
 		{"A fresh Ed25519 signature on each, log off", options + logOff, directive, func() []string { return freshSignatures(b, dir, signer) }, 3.2, `bot="chatgpt-agent"`},
 		{"A person, through header_regexp of 166 names", "", nameList(), as(browser, "203.0.113.1"), 0, ""},
+		{"A person, in Caddy's own access log", "", "log {\noutput file HOME/access.log\n}", as(browser, "203.0.113.1"), 0, ""},
 	} {
 		gated := serve(b, binary, true, c.global, c.site+"\nrespond ok")
 		var costs [2][]float64

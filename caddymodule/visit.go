@@ -23,10 +23,10 @@ type visit struct {
 	gate.Visit
 	// exchange is that of the directive now deciding; here it needs no allocation.
 	exchange exchange
-	// owned means that something will write its line, and logged that it has.
-	owned, logged bool
 	// cancelLog calls off the line that a matcher has arranged.
 	cancelLog func() bool
+	// owned means that something will write its line, and logged that it has.
+	owned, logged bool
 
 	guarded   bool
 	wrongBody atomic.Bool // set by whichever goroutine reads the body

@@ -20,13 +20,13 @@ type Visit struct {
 	Forwarded bool
 	// EarlyData means that the handshake is not complete, so Addr may be forged.
 	EarlyData bool
+	// paced means that a pace rule or a brake selected the request.
+	paced bool
 
 	Identity verify.Identity
 	// Robots is the answer of the site's robots.txt, if a copy was to be had.
 	Robots   RobotsAnswer
 	Decision Decision
-	// paced means that a pace rule or a brake selected the request.
-	paced bool
 	// charges is room for the usual case, which saves an allocation.
 	charges [1]store.Charge
 }
@@ -53,17 +53,17 @@ type Decision struct {
 	// Action is empty for Allow.
 	Action Action
 	Rule   string
-	// Observed means that a refusal is only logged.
-	Observed bool
 
 	Status     int
 	RetryAfter int // seconds
 	// Message is the gate's own reason, and Body the text that a rule puts in its place.
 	Message, Body string
+
+	// Observed means that a refusal is only logged.
+	Observed bool
 	// AcceptSignature means that a signature could have avoided the refusal.
 	AcceptSignature bool
-
-	softened bool
+	softened        bool
 }
 
 // Refuses reports whether the decision is a refusal, enforced or not.
