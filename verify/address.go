@@ -23,17 +23,24 @@ func unverified(reason Reason, evidence string) Identity {
 	return Identity{Verdict: Unverified, Reason: reason, Evidence: evidence}
 }
 
-// judgeAddress tries the cheap proof first, then the dear ones, and calls a
-// client spoofed only when nothing is left that could excuse it.
+// judgeAddress tries the cheap proof, which is all that most crawlers need.
 func (v *Verifier) judgeAddress(ctx context.Context, r *Request, bot *bots.Bot) Identity {
-	addr, now := r.Addr.Unmap().WithZone(""), v.config.Now()
-	own := v.search(addr, now, bot.Lists, nil)
+	r.Addr = r.Addr.Unmap().WithZone("")
+	now := v.config.Now()
+	own := v.search(r.Addr, now, bot.Lists, nil)
 	if !own.found {
-		own.prefix, own.found = v.prefixes[bot].Find(addr)
+		own.prefix, own.found = v.prefixes[bot].Find(r.Addr)
 	}
 	if own.found {
 		return verified(ByRange, own.prefix)
 	}
+	return v.judgeMiss(ctx, r, bot, now, own)
+}
+
+// judgeMiss tries the dear proofs for an address that the bot's own lists lack,
+// and calls a client spoofed only when nothing is left that could excuse it.
+func (v *Verifier) judgeMiss(ctx context.Context, r *Request, bot *bots.Bot, now time.Time, own finding) Identity {
+	addr := r.Addr
 	if !v.canJudge(bot) {
 		if hint := v.search(addr, now, bot.Inconclusive.Lists, v.inconclusive[bot]); hint.found {
 			return unverified(NoMatch, hint.prefix)

@@ -18,12 +18,16 @@ func normalise(target string) string {
 // unreserved characters bare, other escapes in upper case, and everything
 // that a URL or a pattern cannot hold literally escaped.
 func escape(s string) string {
-	if !strings.ContainsFunc(s, func(r rune) bool { return r == '%' || r > '~' || needsEscape(byte(r)) }) {
+	plain := 0
+	for plain < len(s) && s[plain] != '%' && !needsEscape(s[plain]) {
+		plain++
+	}
+	if plain == len(s) {
 		return s
 	}
 	const hex = "0123456789ABCDEF"
-	out := make([]byte, 0, len(s)+8)
-	for i := 0; i < len(s); i++ {
+	out := append(make([]byte, 0, len(s)+8), s[:plain]...)
+	for i := plain; i < len(s); i++ {
 		c, escaped := s[i], needsEscape(s[i])
 		if c == '%' && i+2 < len(s) {
 			if value, err := strconv.ParseUint(s[i+1:i+3], 16, 8); err == nil {
