@@ -143,5 +143,5 @@ func TestSinceCanLeaveAnEmptyReport(t *testing.T) {
 	for _, write := range []func(io.Writer) error{r.WriteText, r.WriteHTML, r.WriteJSON} {
 		testkit.Must(t, write(&out))
 	}
-	testkit.Contains(t, out.String(), "1 lines, 0 unreadable; no requests", "No request said", `"bots": []`)
+	testkit.Contains(t, out.String(), "1 lines, 0 unreadable; no requests", "No request claimed to come from a bot", `"bots": []`)
 }
