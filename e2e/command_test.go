@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/botgate/botgate/internal/audit"
-	"github.com/botgate/botgate/internal/gate"
+	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/testkit"
 )
 
@@ -154,7 +154,7 @@ func TestExplainGivesTheLiveLine(t *testing.T) {
 	s := start(t, config{options: "resolvers " + dns.Addr, rules: "robots_file testdata/site/robots.txt\ndeny @beta unlisted", site: "@beta header X-Beta 1\nrespond ok"})
 	for _, c := range []client{googlebot.from("203.0.113.2"), impostor, chatgptUser, {"AcmeBot", person.ip}} {
 		_, live := s.decide(s.request(c, "/private/?a=b", "X-Beta: 1"))
-		var explained gate.Record
+		var explained decision.Record
 		out := botgate(t, "explain", "--json", "--config", s.path, "--ip", c.ip, "--user-agent", c.agent, "--header", "X-Beta: 1", "http://"+s.addr+"/private/?a=b")
 		testkit.Must(t, json.Unmarshal([]byte(out), &explained))
 		testkit.Equal(t, c.agent, explained, live)

@@ -83,7 +83,7 @@ func TestAdsBotIgnoresTheWildcardUnlessARuleNamesIt(t *testing.T) {
 
 func TestMappedAddressIsItsIPv4Address(t *testing.T) {
 	r := start(t, config{}).expectDecision(googlebot.from("::ffff:"+googlebot.ip), "/", "200 googlebot verified range")
-	testkit.Equal(t, "client_ip", r.ClientIP, googlebot.ip)
+	testkit.Equal(t, "client_ip", r.ClientIP.String(), googlebot.ip)
 }
 
 func TestOneIPv6NetworkHasOneBudget(t *testing.T) {

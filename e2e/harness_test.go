@@ -17,7 +17,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/botgate/botgate/internal/gate"
+	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/testkit"
 )
 
@@ -178,9 +178,9 @@ func (s *server) expect(c client, target string, statuses ...int) {
 	}
 }
 
-func parseDecisions(log string) (records []gate.Record) {
+func parseDecisions(log string) (records []decision.Record) {
 	for line := range strings.Lines(log) {
-		var record gate.Record
+		var record decision.Record
 		if strings.Contains(line, `"logger":"botgate.decisions"`) && json.Unmarshal([]byte(line), &record) == nil {
 			records = append(records, record)
 		}
@@ -189,7 +189,7 @@ func parseDecisions(log string) (records []gate.Record) {
 }
 
 // decisions waits for at least n lines of the decision log.
-func (s *server) decisions(n int) (records []gate.Record) {
+func (s *server) decisions(n int) (records []decision.Record) {
 	s.t.Helper()
 	testkit.Eventually(s.t, fmt.Sprint(n, " decisions are logged"), func() bool {
 		records = parseDecisions(s.Log.String())
@@ -212,7 +212,7 @@ func (s *server) awaitLog(text string) {
 }
 
 // decide sends a request that will be logged, and sums up its answer and line.
-func (s *server) decide(request *http.Request) (string, gate.Record) {
+func (s *server) decide(request *http.Request) (string, decision.Record) {
 	s.t.Helper()
 	s.settle()
 	before := len(s.decisions(0))
@@ -221,7 +221,7 @@ func (s *server) decide(request *http.Request) (string, gate.Record) {
 	return strings.Join(strings.Fields(fmt.Sprintln(status, r.Bot, r.Verdict, r.Proof, r.Reason, r.Signature, r.Signer)), " "), r
 }
 
-func (s *server) expectDecision(c client, target, want string) gate.Record {
+func (s *server) expectDecision(c client, target, want string) decision.Record {
 	s.t.Helper()
 	got, record := s.decide(s.request(c, target))
 	testkit.Equal(s.t, fmt.Sprint(c, " for ", target), got, want)

@@ -7,7 +7,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/botgate/botgate/internal/gate"
+	"github.com/botgate/botgate/internal/decision"
 )
 
 // Entry is one logged request. Its strings point into a large block of the log,
@@ -26,7 +26,7 @@ type Entry struct {
 
 	// Detail is set for Caddy's access log, and Decision for the decision log.
 	Detail   *Detail
-	Decision *gate.Record
+	Decision *decision.Record
 
 	hasUserAgent bool
 }

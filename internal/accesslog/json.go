@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/botgate/botgate/internal/gate"
+	"github.com/botgate/botgate/internal/decision"
 )
 
 // errOther marks a line of Caddy's that is about something other than a request.
@@ -19,7 +19,9 @@ var errOther = errors.New("not about a request")
 
 // jsonLine has the fields of every Caddy 2 access log, and of the decision log.
 type jsonLine struct {
-	gate.Record
+	decision.Record
+	// ClientIP hides the record's field, because a log filter may have left something that is no address.
+	ClientIP          string `json:"client_ip"`
 	TS, Time          json.RawMessage
 	Logger, Msg       string
 	Duration, Latency json.RawMessage
@@ -54,7 +56,7 @@ func parseJSON(prefix, object string, e *Entry) error {
 	}
 
 	switch {
-	case line.Version > gate.RecordVersion && line.Verdict != "":
+	case line.Version > decision.Version && line.Verdict != "":
 		return fmt.Errorf("the decision log has format version %d; upgrade botgate to read it", line.Version)
 	case line.Version > 0 && line.Verdict != "":
 		line.decision(e)
@@ -78,8 +80,9 @@ func parseJSON(prefix, object string, e *Entry) error {
 
 func (l *jsonLine) decision(e *Entry) {
 	r := l.Record
+	r.ClientIP = parseAddr(l.ClientIP)
 	*e = Entry{
-		Addr: parseAddr(r.ClientIP), Host: r.Host, Method: r.Method, URI: r.URI, UserAgent: r.UserAgent,
+		Addr: r.ClientIP, Host: r.Host, Method: r.Method, URI: r.URI, UserAgent: r.UserAgent,
 		Decision: &r, hasUserAgent: true,
 	}
 	if r.Enforced {
@@ -99,7 +102,7 @@ func (l *jsonLine) access(e *Entry) {
 	}
 	*e = Entry{
 		Addr: cmp.Or(parseAddr(r.ClientIP), detail.Peer), Host: r.Host, Method: r.Method, URI: originForm(r.URI), Proto: r.Proto,
-		UserAgent: gate.UserAgent(header), Status: l.Status, Bytes: max(l.Size, 0), Detail: detail,
+		UserAgent: header.Get("User-Agent"), Status: l.Status, Bytes: max(l.Size, 0), Detail: detail,
 		Duration: jsonDuration(cmp.Or(string(l.Duration), string(l.Latency))), hasUserAgent: header["User-Agent"] != nil,
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/botgate/botgate/internal/accesslog"
+	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/gate"
 	"github.com/botgate/botgate/verify"
 	"github.com/botgate/botgate/verify/bots"
@@ -112,7 +113,7 @@ func (j *judge) identify(ctx context.Context, claim *bots.Bot, e *accesslog.Entr
 	}
 }
 
-func (j *judge) recordedBot(r *gate.Record) *bots.Bot {
+func (j *judge) recordedBot(r *decision.Record) *bots.Bot {
 	if r.Bot == "" {
 		return nil
 	}

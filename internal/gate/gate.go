@@ -14,6 +14,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/store"
 	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/verify"
@@ -161,7 +162,7 @@ func (g *Gate) Finish(v *Visit) {
 	if !g.logsDecisions {
 		return
 	}
-	if entry := g.config.Decisions.Check(zap.InfoLevel, RecordMessage); entry != nil {
+	if entry := g.config.Decisions.Check(zap.InfoLevel, decision.Message); entry != nil {
 		entry.Write(zap.Inline(v))
 	}
 }

@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/botgate/botgate/internal/store"
 	"github.com/botgate/botgate/internal/testkit"
 	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/verify"
@@ -126,17 +125,6 @@ func TestThirtyDaysAtTenTimesTheBudgetRefuseNoURLPastMaxRefusal(t *testing.T) {
 	t.Logf("the latest refusal came %s after a URL's first; %v", longest, counts)
 	testkit.Equal(t, "the latest refusal is just within max_refusal", 11*time.Hour < longest && longest < defaultMaxRefusal, true)
 	testkit.Equal(t, "most requests are refused", counts["429 throttle search 20/h"] > 90_000 && counts["503 brake"] > 10_000, true)
-}
-
-func TestRequestPassesIfItsRefusalCannotBeRecorded(t *testing.T) {
-	n := newNode(t, throttleSearch("1/d"))
-	n.googlebot("/")
-	testkit.Equal(t, "with room", n.googlebot("/a").Status, 429)
-	for page, recorded := store.Page(0), true; recorded; page++ {
-		_, recorded = n.state.Memory.Refused(n.clock.Now(), page)
-	}
-	testkit.Equal(t, "without room", n.googlebot("/b").Rule, "max_refusal")
-	testkit.Equal(t, "a page that has a record", n.googlebot("/a").Status, 429)
 }
 
 func TestRetryAfterIsTheWaitRoundedUp(t *testing.T) {

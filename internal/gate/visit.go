@@ -5,6 +5,7 @@ import (
 	"net"
 	"strings"
 
+	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/store"
 	"github.com/botgate/botgate/policy/robots"
 	"github.com/botgate/botgate/verify"
@@ -39,7 +40,7 @@ type RobotsAnswer struct {
 }
 
 // Action is what became of a request.
-type Action string
+type Action = decision.Action
 
 // The actions.
 const (
