@@ -18,10 +18,12 @@ import (
 	"golang.org/x/term"
 
 	"github.com/botgate/botgate/internal/audit"
+	"github.com/botgate/botgate/internal/report"
+	"github.com/botgate/botgate/internal/stats"
 )
 
-var reportFormats = map[string]func(*audit.Report, io.Writer) error{
-	"text": (*audit.Report).WriteText, "json": (*audit.Report).WriteJSON, "html": (*audit.Report).WriteHTML,
+var reportFormats = map[string]func(io.Writer, *stats.Report) error{
+	"text": report.WriteText, "json": report.WriteJSON, "html": report.WriteHTML,
 }
 
 type auditFlags struct {
@@ -84,12 +86,12 @@ func (f *auditFlags) run(cmd *cobra.Command, logs []string) error {
 		return err
 	}
 
-	report := a.Report()
+	found := a.Report()
 	if f.config != "" {
-		report.Notes = append(report.Notes, run.notes()...)
+		found.Notes = append(found.Notes, run.notes()...)
 	}
 	var out bytes.Buffer
-	if err := reportFormats[f.format](report, &out); err != nil {
+	if err := reportFormats[f.format](&out, found); err != nil {
 		return err
 	}
 	if f.output != "" {

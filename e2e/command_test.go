@@ -11,14 +11,14 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/botgate/botgate/internal/audit"
 	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/internal/stats"
 	"github.com/botgate/botgate/internal/testkit"
 )
 
-func auditJSON(t *testing.T, args ...string) *audit.Report {
+func auditJSON(t *testing.T, args ...string) *stats.Report {
 	t.Helper()
-	report := new(audit.Report)
+	report := new(stats.Report)
 	testkit.Must(t, json.Unmarshal([]byte(botgate(t, append([]string{"audit", "--format", "json"}, args...)...)), report))
 	return report
 }
@@ -86,7 +86,7 @@ func TestReplayOfTheAccessLogGivesTheLiveDecisions(t *testing.T) {
 	testkit.Equal(t, "refusals", fmt.Sprint(slices.Sorted(slices.Values(got))), fmt.Sprint(slices.Sorted(slices.Values(want))))
 	testkit.Equal(t, "there are many, and search crawlers come first", len(want) > 30 && report.Changes[0].Search, true)
 
-	perBot := func(r *audit.Report) (rows []string) {
+	perBot := func(r *stats.Report) (rows []string) {
 		for _, b := range r.Bots {
 			rows = append(rows, fmt.Sprintln(b.Bot, b.Requests, b.Verified, b.Unverified, b.Spoofed, b.Reasons, b.RobotsViolations, b.Denied, b.Throttled))
 		}

@@ -11,6 +11,8 @@ import (
 
 	"github.com/botgate/botgate/internal/accesslog"
 	"github.com/botgate/botgate/internal/gate"
+	"github.com/botgate/botgate/internal/report"
+	"github.com/botgate/botgate/internal/stats"
 	"github.com/botgate/botgate/policy/robots"
 )
 
@@ -40,15 +42,16 @@ type Options struct {
 type Audit struct {
 	options         Options
 	judge, baseline *judge
-	tally           *tally
-	report          Report
+	tally           *stats.Tally
+	// read holds what is known of the files.
+	read stats.Report
 }
 
 // New begins an audit.
 func New(options Options) *Audit {
-	a := &Audit{options: options, judge: newJudge(options.Gate, options.Rules), tally: newTally(options.Gate.Verifier)}
+	a := &Audit{options: options, judge: newJudge(options.Gate, options.Rules, options.Robots), tally: stats.New(options.Gate.Verifier)}
 	if options.Baseline != nil {
-		a.baseline = newJudge(options.Baseline.Gate(), options.Baseline)
+		a.baseline = newJudge(options.Baseline.Gate(), options.Baseline, nil)
 	}
 	return a
 }
@@ -59,7 +62,7 @@ func (a *Audit) Read(ctx context.Context, name string, log io.Reader) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	r := &a.report
+	r := &a.read
 	r.Lines, r.Skipped = r.Lines+summary.Lines, r.Skipped+summary.Unreadable
 	for _, problem := range summary.Problems {
 		r.Unreadable = append(r.Unreadable, name+": "+problem)
@@ -80,30 +83,31 @@ func (a *Audit) add(ctx context.Context, batch []accesslog.Entry) error {
 	}
 	for i := range batch {
 		e := &batch[i]
-		v, err := a.judge.visit(ctx, i, e)
+		r, err := a.judge.record(ctx, i, e)
 		if err != nil {
 			return err
 		}
-		if a.options.Robots != nil && v.Identity.Bot != nil && e.URI != "" {
-			v.CheckRobots(a.options.Robots)
-		}
-		a.tally.add(e, v)
+		a.tally.Add(r)
 		if a.baseline != nil {
-			before, err := a.baseline.visit(ctx, i, e)
+			before, err := a.baseline.record(ctx, i, e)
 			if err != nil {
 				return err
 			}
-			a.tally.compare(e, before, v)
+			a.tally.Compare(before, r)
 		}
 	}
 	return ctx.Err()
 }
 
 // Report returns what was found.
-func (a *Audit) Report() *Report {
-	r := a.report
-	r.Replayed, r.Compared = a.options.Rules != nil, a.baseline != nil
-	a.tally.fill(&r)
-	r.Advice = advise(&r, a.options.Gate.Verifier.Catalogue())
-	return &r
+func (a *Audit) Report() *stats.Report {
+	r := a.tally.Report()
+	r.Lines = a.read.Lines
+	r.Skipped = a.read.Skipped
+	r.Unreadable = a.read.Unreadable
+	r.Notes = slices.Clone(a.read.Notes)
+	r.Replayed = a.options.Rules != nil
+	r.Compared = a.baseline != nil
+	report.Explain(r, a.judge.catalogue)
+	return r
 }

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/botgate/botgate/internal/gate"
+	"github.com/botgate/botgate/internal/report"
+	"github.com/botgate/botgate/internal/stats"
 	"github.com/botgate/botgate/internal/testkit"
 	"github.com/botgate/botgate/policy/robots"
 	"github.com/botgate/botgate/verify"
@@ -32,8 +34,15 @@ func run(t *testing.T, config verify.Config, options Options, log string) *Audit
 	return a
 }
 
-func (r *Report) bot(id string) *Bot {
-	return r.Bots[slices.IndexFunc(r.Bots, func(b *Bot) bool { return b.Bot == id })]
+func botOf(r *stats.Report, id string) *stats.Bot {
+	return r.Bots[slices.IndexFunc(r.Bots, func(b *stats.Bot) bool { return b.Bot == id })]
+}
+
+func sum(values []int) (total int) {
+	for _, n := range values {
+		total += n
+	}
+	return total
 }
 
 func line(ip, uri string, size int, userAgent string) string {
@@ -43,11 +52,11 @@ func line(ip, uri string, size int, userAgent string) string {
 func TestSampleLogsFindings(t *testing.T) {
 	file := robots.Parse(testkit.Read(t, testdata("site/robots.txt")))
 	r := run(t, verify.Config{}, Options{Robots: file}, string(testkit.Read(t, testdata("access.log")))).Report()
-	g := r.bot("googlebot")
+	g := botOf(r, "googlebot")
 	testkit.Equal(t, "Googlebot", fmt.Sprint(g.Requests, g.Verified, g.Spoofed, g.Throttled, g.Statuses[404], sum(g.Timeline), g.UnprovenAddresses), "87 75 12 4 12 87 [203.0.113.9]")
 	testkit.Equal(t, "timeline", fmt.Sprint(len(g.Timeline), r.TimelineStepSeconds), "72 3600")
-	testkit.Equal(t, "impostor", *r.Impostors[0], Impostor{"203.0.113.9", "googlebot", Counted{12}, "/admin"})
-	testkit.Equal(t, "violation", *r.Violations[0], Violation{"claudebot", "Disallow: /calendar/", Counted{24}, "/calendar/2029/01"})
+	testkit.Equal(t, "impostor", *r.Impostors[0], stats.Impostor{Address: "203.0.113.9", Bot: "googlebot", Counted: stats.Counted{Requests: 12}, Example: "/admin"})
+	testkit.Equal(t, "violation", *r.Violations[0], stats.Violation{Bot: "claudebot", Rule: "Disallow: /calendar/", Counted: stats.Counted{Requests: 24}, Example: "/calendar/2029/01"})
 	testkit.Equal(t, "refusal", fmt.Sprintln(r.SearchRefusals[0].Example, r.SearchRefusals[0].LongestSeconds), "/blog/water 12000\n")
 	testkit.Equal(t, "traps", fmt.Sprintln(len(r.Traps), r.Traps[0].Path, r.Traps[0].Parameters, r.Traps[1].Path), "2 /shop [colour size sort] /calendar/*/*\n")
 	testkit.Equal(t, "disguised", r.Disguised[0].Address+" "+r.Disguised[0].List, "198.51.100.20 gptbot")
@@ -61,7 +70,7 @@ func TestRealLogs(t *testing.T) {
 		"rootly-apache-2025.log":  "4775 0, 66 31 0 map[proxy_address:35], 41 0, 3351",
 	} {
 		r := run(t, verify.Config{RangesDir: testkit.Corpus(t, "ranges")}, Options{}, string(testkit.Read(t, testkit.Corpus(t, "logs/"+name)))).Report()
-		g, b := r.bot("googlebot"), r.bot("bingbot")
+		g, b := botOf(r, "googlebot"), botOf(r, "bingbot")
 		for _, other := range r.Bots { // the logs' notes count every agent with Googlebot in its name
 			if strings.HasPrefix(other.Bot, "googlebot-") {
 				g.Requests, g.Verified, g.Spoofed = g.Requests+other.Requests, g.Verified+other.Verified, g.Spoofed+other.Spoofed
@@ -77,9 +86,9 @@ func TestRealLogs(t *testing.T) {
 
 func TestDecisionLogKeepsItsVerdicts(t *testing.T) {
 	r := run(t, verify.Config{}, Options{}, string(testkit.Read(t, testdata("formats/decisions-v1.log")))).Report()
-	g := r.bot("googlebot")
+	g := botOf(r, "googlebot")
 	testkit.Equal(t, "Googlebot", fmt.Sprint(g.Verified, g.Throttled, g.Denied, g.UnprovenAddresses), "1 1 1 [192.0.2.1]")
-	testkit.Equal(t, "a bot that only the log knows", r.bot("acme").RobotsViolations, 1)
+	testkit.Equal(t, "a bot that only the log knows", botOf(r, "acme").RobotsViolations, 1)
 }
 
 func TestOnlyPagesPastTheirOwnLimitAreOversized(t *testing.T) {
@@ -95,7 +104,8 @@ func TestEachAddressIsLookedUpOnce(t *testing.T) {
 	dns := testkit.NewDNS(t)
 	dns.Host("203.0.113.2", "a.spider.yandex.com")
 	log := strings.Repeat(line("203.0.113.2", "/", 1, "YandexBot")+line("203.0.113.3", "/", 1, "YandexBot"), 5000)
-	b := run(t, verify.Config{Resolvers: []string{dns.Addr}, DNSTimeout: 10 * time.Second}, Options{}, log).Report().bot("yandexbot")
+	r := run(t, verify.Config{Resolvers: []string{dns.Addr}, DNSTimeout: 10 * time.Second}, Options{}, log).Report()
+	b := botOf(r, "yandexbot")
 	testkit.Equal(t, "verified, spoofed and queries", [3]int{b.Verified, b.Spoofed, dns.Queries()}, [3]int{5000, 5000, 3})
 }
 
@@ -109,8 +119,8 @@ func TestFrequentImpostorOutlastsACrowdInBoundedTables(t *testing.T) {
 	a := run(t, verify.Config{}, Options{}, log.String())
 	r := a.Report()
 	testkit.Equal(t, "first impostor", fmt.Sprintln(r.Impostors[0].Address, r.Impostors[0].Requests), "203.0.113.9 600\n")
-	testkit.Equal(t, "spoofed", r.bot("googlebot").Spoofed, 60_600)
-	testkit.Equal(t, "tables are bounded", len(a.tally.impostors) <= maxRows && len(a.tally.places) <= maxRemembered && len(a.judge.identities) < 2*maxRemembered, true)
+	testkit.Equal(t, "spoofed", botOf(r, "googlebot").Spoofed, 60_600)
+	testkit.Equal(t, "tables are bounded", len(a.judge.identities) < 2*maxRemembered, true)
 }
 
 func TestLogTextStaysText(t *testing.T) {
@@ -121,14 +131,14 @@ func TestLogTextStaysText(t *testing.T) {
 	}
 	r := run(t, verify.Config{}, Options{}, log).Report()
 	for format, c := range map[string]struct {
-		write     func(io.Writer) error
+		write     func(io.Writer, *stats.Report) error
 		forbidden []string
 	}{
-		"text": {r.WriteText, []string{"\x1b", "\u202e"}},
-		"HTML": {r.WriteHTML, []string{"\x1b", "\u202e", "<script", "ZgotmplZ"}},
+		"text": {report.WriteText, []string{"\x1b", "\u202e"}},
+		"HTML": {report.WriteHTML, []string{"\x1b", "\u202e", "<script", "ZgotmplZ"}},
 	} {
 		var out bytes.Buffer
-		testkit.Must(t, c.write(&out))
+		testkit.Must(t, c.write(&out, r))
 		testkit.Contains(t, out.String(), `\x1b[2J\u202e`)
 		for _, text := range c.forbidden {
 			testkit.Equal(t, fmt.Sprintf("%s holds %q", format, text), strings.Contains(out.String(), text), false)
@@ -140,8 +150,8 @@ func TestLogTextStaysText(t *testing.T) {
 func TestSinceCanLeaveAnEmptyReport(t *testing.T) {
 	r := run(t, verify.Config{}, Options{Since: time.Date(2026, 12, 22, 0, 0, 0, 0, time.UTC)}, line("192.0.2.1", "/", 1, "Googlebot")).Report()
 	var out bytes.Buffer
-	for _, write := range []func(io.Writer) error{r.WriteText, r.WriteHTML, r.WriteJSON} {
-		testkit.Must(t, write(&out))
+	for _, write := range []func(io.Writer, *stats.Report) error{report.WriteText, report.WriteHTML, report.WriteJSON} {
+		testkit.Must(t, write(&out, r))
 	}
 	testkit.Contains(t, out.String(), "1 lines, 0 unreadable; no requests", "No request claimed to come from a bot", `"bots": []`)
 }

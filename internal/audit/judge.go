@@ -12,6 +12,7 @@ import (
 	"github.com/botgate/botgate/internal/accesslog"
 	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/gate"
+	"github.com/botgate/botgate/policy/robots"
 	"github.com/botgate/botgate/verify"
 	"github.com/botgate/botgate/verify/bots"
 	"github.com/botgate/botgate/webbotauth"
@@ -23,10 +24,11 @@ const (
 	parallelDNS   = 64
 )
 
-// judge turns entries into visits.
+// judge turns entries into decision records.
 type judge struct {
 	gate      *gate.Gate
-	rules     Rules // may be nil
+	rules     Rules        // may be nil
+	robots    *robots.File // may be nil
 	catalogue *bots.Catalogue
 	oldBefore time.Time
 
@@ -36,6 +38,7 @@ type judge struct {
 	// recorded stands in for bots that a decision log names and the catalogue lacks.
 	recorded map[string]*bots.Bot
 	scratch  gate.Visit
+	last     decision.Record
 }
 
 // claimant is all that an unsigned request's identity depends on.
@@ -45,9 +48,9 @@ type claimant struct {
 	old  bool
 }
 
-func newJudge(g *gate.Gate, rules Rules) *judge {
+func newJudge(g *gate.Gate, rules Rules, file *robots.File) *judge {
 	return &judge{
-		gate: g, rules: rules, catalogue: g.Verifier.Catalogue(), oldBefore: g.Verifier.OldBefore(),
+		gate: g, rules: rules, robots: file, catalogue: g.Verifier.Catalogue(), oldBefore: g.Verifier.OldBefore(),
 		identities: map[claimant]*verify.Identity{}, recorded: map[string]*bots.Bot{},
 	}
 }
@@ -78,6 +81,24 @@ func (j *judge) prepare(ctx context.Context, batch []accesslog.Entry) {
 	_ = lookups.Wait() // none fails
 }
 
+// record returns the record of the batch's ith entry. It is valid until the next call.
+func (j *judge) record(ctx context.Context, i int, e *accesslog.Entry) (*decision.Record, error) {
+	v, err := j.visit(ctx, i, e)
+	if err != nil {
+		return nil, err
+	}
+	if j.robots != nil && v.Identity.Bot != nil && e.URI != "" {
+		v.CheckRobots(j.robots)
+	}
+	j.last = v.Record()
+	j.last.Time = e.Time
+	j.last.Response = decision.Response{Status: e.Status, Bytes: e.Bytes, Duration: e.Duration}
+	if e.Detail != nil {
+		j.last.Response.ContentType = e.Detail.ContentType
+	}
+	return &j.last, nil
+}
+
 // visit returns the batch's ith entry, identified and decided. It is valid until the next call.
 func (j *judge) visit(ctx context.Context, i int, e *accesslog.Entry) (*gate.Visit, error) {
 	if j.rules != nil && e.URI != "" {
@@ -105,6 +126,9 @@ func (j *judge) identify(ctx context.Context, claim *bots.Bot, e *accesslog.Entr
 	switch {
 	case e.Decision != nil:
 		v.Restore(e.Decision, j.recordedBot(e.Decision))
+		if v.Identity.Bot == nil { // A verdict with no bot is about nobody.
+			v.Identity = verify.Identity{}
+		}
 	case claim == nil && v.Message == nil:
 	case v.Message != nil || v.Addr != e.Addr || v.IsProxy != nil && v.IsProxy(v.Addr): // more than prepare knew
 		v.Identity = j.gate.Verifier.Identify(ctx, v.Request)

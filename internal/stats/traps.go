@@ -1,4 +1,4 @@
-package audit
+package stats
 
 import (
 	"cmp"
@@ -10,7 +10,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/botgate/botgate/internal/accesslog"
+	"github.com/botgate/botgate/internal/decision"
 )
 
 // The kinds of trap, and the distinct URLs from which each is likely.
@@ -18,7 +18,8 @@ const (
 	facets, minFacetURLs      = "facets", 20
 	calendar, minCalendarURLs = "calendar", 10
 
-	maxTrapURLs       = 500
+	// MaxTrapURLs is where the count of a trap's distinct URLs stops.
+	MaxTrapURLs       = 500
 	maxTrapParameters = 16
 )
 
@@ -28,10 +29,10 @@ var (
 )
 
 // noteTrap counts a bot's URL if it has a date that is years ahead, or combines parameters.
-func (f *findings) noteTrap(e *accesslog.Entry) {
-	path, query, _ := strings.Cut(e.URI, "?")
+func (f *findings) noteTrap(r *decision.Record) {
+	path, query, _ := strings.Cut(r.URI, "?")
 	kind := facets
-	if isFarAhead(e.URI, e.Time.Year()) {
+	if isFarAhead(r.URI, r.Time.Year()) {
 		kind = calendar
 	} else if !strings.Contains(query, "&") {
 		return
@@ -47,10 +48,10 @@ func (f *findings) noteTrap(e *accesslog.Entry) {
 	}
 
 	trap := f.traps.add(key{kind, number.ReplaceAllString(path, "*")}, func(k key) *Trap {
-		return &Trap{Kind: kind, Path: k[1], Example: keep(e.URI), seen: map[uint64]bool{}, parameters: map[string]int{}}
+		return &Trap{Kind: kind, Path: k[1], Example: keep(r.URI), seen: map[uint64]bool{}, parameters: map[string]int{}}
 	})
-	if len(trap.seen) < maxTrapURLs {
-		trap.seen[xxhash.Sum64String(e.URI)] = true
+	if len(trap.seen) < MaxTrapURLs {
+		trap.seen[xxhash.Sum64String(r.URI)] = true
 	}
 	for _, name := range names {
 		if name = keep(name); trap.parameters[name] > 0 || len(trap.parameters) < maxTrapParameters {

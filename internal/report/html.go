@@ -1,4 +1,4 @@
-package audit
+package report
 
 import (
 	_ "embed"
@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/botgate/botgate/internal/printable"
+	"github.com/botgate/botgate/internal/stats"
 )
 
 var (
@@ -21,7 +22,7 @@ var (
 
 // page is the report with what its template cannot work out.
 type page struct {
-	*Report
+	*stats.Report
 	Style    template.CSS
 	Period   string
 	Notes    []string
@@ -36,18 +37,18 @@ type figure struct {
 }
 
 // WriteHTML writes the report as one page that loads nothing and runs no script.
-func (r *Report) WriteHTML(w io.Writer) error {
+func WriteHTML(w io.Writer, r *stats.Report) error {
 	t, err := template.New("report").Funcs(template.FuncMap{
 		"count": count, "blank": blankZero, "size": size, "text": printable.Text, "join": strings.Join, "bars": bars,
-		"upstream": func(b *Bot) string { return b.upstream() }, "statuses": (*Bot).statusMix, "why": (*Bot).whyUnverified,
+		"upstream": func(b *stats.Bot) string { return upstream(b.Traffic) }, "statuses": statusMix, "why": whyUnverified,
 	}).Parse(pageSource)
 	if err != nil {
 		return err
 	}
-	return t.Execute(w, page{r, template.CSS(pageStyle), r.period(), r.notes(), r.figures(), r.chart(), r.sections()}) //nolint:gosec // our own file
+	return t.Execute(w, page{r, template.CSS(pageStyle), period(r), notesOf(r), figuresOf(r), chartOf(r), sectionsOf(r)}) //nolint:gosec // our own file
 }
 
-func (r *Report) figures() []figure {
+func figuresOf(r *stats.Report) []figure {
 	botRequests, spoofed, refused := r.Requests-r.People.Requests, sum(r.Timeline["spoofed"]), 0
 	for _, s := range r.SearchRefusals {
 		refused += s.Requests
@@ -80,7 +81,7 @@ type segment struct {
 	Share float64
 }
 
-func (r *Report) chart() chart {
+func chartOf(r *stats.Report) chart {
 	step := time.Duration(r.TimelineStepSeconds) * time.Second
 	c := chart{Step: span(step)}
 	for _, verdict := range []string{"verified", "signed", "unverified", "spoofed", "none"} {

@@ -1,4 +1,4 @@
-package audit
+package report
 
 import (
 	"bytes"
@@ -11,26 +11,27 @@ import (
 	"text/tabwriter"
 
 	"github.com/botgate/botgate/internal/printable"
+	"github.com/botgate/botgate/internal/stats"
 )
 
 // WriteJSON writes the report for programs.
-func (r *Report) WriteJSON(w io.Writer) error {
+func WriteJSON(w io.Writer, r *stats.Report) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(r)
 }
 
 // WriteText writes the report for a terminal.
-func (r *Report) WriteText(w io.Writer) error {
+func WriteText(w io.Writer, r *stats.Report) error {
 	var out bytes.Buffer
 	botRequests := r.Requests - r.People.Requests
-	fmt.Fprintf(&out, "%s lines, %s unreadable; %s.\n", count(r.Lines), count(r.Skipped), r.period())
+	fmt.Fprintf(&out, "%s lines, %s unreadable; %s.\n", count(r.Lines), count(r.Skipped), period(r))
 	fmt.Fprintf(&out, "%s of %s requests (%s) claimed to come from bots.\n", count(botRequests), count(r.Requests), percent(botRequests, r.Requests))
 	for _, warning := range r.Warnings {
 		fmt.Fprintf(&out, "\nWARNING: %s\n", warning)
 	}
 	fmt.Fprintln(&out)
-	for _, note := range r.notes() {
+	for _, note := range notesOf(r) {
 		fmt.Fprintf(&out, "- %s\n", note)
 	}
 
@@ -39,13 +40,13 @@ func (r *Report) WriteText(w io.Writer) error {
 		name := printable.Text(b.Bot)
 		verdicts = append(verdicts, []string{
 			name, count(b.Requests), blankZero(b.Verified), blankZero(b.Signed), blankZero(b.Unverified), blankZero(b.Spoofed),
-			blankZero(b.RobotsViolations), blankZero(b.Denied), blankZero(b.Throttled), cmp.Or(b.whyUnverified(), "-"),
+			blankZero(b.RobotsViolations), blankZero(b.Denied), blankZero(b.Throttled), cmp.Or(whyUnverified(b), "-"),
 		})
-		costs = append(costs, []string{name, size(b.Bytes), b.upstream(), sparkline(b.Timeline), b.statusMix()})
+		costs = append(costs, []string{name, size(b.Bytes), upstream(b.Traffic), sparkline(b.Timeline), statusMix(b)})
 	}
 	writeTable(&out, "Who crawled", "No bots.", verdicts, "Bot", "Requests", "Verified", "Signed", "Unverified", "Spoofed", "Violations", "Denied", "Throttled", "Why unverified")
 	writeTable(&out, "What it cost", "Nothing.", costs, "Bot", "Bytes", "Upstream time", "Over time", "Statuses")
-	for _, s := range r.sections() {
+	for _, s := range sectionsOf(r) {
 		var names []string
 		for _, c := range s.Columns {
 			names = append(names, c.Name)
@@ -59,8 +60,8 @@ func (r *Report) WriteText(w io.Writer) error {
 	return err
 }
 
-func (r *Report) notes() []string {
-	notes := append([]string{r.refusalSource()}, r.Notes...)
+func notesOf(r *stats.Report) []string {
+	notes := append([]string{refusalSource(r)}, r.Notes...)
 	for _, problem := range r.Unreadable {
 		notes = append(notes, printable.Text(problem))
 	}

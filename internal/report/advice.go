@@ -1,4 +1,4 @@
-package audit
+package report
 
 import (
 	"fmt"
@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/botgate/botgate/internal/stats"
 	"github.com/botgate/botgate/verify/bots"
 )
 
@@ -20,7 +21,7 @@ const (
 var plainText = regexp.MustCompile(`^[\w/.*~-]+$`)
 
 // advise writes the Caddyfile lines that address a report's findings.
-func advise(r *Report, catalogue *bots.Catalogue) []string {
+func advise(r *stats.Report, catalogue *bots.Catalogue) []string {
 	var matchers, rules []string
 	add := func(why, rule string) {
 		if rules = append(rules, "\t# "+why); rule != "" {
@@ -28,22 +29,22 @@ func advise(r *Report, catalogue *bots.Catalogue) []string {
 		}
 	}
 	// Slowing or refusing these costs a site its ranking, its ads or its tools.
-	isFairGame := func(b *Bot) bool {
+	isFairGame := func(b *stats.Bot) bool {
 		return catalogue.Bot(b.Bot) != nil && !slices.Contains([]string{"search", "ads", "tool", "monitoring"}, b.Purpose)
 	}
 
-	if slices.ContainsFunc(r.SearchRefusals, func(s *SearchRefusal) bool { return s.Rule != "" && isDenial(s.Status) }) {
+	if slices.ContainsFunc(r.SearchRefusals, func(s *stats.SearchRefusal) bool { return s.Rule != "" && isDenial(s.Status) }) {
 		add("Rules refused search crawlers. Put this first, unless that is meant.", "allow verified+search")
-	} else if slices.ContainsFunc(r.SearchRefusals, func(s *SearchRefusal) bool { return isDenial(s.Status) }) {
+	} else if slices.ContainsFunc(r.SearchRefusals, func(s *stats.SearchRefusal) bool { return isDenial(s.Status) }) {
 		add("Something refused search crawlers. If that is not meant, spare the matcher 'botgate search' there.", "")
 	}
 	if len(r.Impostors) > 0 {
 		add("Impostors. The defaults refuse them too.", "deny spoofed")
 	}
-	if ids := botIDs(r, func(b *Bot) bool { return b.RobotsViolations > 0 && isFairGame(b) }); ids != "" {
+	if ids := botIDs(r, func(b *stats.Bot) bool { return b.RobotsViolations > 0 && isFairGame(b) }); ids != "" {
 		add("These broke robots.txt.", "enforce_robots "+ids)
 	}
-	if ids := botIDs(r, func(b *Bot) bool { return b.Requests >= max(minHeavyRequests, r.Requests/20) && isFairGame(b) }); ids != "" {
+	if ids := botIDs(r, func(b *stats.Bot) bool { return b.Requests >= max(minHeavyRequests, r.Requests/20) && isFairGame(b) }); ids != "" {
 		add("Each of these made over a twentieth of all requests.", "throttle "+ids+" 30/m")
 	}
 	for i, trap := range first(maxTrapRules, r.Traps) {
@@ -71,7 +72,7 @@ func isDenial(status int) bool {
 	return status < http.StatusInternalServerError && status != http.StatusTooManyRequests
 }
 
-func botIDs(r *Report, wanted func(*Bot) bool) string {
+func botIDs(r *stats.Report, wanted func(*stats.Bot) bool) string {
 	var ids []string
 	for _, b := range r.Bots {
 		if wanted(b) {
@@ -81,7 +82,7 @@ func botIDs(r *Report, wanted func(*Bot) bool) string {
 	return strings.Join(ids, " ")
 }
 
-func trapMatcher(name string, t *Trap) []string {
+func trapMatcher(name string, t *stats.Trap) []string {
 	if !plainText.MatchString(t.Path) || !strings.HasPrefix(t.Path, "/") {
 		return nil
 	}

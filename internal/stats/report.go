@@ -1,4 +1,4 @@
-package audit
+package stats
 
 import "time"
 
@@ -16,6 +16,8 @@ type Report struct {
 	// Replayed means that refusals are those of the given rules, not those in the log.
 	Replayed bool `json:"replayed"`
 	Compared bool `json:"compared"`
+	// RobotsChecked means that some request was looked up in a robots.txt.
+	RobotsChecked bool `json:"robots_checked"`
 
 	// CDNRequests and PrivateRequests came from addresses that hide the client.
 	CDNRequests     int      `json:"cdn_requests"`

@@ -1,4 +1,4 @@
-package audit
+package report
 
 import (
 	"cmp"
@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/botgate/botgate/internal/printable"
+	"github.com/botgate/botgate/internal/stats"
 )
 
 // shownRows is how many rows of a finding are shown. JSON has more.
@@ -48,7 +49,7 @@ func newSection[R any](title, about, empty string, rows []R, columns []string, c
 	return s
 }
 
-func (r *Report) sections() []section {
+func sectionsOf(r *stats.Report) []section {
 	unchanged := ""
 	if r.Compared {
 		unchanged = "No decision changes."
@@ -56,46 +57,46 @@ func (r *Report) sections() []section {
 	all := []section{
 		newSection("Changes from the baseline", "Search crawlers come first.", unchanged, r.Changes,
 			[]string{"Bot", "Verdict", "Before", "After", "#Requests", "$Example"},
-			func(c *Change) []string {
+			func(c *stats.Change) []string {
 				return []string{c.Bot, c.Verdict, c.Before, c.After, count(c.Requests), c.Example}
 			}),
 		newSection("Search crawlers refused", "Google drops a URL that answers a 4xx other than 429, or that answers 429 or 503 for days.",
 			"No search crawler was refused or slowed.", r.SearchRefusals,
 			[]string{"Bot", "Status", "Rule", "#Requests", "First", "Last", "#Longest", "$URL"},
-			func(s *SearchRefusal) []string {
+			func(s *stats.SearchRefusal) []string {
 				longest := span(time.Duration(s.LongestSeconds) * time.Second)
 				return []string{s.Bot, fmt.Sprint(s.Status), cmp.Or(s.Rule, "-"), count(s.Requests), minute(s.First), minute(s.Last), longest, s.Example}
 			}),
 		newSection("Impostors", "These addresses used a bot's name, and are proven not to be that bot.", "No claim was disproven.", r.Impostors,
 			[]string{"Address", "Claimed", "#Requests", "$Example"},
-			func(i *Impostor) []string { return []string{i.Address, i.Bot, count(i.Requests), i.Example} }),
+			func(i *stats.Impostor) []string { return []string{i.Address, i.Bot, count(i.Requests), i.Example} }),
 		newSection("robots.txt violations", "A crawler may keep its copy of robots.txt for a day, and so break a new rule honestly.", "", r.Violations,
 			[]string{"Bot", "$Rule", "#Requests", "$Example"},
-			func(v *Violation) []string { return []string{v.Bot, v.Rule, count(v.Requests), v.Example} }),
+			func(v *stats.Violation) []string { return []string{v.Bot, v.Rule, count(v.Requests), v.Example} }),
 		newSection("Likely crawl traps", "Combinations of parameters, and calendars, have no last page.", "", r.Traps,
 			[]string{"Kind", "$Path", "$Parameters", "#URLs", "#Requests", "$Example"},
-			func(t *Trap) []string {
+			func(t *stats.Trap) []string {
 				urls := count(t.URLs)
-				if t.URLs == maxTrapURLs {
+				if t.URLs == stats.MaxTrapURLs {
 					urls += "+"
 				}
 				return []string{t.Kind, t.Path, cmp.Or(strings.Join(t.Parameters, ", "), "-"), urls, count(t.Requests), t.Example}
 			}),
 		newSection("Pages larger than the crawler reads", "The crawler ignores whatever lies past its limit.", "", r.Oversized,
 			[]string{"Bot", "#Size", "#Limit", "$URL"},
-			func(o *Oversized) []string { return []string{o.Bot, size(o.Bytes), size(o.Limit), o.URI} }),
+			func(o *stats.Oversized) []string { return []string{o.Bot, size(o.Bytes), size(o.Limit), o.URI} }),
 		newSection("Browsers at crawlers' addresses", "These sent a browser's User-Agent from an address on a crawler's own list.", "", r.Disguised,
 			[]string{"Address", "List", "#Requests", "$User-Agent"},
-			func(d *Disguised) []string { return []string{d.Address, d.List, count(d.Requests), d.UserAgent} }),
+			func(d *stats.Disguised) []string { return []string{d.Address, d.List, count(d.Requests), d.UserAgent} }),
 		newSection("Unlisted bots", "These call themselves bots, and are not in the catalogue.", "", r.Unlisted,
 			[]string{"Name", "#Requests", "$User-Agent"},
-			func(u *Unlisted) []string { return []string{u.Name, count(u.Requests), u.UserAgent} }),
+			func(u *stats.Unlisted) []string { return []string{u.Name, count(u.Requests), u.UserAgent} }),
 	}
 	return slices.DeleteFunc(all, func(s section) bool { return s.Rows == nil && s.Empty == "" })
 }
 
 // refusalSource says whose refusals the report counts.
-func (r *Report) refusalSource() string {
+func refusalSource(r *stats.Report) string {
 	if !r.Replayed {
 		return "Refusals are those in the log: 401 and 403 count as denied, 429 and 503 as throttled."
 	}
@@ -103,7 +104,7 @@ func (r *Report) refusalSource() string {
 		count(r.People.Denied), count(r.People.Throttled))
 }
 
-func (r *Report) period() string {
+func period(r *stats.Report) string {
 	if r.Requests == 0 {
 		return "no requests"
 	}
@@ -145,12 +146,12 @@ func span(d time.Duration) string {
 	return fmt.Sprintf("%.3g days", d.Hours()/24)
 }
 
-func (t Traffic) upstream() string {
+func upstream(t stats.Traffic) string {
 	return span(time.Duration(t.UpstreamSeconds * float64(time.Second)))
 }
 
 // statusMix gives the share of each class of status, as in "2xx 90%, 4xx 10%".
-func (b *Bot) statusMix() string {
+func statusMix(b *stats.Bot) string {
 	var classes [10]int
 	total := 0
 	for status, n := range b.Statuses {
@@ -167,7 +168,7 @@ func (b *Bot) statusMix() string {
 }
 
 // whyUnverified lists the reasons, the commonest first.
-func (b *Bot) whyUnverified() string {
+func whyUnverified(b *stats.Bot) string {
 	reasons := slices.SortedFunc(maps.Keys(b.Reasons), func(x, y string) int {
 		return cmp.Or(cmp.Compare(b.Reasons[y], b.Reasons[x]), cmp.Compare(x, y))
 	})
