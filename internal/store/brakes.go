@@ -26,15 +26,18 @@ func (b Brake) equal(other Brake) bool {
 	return b.sameTarget(other) && b.Changed.Equal(other.Changed) && b.Until.Equal(other.Until)
 }
 
-// brakes is copied on write, since every request reads it.
+// brakes is safe for concurrent use. The list is copied on write, since every
+// request reads it. Only the owner sets brakes, so it needs no bound.
 type brakes struct {
 	mu   sync.Mutex
 	list atomic.Pointer[[]Brake]
 }
 
-// succeed makes next the latest version of its brake.
-func (b *brakes) succeed(now time.Time, next Brake) Brake {
-	next.Until, next.Changed, next.Keep = next.Until.UTC(), now.UTC(), next.Until.UTC()
+// nextVersion dates next so that it wins over every known version of the same brake.
+func (b *brakes) nextVersion(now time.Time, next Brake) Brake {
+	next.Until = next.Until.UTC()
+	next.Changed = now.UTC()
+	next.Keep = next.Until
 	for _, last := range *b.list.Load() {
 		if !last.sameTarget(next) {
 			continue
@@ -49,12 +52,18 @@ func (b *brakes) succeed(now time.Time, next Brake) Brake {
 	return next
 }
 
+// merge adds others to the list, and keeps only the latest version of each brake.
 func (b *brakes) merge(now time.Time, others []Brake) (changed bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	merged := slices.Concat(*b.list.Load(), others)
 	slices.SortFunc(merged, func(a, b Brake) int {
-		return cmp.Or(cmp.Compare(a.Who, b.Who), cmp.Compare(a.Host, b.Host), b.Changed.Compare(a.Changed), a.Until.Compare(b.Until))
+		return cmp.Or(
+			cmp.Compare(a.Who, b.Who),
+			cmp.Compare(a.Host, b.Host),
+			b.Changed.Compare(a.Changed), // the latest change comes first
+			a.Until.Compare(b.Until),     // in a tie, every node must pick the same one
+		)
 	})
 	merged = slices.CompactFunc(merged, Brake.sameTarget)
 	merged = slices.DeleteFunc(merged, func(b Brake) bool { return !b.Keep.After(now) })

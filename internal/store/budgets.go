@@ -18,6 +18,7 @@ const (
 // have a lock and grow on demand. A map would take twice the room, and could
 // not choose what to forget: a full set here drops the budget nearest to full,
 // so a flood of new addresses does not forgive a heavy user.
+// It is safe for concurrent use.
 type budgets struct {
 	seed    maphash.Seed
 	epoch   time.Time // offsets from it use the monotonic clock
@@ -29,7 +30,7 @@ type budgets struct {
 type shard struct {
 	mu   sync.Mutex
 	sets []set
-	_    [32]byte // a cache line each
+	_    [32]byte // padding, so that each shard has its own cache line
 }
 
 type set [ways]slot
@@ -42,14 +43,57 @@ type slot struct {
 // neverSpent is the state of a budget that the table does not hold.
 const neverSpent = time.Duration(math.MinInt64)
 
+// location says where a budget is kept.
+type location struct {
+	shard int
+	key   uint64
+}
+
+func (b *budgets) locate(budget *Budget) location {
+	// Hashing the parts that are in use is faster than hashing the struct.
+	var hash uint64
+	firstShard := 0
+	if budget.Name != "" {
+		hash = maphash.String(b.seed, budget.Name)
+		firstShard = shardCount
+	} else {
+		addr := budget.Addr.As16()
+		hash = maphash.Bytes(b.seed, addr[:])
+	}
+	key := maphash.Comparable(b.seed, [2]uint64{budget.Rule, hash}) | 1 // never 0, which marks an unused slot
+	return location{shard: firstShard + int(key>>56), key: key}
+}
+
 func (b *budgets) spend(at time.Time, charges []Charge) (wait time.Duration, index int) {
 	now := at.Sub(b.epoch)
-	keys, locked := make([]uint64, 0, 4), make([]int, 0, 4)
-	for _, c := range charges {
-		key := maphash.Comparable(b.seed, c.Budget) | 1
-		keys, locked = append(keys, key), append(locked, shardOf(c, key))
+	if len(charges) == 1 {
+		return b.spendOne(now, &charges[0]), 0
 	}
-	slices.Sort(locked) // one order, so no deadlock
+	return b.spendAll(now, charges)
+}
+
+// spendOne is the usual case, which needs only one lock.
+func (b *budgets) spendOne(now time.Duration, charge *Charge) (wait time.Duration) {
+	at := b.locate(&charge.Budget)
+	shard := &b.shards[at.shard]
+	shard.mu.Lock()
+	defer shard.mu.Unlock()
+	fullAt, wait := charge.Take(shard.get(at.key), now)
+	if wait == 0 {
+		shard.put(slot{key: at.key, fullAt: fullAt}, now, b.maxSets)
+	}
+	return wait
+}
+
+func (b *budgets) spendAll(now time.Duration, charges []Charge) (longest time.Duration, index int) {
+	locations := make([]location, 0, 4)
+	locked := make([]int, 0, 4)
+	for i := range charges {
+		at := b.locate(&charges[i].Budget)
+		locations = append(locations, at)
+		locked = append(locked, at.shard)
+	}
+	slices.Sort(locked) // everyone locks in the same order, so there is no deadlock
 	locked = slices.Compact(locked)
 	for _, i := range locked {
 		b.shards[i].mu.Lock()
@@ -60,52 +104,54 @@ func (b *budgets) spend(at time.Time, charges []Charge) (wait time.Duration, ind
 		}
 	}()
 
-	next := make([]time.Duration, 0, 4)
-	for i, c := range charges {
-		fullAt, w := c.Take(b.shards[shardOf(c, keys[i])].get(keys[i]), now)
-		if next = append(next, fullAt); w > wait {
-			wait, index = w, i
+	updated := make([]slot, 0, 4)
+	for i, at := range locations {
+		fullAt, wait := charges[i].Take(b.shards[at.shard].get(at.key), now)
+		updated = append(updated, slot{key: at.key, fullAt: fullAt})
+		if wait > longest {
+			longest = wait
+			index = i
 		}
 	}
-	for i := 0; wait == 0 && i < len(charges); i++ {
-		b.shards[shardOf(charges[i], keys[i])].put(slot{keys[i], next[i]}, now, b.maxSets)
+	if longest > 0 {
+		return longest, index
 	}
-	return wait, index
-}
-
-func shardOf(c Charge, key uint64) int {
-	i := int(key >> 56)
-	if c.Name != "" {
-		i += shardCount
+	for i, at := range locations {
+		b.shards[at.shard].put(updated[i], now, b.maxSets)
 	}
-	return i
+	return 0, 0
 }
 
 func (s *shard) setOf(key uint64) *set { return &s.sets[(key>>1)%uint64(len(s.sets))] }
 
 func (s *shard) get(key uint64) time.Duration {
-	if s.sets != nil {
-		if found := s.setOf(key).place(key); found.key == key {
-			return found.fullAt
-		}
+	if s.sets == nil {
+		return neverSpent
 	}
-	return neverSpent
+	found := s.setOf(key).place(key)
+	if found.key != key {
+		return neverSpent
+	}
+	return found.fullAt
 }
 
-// place returns the slot that holds key, else the one that is least missed.
+// place returns the slot that holds key, else an unused one, else the one
+// whose budget is nearest to full.
 func (s *set) place(key uint64) *slot {
-	cheapest := &s[0]
+	fullest := &s[0]
 	for i := range s {
 		if s[i].key == key || s[i].key == 0 { // slots fill from the front, and never empty
 			return &s[i]
 		}
-		if s[i].fullAt < cheapest.fullAt {
-			cheapest = &s[i]
+		if s[i].fullAt < fullest.fullAt {
+			fullest = &s[i]
 		}
 	}
-	return cheapest
+	return fullest
 }
 
+// put stores a budget. The shard grows, if it may, before it overwrites a budget
+// that is not yet full again.
 func (s *shard) put(entry slot, now time.Duration, maxSets int) {
 	if s.sets == nil {
 		s.sets = make([]set, min(firstSets, maxSets))

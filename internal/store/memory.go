@@ -16,7 +16,9 @@ type Memory struct {
 	nonces   nonces
 	refusals refusals
 	brakes   brakes
+	slowed   slowPeriods
 	version  atomic.Uint64
+	savers   savers
 }
 
 // NewMemory returns an empty store.
@@ -27,8 +29,9 @@ func newMemory(l limits) *Memory {
 	m := &Memory{
 		limits:   l,
 		budgets:  budgets{seed: seed, epoch: time.Now(), maxSets: max(l.budgets/shardCount/ways, 1)},
-		nonces:   nonces{seed: seed, known: map[string]*nonceSet{}, strangers: map[string]*nonceSet{}},
+		nonces:   nonces{seed: seed, known: map[string]*nonceSet{}, discovered: map[string]*nonceSet{}},
 		refusals: refusals{since: Refusals{}},
+		slowed:   slowPeriods{periods: map[botOnHost]SlowPeriod{}},
 	}
 	m.brakes.list.Store(new([]Brake))
 	return m
@@ -63,7 +66,7 @@ func (m *Memory) Served(_ time.Time, page Page) { m.touch(m.refusals.forget(page
 
 // SetBrake implements Store.
 func (m *Memory) SetBrake(now time.Time, brake Brake) {
-	m.mergeBrakes(now, []Brake{m.brakes.succeed(now, brake)})
+	m.mergeBrakes(now, []Brake{m.brakes.nextVersion(now, brake)})
 }
 
 func (m *Memory) mergeBrakes(now time.Time, others []Brake) { m.touch(m.brakes.merge(now, others)) }
@@ -71,6 +74,21 @@ func (m *Memory) mergeBrakes(now time.Time, others []Brake) { m.touch(m.brakes.m
 // Brakes returns the brakes, some of which may have ended. The pointer changes
 // when they do; the slice must not be modified.
 func (m *Memory) Brakes() *[]Brake { return m.brakes.list.Load() }
+
+// NoteSlowed records that a search crawler was slowed on a host. It returns the
+// length of that SlowPeriod before and after.
+func (m *Memory) NoteSlowed(now time.Time, bot, host string) (before, after time.Duration) {
+	return m.extendSlowed(SlowPeriod{Bot: bot, Host: host, Since: now, Last: now})
+}
+
+func (m *Memory) extendSlowed(period SlowPeriod) (before, after time.Duration) {
+	before, after, worthSaving := m.slowed.extend(period)
+	m.touch(worthSaving)
+	return before, after
+}
+
+// Slowed returns the periods that are going on, longest first.
+func (m *Memory) Slowed(now time.Time) []SlowPeriod { return m.slowed.current(now) }
 
 // Snapshot is the part of a Memory that must survive a restart.
 type Snapshot struct {
@@ -91,7 +109,7 @@ func (m *Memory) Restore(now time.Time, s Snapshot) {
 	m.mergeBrakes(now, s.Brakes)
 }
 
-// Version changes whenever Snapshot would.
+// Version changes whenever there is something new to save.
 func (m *Memory) Version() uint64 { return m.version.Load() }
 
 func (m *Memory) touch(changed bool) {

@@ -10,11 +10,13 @@ import (
 )
 
 // nonces gives each signer room of its own, so that none can push out another's.
+// A known signer is in the catalogue; anyone can be a discovered one, so their
+// number is limited. It is safe for concurrent use.
 type nonces struct {
 	seed maphash.Seed
 
-	mu               sync.Mutex
-	known, strangers map[string]*nonceSet
+	mu                sync.Mutex
+	known, discovered map[string]*nonceSet
 }
 
 type nonceSet struct {
@@ -24,7 +26,9 @@ type nonceSet struct {
 }
 
 func (n *nonces) firstUse(at time.Time, nonce verify.Nonce, l limits) bool {
-	now, until, hash := at.UnixMilli(), nonce.Until.UnixMilli(), maphash.String(n.seed, nonce.Value)
+	now := at.UnixMilli()
+	until := nonce.Until.UnixMilli()
+	hash := maphash.String(n.seed, nonce.Value)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	s := n.setOfLocked(now, nonce, l)
@@ -40,17 +44,19 @@ func (n *nonces) firstUse(at time.Time, nonce verify.Nonce, l limits) bool {
 	if len(s.byAge) >= l.nonces(nonce) {
 		s.dropOldest()
 	}
-	s.seen[hash], s.latest = struct{}{}, max(s.latest, until)
-	heap.Push(&s.byAge, expiring{hash, until})
+	s.seen[hash] = struct{}{}
+	s.latest = max(s.latest, until)
+	heap.Push(&s.byAge, expiring{hash: hash, until: until})
 	return true
 }
 
+// setOfLocked returns the signer's nonces, or nil if there is no room for another signer.
 func (n *nonces) setOfLocked(now int64, nonce verify.Nonce, l limits) *nonceSet {
-	signers := n.strangers
+	signers := n.discovered
 	if nonce.Known {
 		signers = n.known
 	}
-	if s := signers[nonce.Signer]; s != nil {
+	if s, ok := signers[nonce.Signer]; ok {
 		return s
 	}
 	for signer, s := range signers {
@@ -58,7 +64,7 @@ func (n *nonces) setOfLocked(now int64, nonce verify.Nonce, l limits) *nonceSet 
 			delete(signers, signer)
 		}
 	}
-	if nonce.Known || len(signers) < l.strangers {
+	if nonce.Known || len(signers) < l.discoveredSigners {
 		signers[nonce.Signer] = &nonceSet{seen: map[uint64]struct{}{}}
 	}
 	return signers[nonce.Signer]

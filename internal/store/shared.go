@@ -101,7 +101,7 @@ func (s *Shared) FirstUse(now time.Time, nonce verify.Nonce) bool {
 		keys = append(keys, strangersKey)
 	}
 	limits := s.local.limits
-	result, ok := s.run(firstUseScript, keys, now.UnixMilli(), shortHash(nonce.Value), nonce.Until.UnixMilli(), limits.nonces(nonce), limits.strangers)
+	result, ok := s.run(firstUseScript, keys, now.UnixMilli(), shortHash(nonce.Value), nonce.Until.UnixMilli(), limits.nonces(nonce), limits.discoveredSigners)
 	return !ok || result[0] == 1
 }
 

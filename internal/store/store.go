@@ -1,5 +1,13 @@
 // Package store keeps what the gate remembers between requests: budgets, nonces,
 // refusals of search crawlers, and brakes.
+//
+// Every process has one Memory, which outlives reloads and can answer every
+// question alone. Two things can be added to it. A Saver copies the part that
+// must survive a restart to Caddy's storage. A Shared asks a Valkey or Redis
+// server first, so that several nodes act as one, and falls back on the Memory.
+// Neither can fail a request.
+//
+// Callers pass the time in. Whatever a client can grow has a limit.
 package store
 
 import (
@@ -55,19 +63,26 @@ func PageOf(bot, host, uri string) Page {
 
 // limits bound what clients can make a store hold. Tests lower them.
 type limits struct {
-	// Past these, the budget nearest to full or the signer's own oldest nonce goes.
-	budgets, knownNonces, strangerNonces int
-	// Past these, nothing more is recorded.
-	strangers, refusals int
+	budgets           int // past it, a budget that is nearly full is forgotten
+	knownNonces       int // for each signer; past it, that signer's oldest nonce is forgotten
+	discoveredNonces  int // the same, for a signer that is not in the catalogue
+	discoveredSigners int // past it, a further signer's nonces are not recorded
+	refusals          int
 }
 
-var defaultLimits = limits{budgets: 3 << 19, knownNonces: 200_000, strangerNonces: 2_000, strangers: 512, refusals: 500_000}
+var defaultLimits = limits{
+	budgets:           3 << 19,
+	knownNonces:       200_000,
+	discoveredNonces:  2_000,
+	discoveredSigners: 512,
+	refusals:          500_000,
+}
 
 func (l limits) nonces(n verify.Nonce) int {
 	if n.Known {
 		return l.knownNonces
 	}
-	return l.strangerNonces
+	return l.discoveredNonces
 }
 
 // refusalRetention is how long a refusal is remembered if the crawler never returns.

@@ -14,7 +14,7 @@ import (
 )
 
 var (
-	small = limits{budgets: shardCount * ways, knownNonces: 4, strangerNonces: 2, strangers: 2, refusals: 3}
+	small = limits{budgets: shardCount * ways, knownNonces: 4, discoveredNonces: 2, discoveredSigners: 2, refusals: 3}
 	quiet = slog.New(slog.DiscardHandler)
 )
 

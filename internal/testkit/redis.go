@@ -15,10 +15,15 @@ var portsTried atomic.Int64
 // below the ephemeral range, where a client could take it before the server does.
 func FreeAddr(t testing.TB) string {
 	t.Helper()
-	const firstPort, ports, perProcess = 12_000, 20_000, 1009
+	const (
+		firstPort  = 12_000
+		ports      = 20_000
+		perProcess = 1009 // test processes that run together start far apart
+	)
 	for {
 		addr := fmt.Sprint("127.0.0.1:", firstPort+(int64(os.Getpid())*perProcess+portsTried.Add(1))%ports)
-		if listener, err := net.Listen("tcp", addr); err == nil {
+		listener, err := net.Listen("tcp", addr)
+		if err == nil {
 			Must(t, listener.Close())
 			return addr
 		}
@@ -47,9 +52,10 @@ func NewRedis(t testing.TB, args ...string) *Redis {
 	t.Helper()
 	program, err := exec.LookPath("redis-server")
 	if err != nil {
-		if program, err = exec.LookPath("valkey-server"); err != nil {
-			t.Skip("neither redis-server nor valkey-server is on PATH; install one to run this test")
-		}
+		program, err = exec.LookPath("valkey-server")
+	}
+	if err != nil {
+		t.Skip("neither redis-server nor valkey-server is on PATH; install one to run this test")
 	}
 	r := &Redis{Addr: FreeAddr(t), t: t, program: program}
 	_, port, _ := net.SplitHostPort(r.Addr)

@@ -37,22 +37,24 @@ type Latency struct {
 	Threshold time.Duration
 
 	mu      sync.Mutex
-	seconds [Window / time.Second]tally
+	seconds [Window / time.Second]responseCount
 }
 
-type tally struct{ second, total, slow int64 }
+// responseCount counts the responses that began in one second.
+type responseCount struct{ second, total, slow int64 }
 
-// Record notes a response that took so long, and began to arrive at now.
+// Record notes how long a response took. It began to arrive at now.
 func (l *Latency) Record(now time.Time, took time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	second := now.Unix()
-	t := &l.seconds[uint64(second)%uint64(len(l.seconds))]
-	if t.second != second {
-		*t = tally{second: second}
+	count := &l.seconds[uint64(second)%uint64(len(l.seconds))]
+	if count.second != second {
+		*count = responseCount{second: second}
 	}
-	if t.total++; took > l.Threshold {
-		t.slow++
+	count.total++
+	if took > l.Threshold {
+		count.slow++
 	}
 }
 
@@ -61,10 +63,12 @@ func (l *Latency) High(now time.Time) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var total, slow int64
-	for _, t := range l.seconds {
-		// A request that waited for DNS asks about a moment just past.
-		if age := now.Unix() - t.second; max(age, -age) < int64(len(l.seconds)) {
-			total, slow = total+t.total, slow+t.slow
+	for _, count := range l.seconds {
+		// The age is negative for a request that has waited for DNS since now was read.
+		age := now.Unix() - count.second
+		if max(age, -age) < int64(len(l.seconds)) {
+			total += count.total
+			slow += count.slow
 		}
 	}
 	return slow*10 > total

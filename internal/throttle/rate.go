@@ -1,5 +1,8 @@
 // Package throttle holds the arithmetic of slowing clients down: budgets, and
 // the measures by which a site counts as overloaded.
+//
+// A Rate holds no state; package store keeps one instant for each budget.
+// InFlight and Latency measure one site on one node. Nothing here reads a clock.
 package throttle
 
 import "time"

@@ -205,3 +205,18 @@ func BenchmarkWildcardsAgainstLongURL(b *testing.B) {
 		group.Check(target)
 	}
 }
+
+func TestAllowWinsATieWithDisallow(t *testing.T) {
+	for _, rules := range []string{
+		"Allow: /page\nDisallow: /page",
+		"Disallow: /page\nAllow: /page",
+		"Disallow: /p*ge\nAllow: /page",
+		"Disallow: /page\nUser-agent: *\nAllow: /pag*",
+	} {
+		got := Parse([]byte("User-agent: *\n" + rules)).Group().Check("/page")
+		testkit.Equal(t, rules+": disallowed", got.Disallowed, false)
+		testkit.Contains(t, got.Text, "Allow: /pag")
+	}
+	longer := Parse([]byte("User-agent: *\nAllow: /page\nDisallow: /page$")).Group().Check("/page")
+	testkit.Equal(t, "by a longer Disallow", longer.Disallowed, true)
+}

@@ -1,0 +1,327 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/botgate/botgate/internal/statefile"
+)
+
+// StateKey is where a Saver keeps its document in Caddy's storage.
+const StateKey = "botgate/state.json"
+
+const (
+	stateVersion = 1
+	saveEvery    = time.Second
+	// storageWait is how long storage may hold up a start, a stop or a command.
+	storageWait = time.Second
+	// storageTimeout is how long storage gets for work that nobody waits for.
+	storageTimeout = 10 * time.Second
+	// refusalsSavedPerSecond makes a larger document be written less often.
+	refusalsSavedPerSecond = 10_000
+)
+
+var (
+	errStorageHangs = errors.New("the storage does not answer")
+	errSaverStopped = errors.New("this configuration has ended")
+)
+
+// savedState is the document: what a restart must not lose.
+type savedState struct {
+	Snapshot
+	Slowed []SlowPeriod `json:"slowed"`
+}
+
+// SaverConfig is what one configuration gives its Saver.
+type SaverConfig struct {
+	// Storage holds the document. If it is nil, nothing is saved.
+	Storage statefile.Storage
+	// StorageID changes when Storage is a different place.
+	StorageID string
+	// Log takes warnings. Default: none.
+	Log *slog.Logger
+	// Now is the clock of requests. Default: time.Now.
+	Now func() time.Time
+}
+
+// Saver keeps a Memory's refusals, brakes and slow periods in Caddy's storage
+// while one configuration runs.
+//
+// Storage may hang, and may ignore its context. So one goroutine does all the
+// reading and writing, and a caller waits for it for a second at most. What
+// cannot be saved stays in the Memory, until this Saver or the next one succeeds.
+// The document is never written before it has been read.
+//
+// A Saver is safe for concurrent use. A nil Saver saves nothing.
+type Saver struct {
+	memory   *Memory
+	file     statefile.File[savedState]
+	document *documentState
+	log      *slog.Logger
+	now      func() time.Time
+
+	// Each request carries the channel for its answer.
+	requests chan chan error
+	life     context.Context
+	cancel   context.CancelFunc
+	ended    chan struct{}
+	stopping sync.Once
+
+	urgent  atomic.Bool // somebody asked for a save that has not begun
+	hanging atomic.Bool // the present attempt is late, so nobody need wait for it again
+	failing atomic.Bool // the owner has been warned
+	due     time.Time   // of the next routine save; only the goroutine uses it
+}
+
+// savers is what the Savers of one Memory share. During a reload two of them run.
+type savers struct {
+	running atomic.Int64
+
+	mu     sync.Mutex
+	latest *documentState
+}
+
+// documentIn returns what is known of the document in a storage.
+func (s *savers) documentIn(storageID string) *documentState {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.latest == nil || s.latest.storageID != storageID {
+		s.latest = &documentState{storageID: storageID}
+	}
+	return s.latest
+}
+
+// StartSaver adds the saved document to m, and from then on saves m's changes.
+// If storage takes more than a second, it returns and lets the reading go on.
+func (m *Memory) StartSaver(config SaverConfig) *Saver {
+	if config.Storage == nil {
+		return nil
+	}
+	s := &Saver{
+		memory:   m,
+		file:     statefile.File[savedState]{Storage: config.Storage, Key: StateKey, Version: stateVersion},
+		document: m.savers.documentIn(config.StorageID),
+		log:      cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
+		now:      config.Now,
+		requests: make(chan chan error),
+		ended:    make(chan struct{}),
+	}
+	if s.now == nil {
+		s.now = time.Now
+	}
+	s.life, s.cancel = context.WithCancel(context.Background())
+	m.savers.running.Add(1)
+
+	restored := make(chan struct{})
+	go s.run(restored)
+	select {
+	case <-restored:
+	case <-time.After(storageWait):
+		s.noteHang()
+	}
+	return s
+}
+
+// Save writes the document now, if it has changed. After an error the change
+// is still in force, and the Saver keeps trying.
+func (s *Saver) Save() error {
+	if s == nil {
+		return nil
+	}
+	if err := s.saveAndWait(); err != nil {
+		return fmt.Errorf("cannot save state in Caddy's storage, so a restart would forget this change: %w", err)
+	}
+	return nil
+}
+
+func (s *Saver) saveAndWait() error {
+	s.urgent.Store(true)
+	if s.hanging.Load() {
+		return errStorageHangs
+	}
+	requests := s.requests
+	answer := make(chan error, 1)
+	timeout := time.After(storageWait)
+	for {
+		select {
+		case requests <- answer:
+			requests = nil // ask once
+		case err := <-answer:
+			return err
+		case <-s.life.Done():
+			return errSaverStopped
+		case <-timeout:
+			s.noteHang()
+			return errStorageHangs
+		}
+	}
+}
+
+// Stop saves for the last time, and ends the Saver's goroutine. If another
+// configuration is running, the saving is left to that one: Caddy may have
+// closed this one's storage already.
+func (s *Saver) Stop() {
+	if s != nil {
+		s.stopping.Do(s.stop)
+	}
+}
+
+func (s *Saver) stop() {
+	timeout := time.After(storageWait)
+	othersRunning := s.memory.savers.running.Add(-1)
+	if othersRunning == 0 {
+		s.report(s.saveAndWait())
+	}
+	s.cancel()
+	if s.hanging.Load() {
+		return
+	}
+	select {
+	case <-s.ended:
+	case <-timeout:
+	}
+}
+
+func (s *Saver) run(restored chan<- struct{}) {
+	defer close(s.ended)
+	_ = s.attempt(s.restore) // a failure is logged, and the next save tries again
+	close(restored)
+
+	tick := time.Tick(saveEvery)
+	for s.life.Err() == nil {
+		select {
+		case answer := <-s.requests:
+			answer <- s.attempt(s.save)
+		case <-tick:
+			if s.urgent.Load() || !time.Now().Before(s.due) {
+				_ = s.attempt(s.save)
+			}
+		case <-s.life.Done():
+		}
+	}
+}
+
+// attempt runs one piece of work on the storage, and warns if it fails or hangs.
+func (s *Saver) attempt(work func(context.Context) error) error {
+	if s.life.Err() != nil {
+		return errSaverStopped
+	}
+	ctx, cancel := context.WithTimeout(s.life, storageTimeout)
+	defer cancel()
+	watchdog := time.AfterFunc(storageTimeout, s.noteHang)
+	defer watchdog.Stop()
+
+	err := work(ctx)
+	s.hanging.Store(false)
+	s.report(err)
+	return err
+}
+
+func (s *Saver) noteHang() {
+	s.hanging.Store(true)
+	s.report(errStorageHangs)
+}
+
+// report warns once for each run of failures.
+func (s *Saver) report(err error) {
+	if s.life.Err() != nil {
+		return
+	}
+	wasFailing := s.failing.Swap(err != nil)
+	if err != nil && !wasFailing {
+		s.log.Warn("cannot keep state in Caddy's storage, so a restart would forget brakes and refusals; trying again",
+			"error", err.Error())
+	}
+}
+
+// restore adds the document to the Memory, unless that has been done.
+func (s *Saver) restore(ctx context.Context) error {
+	if s.document.isRead.Load() {
+		return nil
+	}
+	snapshot, err := s.file.Load(ctx, s.log)
+	if s.life.Err() != nil {
+		// Load removes a corrupt document. This late, it may have removed the next Saver's.
+		s.document.markOutdated()
+		return errSaverStopped
+	}
+	if err != nil {
+		return err
+	}
+	if snapshot != nil {
+		s.memory.Restore(s.now(), snapshot.Snapshot)
+		for _, period := range snapshot.Slowed {
+			s.memory.extendSlowed(period)
+		}
+	}
+	s.document.isRead.Store(true)
+	return nil
+}
+
+func (s *Saver) save(ctx context.Context) error {
+	if err := s.restore(ctx); err != nil {
+		return err
+	}
+	s.urgent.Store(false)
+	version := s.memory.Version()
+	if s.document.holds(version) {
+		return nil
+	}
+	turn := s.document.beginWrite()
+	snapshot := savedState{Snapshot: s.memory.Snapshot(), Slowed: s.memory.Slowed(s.now())}
+	err := s.file.Save(ctx, snapshot)
+	s.document.endWrite(turn, version, err)
+	if err != nil {
+		return fmt.Errorf("writing %s: %w", StateKey, err)
+	}
+	s.due = time.Now().Add(time.Duration(len(snapshot.Refusals)) * time.Second / refusalsSavedPerSecond)
+	return nil
+}
+
+// documentState is what this process knows of the document in one storage.
+//
+// A write that hangs cannot be called back, and may land after a newer one. So
+// when two writes overlap, the document counts as outdated, and is written again.
+type documentState struct {
+	storageID string
+	isRead    atomic.Bool
+
+	mu       sync.Mutex
+	version  uint64 // of the Memory, as last written
+	outdated bool
+	turn     uint64 // rises when a write begins or ends
+}
+
+func (d *documentState) holds(version uint64) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return !d.outdated && d.version == version
+}
+
+func (d *documentState) beginWrite() (turn uint64) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.turn++
+	return d.turn
+}
+
+func (d *documentState) endWrite(turn, version uint64, err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.outdated = err != nil || d.turn != turn
+	d.version = version
+	d.turn++
+}
+
+func (d *documentState) markOutdated() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.outdated = true
+	d.turn++
+}

@@ -1,0 +1,95 @@
+package store
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	// slowPeriodGap without a refusal ends a period. It is longer than most Retry-Afters.
+	slowPeriodGap  = 90 * time.Minute
+	maxSlowPeriods = 1000
+)
+
+// SlowPeriod is a time during which a search crawler keeps being slowed on a host.
+type SlowPeriod struct {
+	Bot   string    `json:"bot"`
+	Host  string    `json:"host"`
+	Since time.Time `json:"since"`
+	Last  time.Time `json:"last"`
+}
+
+// Length is the time from the first refusal to the latest.
+func (p SlowPeriod) Length() time.Duration { return p.Last.Sub(p.Since) }
+
+func (p SlowPeriod) endedBy(now time.Time) bool { return now.Sub(p.Last) > slowPeriodGap }
+
+type botOnHost struct{ bot, host string }
+
+// slowPeriods holds at most maxSlowPeriods. Further hosts go unreported.
+// It is safe for concurrent use.
+type slowPeriods struct {
+	mu      sync.Mutex
+	periods map[botOnHost]SlowPeriod
+	swept   time.Time
+}
+
+// extend joins next to the period of the same bot and host, and returns that
+// period's length before and after. A change is worth saving when a period
+// begins, and then once in each minute of it.
+func (s *slowPeriods) extend(next SlowPeriod) (before, after time.Duration, worthSaving bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	key := botOnHost{bot: next.Bot, host: next.Host}
+	period, ok := s.periods[key]
+	if !ok && !s.makeRoomLocked(next.Last) {
+		return 0, 0, false
+	}
+	if !ok || period.endedBy(next.Since) {
+		s.periods[key] = next
+		return 0, next.Length(), true
+	}
+
+	before = period.Length()
+	if next.endedBy(period.Since) { // an earlier period, from storage that was slow to answer
+		return before, before, false
+	}
+	if next.Since.Before(period.Since) {
+		period.Since = next.Since
+	}
+	if next.Last.After(period.Last) {
+		period.Last = next.Last
+	}
+	s.periods[key] = period
+	after = period.Length()
+	return before, after, after/time.Minute != before/time.Minute
+}
+
+// makeRoomLocked reports whether another period fits. It looks for ended
+// periods once a minute at most, since clients choose the hosts.
+func (s *slowPeriods) makeRoomLocked(now time.Time) bool {
+	if len(s.periods) >= maxSlowPeriods && now.Sub(s.swept).Abs() >= time.Minute {
+		s.sweepLocked(now)
+	}
+	return len(s.periods) < maxSlowPeriods
+}
+
+func (s *slowPeriods) sweepLocked(now time.Time) {
+	maps.DeleteFunc(s.periods, func(_ botOnHost, p SlowPeriod) bool { return p.endedBy(now) })
+	s.swept = now
+}
+
+// current drops the periods that have ended, and returns the rest, longest first.
+func (s *slowPeriods) current(now time.Time) []SlowPeriod {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sweepLocked(now)
+	all := slices.AppendSeq([]SlowPeriod{}, maps.Values(s.periods))
+	slices.SortFunc(all, func(a, b SlowPeriod) int {
+		return cmp.Or(cmp.Compare(b.Length(), a.Length()), cmp.Compare(a.Bot, b.Bot), cmp.Compare(a.Host, b.Host))
+	})
+	return all
+}
