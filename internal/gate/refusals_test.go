@@ -1,19 +1,25 @@
 package gate
 
 import (
+	"strconv"
 	"testing"
+	"time"
 
 	"github.com/botgate/botgate/internal/store"
 	"github.com/botgate/botgate/internal/testkit"
 )
 
-func TestRequestPassesIfItsRefusalCannotBeRecorded(t *testing.T) {
+func TestCrawlTrapDoesNotSwitchThrottlesOff(t *testing.T) {
 	n := newNode(t, throttleSearch("1/d"))
 	n.googlebot("/")
-	testkit.Equal(t, "with room", n.googlebot("/a").Status, 429)
-	for page, recorded := store.Page(0), true; recorded; page++ {
-		_, recorded = n.state.Memory.Refused(n.clock.Now(), page)
+	testkit.Equal(t, "before the trap", n.googlebot("/a").Status, 429)
+	for i := range 600_000 {
+		n.state.Memory.Refused(n.clock.Now().Add(time.Minute), store.PageOf("googlebot", "site.example", strconv.Itoa(i)))
 	}
-	testkit.Equal(t, "without room", n.googlebot("/b").Rule, "max_refusal")
-	testkit.Equal(t, "a page that has a record", n.googlebot("/a").Status, 429)
+	n.clock.Advance(time.Hour)
+	testkit.Equal(t, "a new page", n.googlebot("/b").Status, 429)
+	testkit.Equal(t, "the old page", n.googlebot("/a").Status, 429)
+	n.clock.Advance(11 * time.Hour)
+	testkit.Equal(t, "the old page after twelve hours", n.googlebot("/a").Rule, "max_refusal")
+	testkit.Equal(t, "the new page then", n.googlebot("/b").Status, 429)
 }

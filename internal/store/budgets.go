@@ -85,6 +85,16 @@ func (b *budgets) spendOne(now time.Duration, charge *Charge) (wait time.Duratio
 	return wait
 }
 
+// exhaust makes a budget admit nothing for a time, as the shared store has said.
+func (b *budgets) exhaust(at time.Time, charge *Charge, wait time.Duration) {
+	now := at.Sub(b.epoch)
+	place := b.locate(&charge.Budget)
+	shard := &b.shards[place.shard]
+	shard.mu.Lock()
+	defer shard.mu.Unlock()
+	shard.put(slot{key: place.key, fullAt: now + wait + charge.Capacity() - charge.Interval}, now, b.maxSets)
+}
+
 func (b *budgets) spendAll(now time.Duration, charges []Charge) (longest time.Duration, index int) {
 	locations := make([]location, 0, 4)
 	locked := make([]int, 0, 4)

@@ -13,17 +13,30 @@ import (
 )
 
 const (
-	callTimeout = 100 * time.Millisecond
-	// connectTimeout is longer, as no request waits for it: a TLS handshake may take several trips.
-	connectTimeout = time.Second
+	// maxSilence is how long a request waits for a server that answers nobody.
+	maxSilence = 100 * time.Millisecond
+	// callTimeout bounds one call, with its wait for a connection and any handshake.
+	callTimeout = time.Second
 )
 
-// link is a connection pool that stops being used at its first failure, until
-// a probe succeeds.
+// link is the connection to a server. It tells a busy server from a broken one.
+//
+// A request waits for its answer for as long as the server keeps answering other
+// requests, since it is then only in a queue. If the server is silent for
+// maxSilence, the link is stalled: requests are answered from memory, while the
+// calls that were sent go on. An answer to any of them ends the stall. An error,
+// or silence until callTimeout, is an outage, which lasts until Sync ends it.
+//
+// It is safe for concurrent use.
 type link struct {
-	client  *redis.Client
-	timeout time.Duration
-	failure atomic.Pointer[error] // nil while the server is in use
+	// Background work has its own connections, so that it never queues behind requests.
+	client, background *redis.Client
+	silence, timeout   time.Duration
+
+	epoch      time.Time
+	lastAnswer atomic.Int64 // the time since epoch
+	stalled    atomic.Bool
+	failure    atomic.Pointer[error] // nil unless there is an outage
 }
 
 // go-redis would otherwise print every failed dial, past Caddy's logs.
@@ -44,61 +57,121 @@ func CheckURL(rawURL string) error {
 	return err
 }
 
-func newLink(rawURL string) (*link, error) {
+func newClient(rawURL string) (*redis.Client, error) {
 	options, err := parseURL(rawURL)
 	if err != nil {
 		return nil, err
 	}
 	options.ContextTimeoutEnabled = true
-	options.DialTimeout = connectTimeout
-	options.MaxRetries, options.DialerRetries = -1, 1 // a retried script could spend twice
+	options.DialTimeout = callTimeout
+	options.DialerRetries = 1
+	options.MaxRetries = -1 // a retried script could spend twice
 	options.DisableIdentity = true
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	silenceClient()
-	return &link{client: redis.NewClient(options), timeout: callTimeout}, nil
+	return redis.NewClient(options), nil
 }
 
-// call reports whether f ran and succeeded. Its context is not the request's:
-// a client that hangs up says nothing about the store.
-func (l *link) call(f func(context.Context) error) bool {
-	if l.failure.Load() != nil {
-		return false
+func newLink(rawURL string) (*link, error) {
+	client, err := newClient(rawURL)
+	if err != nil {
+		return nil, err
 	}
+	background, err := newClient(rawURL)
+	if err != nil {
+		return nil, errors.Join(err, client.Close())
+	}
+	return &link{client: client, background: background, silence: maxSilence, timeout: callTimeout, epoch: time.Now()}, nil
+}
+
+func (l *link) close() error { return errors.Join(l.client.Close(), l.background.Close()) }
+
+func (l *link) err() error {
+	if err := l.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// fail begins an outage, unless there is one.
+func (l *link) fail(err error) { l.failure.CompareAndSwap(nil, new(explain(err))) }
+
+// noteAnswer records that the server is answering requests.
+func (l *link) noteAnswer() {
+	l.lastAnswer.Store(int64(time.Since(l.epoch)))
+	l.stalled.Store(false)
+}
+
+// silentFor is the time since the server last answered a request.
+func (l *link) silentFor() time.Duration {
+	return time.Since(l.epoch) - time.Duration(l.lastAnswer.Load())
+}
+
+// scriptCall is one run of a script that returns integers.
+type scriptCall struct {
+	script *redis.Script
+	keys   []string
+	args   []any
+}
+
+func (c scriptCall) run(ctx context.Context, client *redis.Client) ([]int64, error) {
+	return c.script.Run(ctx, client, c.keys, c.args...).Int64Slice()
+}
+
+// ask runs a script for a request. If ok is false, memory must answer.
+func (l *link) ask(call scriptCall) (result []int64, ok bool) {
+	if l.stalled.Load() || l.err() != nil {
+		return nil, false
+	}
+	answer := make(chan []int64, 1)
+	go l.send(call, answer)
+
+	timer := time.NewTimer(l.silence)
+	defer timer.Stop()
+	for {
+		select {
+		case result, ok := <-answer:
+			return result, ok
+		case <-timer.C:
+		}
+		left := l.silence - l.silentFor()
+		if left <= 0 {
+			l.stalled.Store(true)
+			return nil, false
+		}
+		timer.Reset(left)
+	}
+}
+
+// send closes answer without a value if the call fails. It does not use the
+// request's context: a client that hangs up says nothing about the server.
+func (l *link) send(call scriptCall, answer chan<- []int64) {
+	defer close(answer)
 	ctx, cancel := context.WithTimeout(context.Background(), l.timeout)
 	defer cancel()
-	if err := f(ctx); err != nil {
-		l.failure.CompareAndSwap(nil, &err)
-		return false
-	}
-	return true
-}
-
-func (l *link) ping(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
-	defer cancel()
-	return l.client.Ping(ctx).Err()
-}
-
-// probeScript writes, because a replica or a full server answers PING and refuses the rest.
-var probeScript = redis.NewScript(`return redis.call('SET', KEYS[1], 1, 'EX', 60)`)
-
-// probe puts the server back in use if it now does what requests need, in time.
-func (l *link) probe(ctx context.Context) {
-	if l.ping(ctx) != nil {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, l.timeout)
-	defer cancel()
-	if probeScript.Run(ctx, l.client, []string{probeKey}).Err() == nil {
-		l.failure.Store(nil)
+	result, err := call.run(ctx, l.client)
+	switch {
+	case err == nil:
+		l.noteAnswer()
+		answer <- result
+	case isTimeout(err) && l.silentFor() < l.timeout/2:
+		// The queue was too long for this call, but the server is working.
+	default:
+		l.fail(err)
 	}
 }
 
-// Ping reports whether a store answers. It changes nothing there.
-func Ping(ctx context.Context, rawURL string) error {
-	l, err := newLink(rawURL)
-	if err != nil {
+// inBackground runs work that no request waits for. If that fails, an outage
+// begins, unless it was ctx that ended it.
+func (l *link) inBackground(ctx context.Context, work func(context.Context, *redis.Client) error) error {
+	if err := l.err(); err != nil {
 		return err
 	}
-	return errors.Join(l.ping(ctx), l.client.Close())
+	limited, cancel := context.WithTimeout(ctx, l.timeout)
+	defer cancel()
+	err := work(limited, l.background)
+	if err != nil && ctx.Err() == nil {
+		l.fail(err)
+	}
+	return err
 }

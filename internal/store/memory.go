@@ -14,7 +14,8 @@ type Memory struct {
 	limits   limits
 	budgets  budgets
 	nonces   nonces
-	refusals refusals
+	verified *refusalTable
+	unproven *refusalTable
 	brakes   brakes
 	slowed   slowPeriods
 	version  atomic.Uint64
@@ -30,7 +31,8 @@ func newMemory(l limits) *Memory {
 		limits:   l,
 		budgets:  budgets{seed: seed, epoch: time.Now(), maxSets: max(l.budgets/shardCount/ways, 1)},
 		nonces:   nonces{seed: seed, known: map[string]*nonceSet{}, discovered: map[string]*nonceSet{}},
-		refusals: refusals{since: Refusals{}},
+		verified: newRefusalTable(l.verified),
+		unproven: newRefusalTable(l.unproven),
 		slowed:   slowPeriods{periods: map[botOnHost]SlowPeriod{}},
 	}
 	m.brakes.list.Store(new([]Brake))
@@ -47,22 +49,40 @@ func (m *Memory) FirstUse(now time.Time, nonce verify.Nonce) bool {
 	return m.nonces.firstUse(now, nonce, m.limits)
 }
 
-// Refused implements Store.
-func (m *Memory) Refused(now time.Time, page Page) (time.Time, bool) {
-	return m.refusedSince(now, page, now.UnixMilli())
+func (m *Memory) refusals(unproven bool) *refusalTable {
+	if unproven {
+		return m.unproven
+	}
+	return m.verified
 }
 
-func (m *Memory) refusedSince(now time.Time, page Page, since int64) (time.Time, bool) {
-	since, recorded, changed := m.refusals.note(now, page, since, m.limits.refusals)
+// Refused implements Store.
+func (m *Memory) Refused(now time.Time, page Page) (since time.Time, recorded bool) {
+	found := m.refuse(now, page)
+	return time.UnixMilli(found.earliest), !found.guessed
+}
+
+func (m *Memory) refuse(now time.Time, page Page) refusal {
+	found, changed := m.refusals(page.unproven).refuse(now, page.hash)
 	m.touch(changed)
-	return time.UnixMilli(since), recorded
+	return found
 }
 
 // HasRefusals is false when Served has nothing to forget. It takes no lock.
-func (m *Memory) HasRefusals() bool { return m.refusals.count.Load() > 0 }
+func (m *Memory) HasRefusals() bool { return m.verified.inUse.Load() || m.unproven.inUse.Load() }
 
 // Served implements Store.
-func (m *Memory) Served(_ time.Time, page Page) { m.touch(m.refusals.forget(page)) }
+func (m *Memory) Served(now time.Time, page Page) {
+	table := m.refusals(page.unproven)
+	if table.inUse.Load() {
+		m.touch(table.serve(now, page.hash))
+	}
+}
+
+// RefusalUsage says how full the records are: verified crawlers' first, then unproven ones'.
+func (m *Memory) RefusalUsage(now time.Time) []RefusalUsage {
+	return []RefusalUsage{m.verified.usage(now, "verified"), m.unproven.usage(now, "unproven")}
+}
 
 // SetBrake implements Store.
 func (m *Memory) SetBrake(now time.Time, brake Brake) {
@@ -89,25 +109,6 @@ func (m *Memory) extendSlowed(period SlowPeriod) (before, after time.Duration) {
 
 // Slowed returns the periods that are going on, longest first.
 func (m *Memory) Slowed(now time.Time) []SlowPeriod { return m.slowed.current(now) }
-
-// Snapshot is the part of a Memory that must survive a restart.
-type Snapshot struct {
-	Refusals Refusals `json:"refusals"`
-	Brakes   []Brake  `json:"brakes"`
-}
-
-// Snapshot returns a copy.
-func (m *Memory) Snapshot() Snapshot { return Snapshot{m.refusals.all(), *m.Brakes()} }
-
-// Restore adds a snapshot to what the store has learned since it started.
-func (m *Memory) Restore(now time.Time, s Snapshot) {
-	for page, since := range s.Refusals {
-		if now.Sub(time.UnixMilli(since)) < refusalRetention {
-			m.refusedSince(now, page, since)
-		}
-	}
-	m.mergeBrakes(now, s.Brakes)
-}
 
 // Version changes whenever there is something new to save.
 func (m *Memory) Version() uint64 { return m.version.Load() }

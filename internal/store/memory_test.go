@@ -41,20 +41,6 @@ func TestMillionAddressesKeepTheirBudgetsUnderACap(t *testing.T) {
 	runtime.KeepAlive(m)
 }
 
-func TestFullRefusalTableRecordsNoMoreAndEvictsNothing(t *testing.T) {
-	var clock testkit.Clock
-	m := newMemory(small)
-	for page := range Page(5) {
-		_, recorded := m.Refused(clock.Now(), page)
-		testkit.Equal(t, "recorded", recorded, int(page) < small.refusals)
-	}
-	clock.Advance(time.Hour)
-	testkit.Equal(t, "the oldest", refusedFor(m, clock.Now(), 0), time.Hour)
-	clock.Advance(refusalRetention)
-	_, recorded := m.Refused(clock.Now(), 9)
-	testkit.Equal(t, "recorded once the others have aged out", recorded, true)
-}
-
 func BenchmarkSpend(b *testing.B) {
 	m, now := NewMemory(), time.Now()
 	var workers atomic.Int64

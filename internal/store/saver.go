@@ -23,20 +23,15 @@ const (
 	storageWait = time.Second
 	// storageTimeout is how long storage gets for work that nobody waits for.
 	storageTimeout = 10 * time.Second
-	// refusalsSavedPerSecond makes a larger document be written less often.
-	refusalsSavedPerSecond = 10_000
+	// A larger document is written less often, but at least once in maxSavePause.
+	bytesSavedPerSecond = 10_000 * packedRefusal
+	maxSavePause        = time.Minute
 )
 
 var (
 	errStorageHangs = errors.New("the storage does not answer")
 	errSaverStopped = errors.New("this configuration has ended")
 )
-
-// savedState is the document: what a restart must not lose.
-type savedState struct {
-	Snapshot
-	Slowed []SlowPeriod `json:"slowed"`
-}
 
 // SaverConfig is what one configuration gives its Saver.
 type SaverConfig struct {
@@ -61,7 +56,7 @@ type SaverConfig struct {
 // A Saver is safe for concurrent use. A nil Saver saves nothing.
 type Saver struct {
 	memory   *Memory
-	file     statefile.File[savedState]
+	file     statefile.File[Snapshot]
 	document *documentState
 	log      *slog.Logger
 	now      func() time.Time
@@ -105,7 +100,7 @@ func (m *Memory) StartSaver(config SaverConfig) *Saver {
 	}
 	s := &Saver{
 		memory:   m,
-		file:     statefile.File[savedState]{Storage: config.Storage, Key: StateKey, Version: stateVersion},
+		file:     statefile.File[Snapshot]{Storage: config.Storage, Key: StateKey, Version: stateVersion},
 		document: m.savers.documentIn(config.StorageID),
 		log:      cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
 		now:      config.Now,
@@ -255,10 +250,7 @@ func (s *Saver) restore(ctx context.Context) error {
 		return err
 	}
 	if snapshot != nil {
-		s.memory.Restore(s.now(), snapshot.Snapshot)
-		for _, period := range snapshot.Slowed {
-			s.memory.extendSlowed(period)
-		}
+		s.memory.Restore(s.now(), *snapshot)
 	}
 	s.document.isRead.Store(true)
 	return nil
@@ -274,13 +266,14 @@ func (s *Saver) save(ctx context.Context) error {
 		return nil
 	}
 	turn := s.document.beginWrite()
-	snapshot := savedState{Snapshot: s.memory.Snapshot(), Slowed: s.memory.Slowed(s.now())}
+	snapshot := s.memory.Snapshot()
 	err := s.file.Save(ctx, snapshot)
 	s.document.endWrite(turn, version, err)
 	if err != nil {
 		return fmt.Errorf("writing %s: %w", StateKey, err)
 	}
-	s.due = time.Now().Add(time.Duration(len(snapshot.Refusals)) * time.Second / refusalsSavedPerSecond)
+	pause := time.Duration(snapshot.size()) * time.Second / bytesSavedPerSecond
+	s.due = time.Now().Add(min(pause, maxSavePause))
 	return nil
 }
 

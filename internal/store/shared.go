@@ -2,93 +2,68 @@ package store
 
 import (
 	"context"
-	"crypto/sha256"
-	"embed"
-	"fmt"
-	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/botgate/botgate/verify"
 )
-
-// The keys of format version 1. A new format takes a new prefix.
-const (
-	prefix            = "botgate:v1:"
-	namedBudgetsKey   = prefix + "budgets:named"
-	addressBudgetsKey = prefix + "budgets:addresses"
-	noncesPrefix      = prefix + "nonces:"
-	strangersKey      = prefix + "strangers"
-	refusedKey        = prefix + "refused"
-	servedKey         = prefix + "served"
-	brakesKey         = prefix + "brakes"
-	probeKey          = prefix + "probe"
-)
-
-//go:embed scripts/*.lua
-var scripts embed.FS
-
-var (
-	spendScript    = script("spend")
-	firstUseScript = script("first_use")
-	refusedScript  = script("refused")
-	servedScript   = script("served")
-)
-
-func script(name string) *redis.Script {
-	common, _ := scripts.ReadFile("scripts/common.lua")
-	body, _ := scripts.ReadFile("scripts/" + name + ".lua")
-	return redis.NewScript(string(common) + string(body))
-}
 
 // Shared is a Store that several nodes share through Valkey or Redis. Each node
 // also writes to its own Memory, and carries on from that while the server is
 // slow or down. It is safe for concurrent use.
 type Shared struct {
-	local *Memory
-	link  *link
-	// callersClock has budgets use the time passed in, not the server's. For tests.
-	callersClock bool
+	local  *Memory
+	link   *link
+	layout layout
+	// aloneSince is the time of the first refusal that the server has missed, or 0.
+	aloneSince atomic.Int64
 
 	syncing sync.Mutex
-	joined  bool // the server has this node's refusals
-	warned  bool // of the present outage
+	sync    syncState
 }
 
-// run runs a script that returns integers. It is false if the server is away.
-func (s *Shared) run(script *redis.Script, keys []string, args ...any) (result []int64, ok bool) {
-	ok = s.link.call(func(ctx context.Context) (err error) {
-		result, err = script.Run(ctx, s.link.client, keys, args...).Int64Slice()
-		return err
-	})
-	return result, ok
+// NewShared returns a store on the server at a redis:// or rediss:// URL. It
+// does not connect until it is used.
+func NewShared(local *Memory, url string) (*Shared, error) {
+	link, err := newLink(url)
+	if err != nil {
+		return nil, err
+	}
+	return newShared(local, link), nil
 }
+
+func newShared(local *Memory, link *link) *Shared {
+	return &Shared{
+		local:  local,
+		link:   link,
+		layout: layout{prefix: livePrefix, limits: local.limits},
+		sync:   syncState{check: newCheck(), uploadTime: uploadTime},
+	}
+}
+
+// Close ends the connections. Later calls are answered from memory.
+func (s *Shared) Close() error { return s.link.close() }
+
+// Err returns why the server is not in use, or nil.
+func (s *Shared) Err() error { return s.link.err() }
 
 // Spend implements Store.
-func (s *Shared) Spend(now time.Time, charges []Charge) (time.Duration, int) {
-	args := []any{"", s.local.limits.budgets}
-	if s.callersClock {
-		args[0] = now.UnixMicro()
-	}
-	keys := make([]string, len(charges))
-	for i, c := range charges {
-		who := c.Name
-		if keys[i] = namedBudgetsKey; who == "" {
-			keys[i], who = addressBudgetsKey, c.Addr.String()
-		}
-		interval := c.Interval.Round(time.Microsecond).Microseconds()
-		args = append(args, strconv.FormatUint(c.Rule, 16)+" "+who, interval, interval*int64(c.Burst))
-	}
-	result, ok := s.run(spendScript, keys, args...)
+func (s *Shared) Spend(now time.Time, charges []Charge) (wait time.Duration, index int) {
+	result, ok := s.link.ask(s.layout.spend(now, charges))
 	if !ok {
 		return s.local.Spend(now, charges)
 	}
-	if result[0] == 0 {
-		s.local.Spend(now, charges) // so that an outage does not begin with a full budget
+	wait = time.Duration(result[0]) * time.Microsecond
+	index = int(result[1])
+
+	// Memory follows the server, so that an outage does not begin with a full budget.
+	if wait == 0 {
+		s.local.Spend(now, charges)
+	} else {
+		s.local.budgets.exhaust(now, &charges[index], wait)
 	}
-	return time.Duration(result[0]) * time.Microsecond, int(result[1])
+	return wait, index
 }
 
 // FirstUse implements Store.
@@ -96,66 +71,65 @@ func (s *Shared) FirstUse(now time.Time, nonce verify.Nonce) bool {
 	if !s.local.FirstUse(now, nonce) {
 		return false
 	}
-	keys := []string{noncesPrefix + shortHash(nonce.Signer)}
-	if !nonce.Known {
-		keys = append(keys, strangersKey)
-	}
-	limits := s.local.limits
-	result, ok := s.run(firstUseScript, keys, now.UnixMilli(), shortHash(nonce.Value), nonce.Until.UnixMilli(), limits.nonces(nonce), limits.discoveredSigners)
+	result, ok := s.link.ask(s.layout.firstUse(now, nonce))
 	return !ok || result[0] == 1
-}
-
-// shortHash gives text that a client chose a fixed length.
-func shortHash(text string) string {
-	sum := sha256.Sum256([]byte(text))
-	return fmt.Sprintf("%x", sum[:12])
 }
 
 // Refused implements Store.
 func (s *Shared) Refused(now time.Time, page Page) (since time.Time, recorded bool) {
 	for range 2 { // again if our own record turns out to be out of date
-		if since, recorded = s.local.Refused(now, page); !recorded {
-			return since, false
-		}
-		if dropped := s.shareRefusals(now, []Page{page}, Refusals{page: since.UnixMilli()}); !dropped {
+		ours := []pageRefusal{{hash: page.hash, refusal: s.local.refuse(now, page)}}
+		result, ok := s.link.ask(s.layout.refused(now, page.unproven, ours))
+		if !ok {
 			break
 		}
-	}
-	return s.local.Refused(now, page)
-}
-
-// shareRefusals makes this node and the server agree about pages, and reports
-// whether that dropped a record of this node's.
-func (s *Shared) shareRefusals(now time.Time, pages []Page, ours Refusals) (dropped bool) {
-	args := s.refusalArgs(now)
-	for _, page := range pages {
-		args = append(args, uint64(page), ours[page])
-	}
-	result, _ := s.run(refusedScript, []string{refusedKey, servedKey}, args...)
-	for i, page := range pages[:min(len(pages), len(result))] { // none if the server is away
-		if since := result[i]; since < 0 {
-			s.local.Served(now, page)
-			dropped = true
-		} else if since < ours[page] {
-			s.local.refusedSince(now, page, since)
+		s.adoptRefusals(now, page.unproven, ours, result)
+		if result[0] != servedSince {
+			return time.UnixMilli(result[0]), !ours[0].guessed
 		}
 	}
-	return dropped
+	return s.refuseAlone(now, page)
 }
 
-func (s *Shared) refusalArgs(now time.Time) []any {
-	return []any{now.UnixMilli(), refusalRetention.Milliseconds(), s.local.limits.refusals}
+// refuseAlone answers from memory, and leaves the refusal for Sync to upload.
+func (s *Shared) refuseAlone(now time.Time, page Page) (since time.Time, recorded bool) {
+	since, recorded = s.local.Refused(now, page)
+	if since.UnixMilli() < now.UnixMilli() {
+		// Another node may have served the page meanwhile. Our record would then be
+		// dropped as out of date, and today's refusal must outlive it.
+		s.local.refusals(page.unproven).addToFilter(now, page.hash)
+		s.local.touch(true)
+	}
+	s.aloneSince.CompareAndSwap(0, now.UnixMilli())
+	return since, recorded
+}
+
+// servedSince is the server's answer for a page that another node has served
+// since this one refused it.
+const servedSince = -1
+
+// adoptRefusals brings this node's records into line with the server's answers.
+func (s *Shared) adoptRefusals(now time.Time, unproven bool, ours []pageRefusal, theirs []int64) {
+	table := s.local.refusals(unproven)
+	for i, since := range theirs {
+		switch {
+		case since == servedSince:
+			s.local.touch(table.serve(now, ours[i].hash))
+		case since < ours[i].earliest:
+			s.local.touch(table.backdate(now, ours[i].hash, since))
+		}
+	}
 }
 
 // Served implements Store.
 func (s *Shared) Served(now time.Time, page Page) {
 	s.local.Served(now, page)
-	s.run(servedScript, []string{refusedKey, servedKey}, append(s.refusalArgs(now), uint64(page))...)
+	s.link.ask(s.layout.served(now, page))
 }
 
 // SetBrake implements Store. A brake set during an outage is shared afterwards.
 func (s *Shared) SetBrake(now time.Time, brake Brake) {
-	s.syncBrakes(now) // so that this change follows other nodes' latest
+	s.syncBrakes(context.Background(), now) // so that this change follows other nodes' latest
 	s.local.SetBrake(now, brake)
-	s.syncBrakes(now)
+	s.syncBrakes(context.Background(), now)
 }

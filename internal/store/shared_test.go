@@ -29,7 +29,7 @@ func TestNodesCarryOnThroughAnOutageAndAgreeAfterwards(t *testing.T) {
 	wait, _ := a.Spend(clock.Now(), budget)
 	testkit.Equal(t, "wait during the outage", wait, time.Hour)
 	testkit.Equal(t, "a replay passes", a.FirstUse(clock.Now(), nonce), false)
-	a.Refused(clock.Now(), 1)
+	a.Refused(clock.Now(), pageNumber(1))
 	a.SetBrake(clock.Now(), Brake{Who: "ai", Until: clock.Now()})
 	sync()
 	sync()
@@ -40,7 +40,7 @@ func TestNodesCarryOnThroughAnOutageAndAgreeAfterwards(t *testing.T) {
 	testkit.Eventually(t, "both nodes rejoin", func() bool { sync(); return a.Err() == nil && b.Err() == nil })
 	sync()
 	testkit.Equal(t, "notices", log.Count("store is back"), 1)
-	testkit.Equal(t, "the other node's view of the refusal", refusedFor(b, clock.Now(), 1), time.Minute)
+	testkit.Equal(t, "the other node's view of the refusal", refusedFor(b, clock.Now(), pageNumber(1)), time.Minute)
 	testkit.Equal(t, "the lifted brake holds", (*b.local.Brakes())[0].Until.After(clock.Now()), false)
 }
 
@@ -48,13 +48,13 @@ func TestPageServedByOneNodeStartsAfreshOnTheOther(t *testing.T) {
 	var clock testkit.Clock
 	server := testkit.NewRedis(t)
 	a, b := newNode(t, server), newNode(t, server)
-	a.Refused(clock.Now(), 1)
+	a.Refused(clock.Now(), pageNumber(1))
 	clock.Advance(time.Hour)
-	b.Served(clock.Now(), 1)
+	b.Served(clock.Now(), pageNumber(1))
 	clock.Advance(time.Hour)
-	testkit.Equal(t, "on the first node", refusedFor(a, clock.Now(), 1), 0)
+	testkit.Equal(t, "on the first node", refusedFor(a, clock.Now(), pageNumber(1)), 0)
 	clock.Advance(time.Minute)
-	testkit.Equal(t, "on the second", refusedFor(b, clock.Now(), 1), time.Minute)
+	testkit.Equal(t, "on the second", refusedFor(b, clock.Now(), pageNumber(1)), time.Minute)
 }
 
 func TestServerThatRefusesWritesIsLeftAlone(t *testing.T) {
@@ -89,7 +89,7 @@ func TestStateOfVersion1Opens(t *testing.T) {
 	wait, _ := s.Spend(clock.Now(), []Charge{named("bot", time.Minute, 1)})
 	testkit.Equal(t, "wait", wait, time.Minute)
 	testkit.Equal(t, "a replay passes", s.FirstUse(clock.Now(), verify.Nonce{Signer: "s", Value: "n", Until: clock.Now()}), false)
-	testkit.Equal(t, "refused for", refusedFor(s, clock.Now(), 7), time.Hour)
+	testkit.Equal(t, "refused for", refusedFor(s, clock.Now(), Page{hash: 7}), time.Hour)
 	testkit.Equal(t, "brake", (*s.local.Brakes())[0].Who, "ai")
 }
 

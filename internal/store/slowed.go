@@ -82,11 +82,18 @@ func (s *slowPeriods) sweepLocked(now time.Time) {
 	s.swept = now
 }
 
-// current drops the periods that have ended, and returns the rest, longest first.
+// current drops the periods that have ended, and returns the rest.
 func (s *slowPeriods) current(now time.Time) []SlowPeriod {
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	s.sweepLocked(now)
+	s.mu.Unlock()
+	return s.all()
+}
+
+// all returns the periods, longest first.
+func (s *slowPeriods) all() []SlowPeriod {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	all := slices.AppendSeq([]SlowPeriod{}, maps.Values(s.periods))
 	slices.SortFunc(all, func(a, b SlowPeriod) int {
 		return cmp.Or(cmp.Compare(b.Length(), a.Length()), cmp.Compare(a.Bot, b.Bot), cmp.Compare(a.Host, b.Host))

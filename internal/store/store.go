@@ -29,7 +29,9 @@ type Store interface {
 	// FirstUse records a nonce, and reports whether it is new.
 	FirstUse(now time.Time, nonce verify.Nonce) bool
 	// Refused returns since when a page has been refused, which is now if it
-	// has not been since it was last served. It is false if there is no room.
+	// has not been since it was last served. After very many refusals the time
+	// can be too early, but never too late. If recorded is false, there have been
+	// so many that the store cannot tell, and the page must pass.
 	Refused(now time.Time, page Page) (since time.Time, recorded bool)
 	// Served forgets a page's refusal.
 	Served(now time.Time, page Page)
@@ -54,11 +56,23 @@ type Charge struct {
 }
 
 // Page stands for one URL as asked for by one crawler.
-type Page uint64
+type Page struct {
+	hash     uint64
+	unproven bool
+}
 
-// PageOf is the same on every node and in every release: pages are stored.
+// PageOf is a verified crawler's page. It is the same on every node and in
+// every release, since pages are stored.
 func PageOf(bot, host, uri string) Page {
-	return Page(xxhash.Sum64String(bot + " " + host + " " + uri))
+	return Page{hash: xxhash.Sum64String(bot + " " + host + " " + uri)}
+}
+
+// UnprovenPageOf is the page of a client that only may be that crawler. Anyone
+// can be such a client, so these pages have records and room of their own.
+func UnprovenPageOf(bot, host, uri string) Page {
+	page := PageOf(bot, host, uri)
+	page.unproven = true
+	return page
 }
 
 // limits bound what clients can make a store hold. Tests lower them.
@@ -67,7 +81,8 @@ type limits struct {
 	knownNonces       int // for each signer; past it, that signer's oldest nonce is forgotten
 	discoveredNonces  int // the same, for a signer that is not in the catalogue
 	discoveredSigners int // past it, a further signer's nonces are not recorded
-	refusals          int
+
+	verified, unproven refusalLimits
 }
 
 var defaultLimits = limits{
@@ -75,7 +90,9 @@ var defaultLimits = limits{
 	knownNonces:       200_000,
 	discoveredNonces:  2_000,
 	discoveredSigners: 512,
-	refusals:          500_000,
+	// A filter of 4 MiB is full at about 5.2 million pages.
+	verified: refusalLimits{records: 400_000, filterBytes: 4 << 20},
+	unproven: refusalLimits{records: 50_000, filterBytes: 4 << 20, forgetsWhenFull: true},
 }
 
 func (l limits) nonces(n verify.Nonce) int {
@@ -84,6 +101,3 @@ func (l limits) nonces(n verify.Nonce) int {
 	}
 	return l.discoveredNonces
 }
-
-// refusalRetention is how long a refusal is remembered if the crawler never returns.
-const refusalRetention = 35 * 24 * time.Hour

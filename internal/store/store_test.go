@@ -3,6 +3,7 @@ package store
 import (
 	"fmt"
 	"log/slog"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -14,15 +15,27 @@ import (
 )
 
 var (
-	small = limits{budgets: shardCount * ways, knownNonces: 4, discoveredNonces: 2, discoveredSigners: 2, refusals: 3}
+	small = limits{
+		budgets: shardCount * ways, knownNonces: 4, discoveredNonces: 2, discoveredSigners: 2,
+		verified: refusalLimits{records: 40, filterBytes: 512},
+		unproven: refusalLimits{records: 8, filterBytes: 128, forgetsWhenFull: true},
+	}
 	quiet = slog.New(slog.DiscardHandler)
 )
 
 func newNode(t *testing.T, server *testkit.Redis) *Shared {
-	s, err := NewShared(newMemory(small), "redis://"+server.Addr)
+	return nodeAt(t, "redis://"+server.Addr, small)
+}
+
+// nodeAt returns a node that has patience, since the machine may be busy.
+func nodeAt(t *testing.T, url string, l limits) *Shared {
+	s, err := NewShared(newMemory(l), url)
 	testkit.Must(t, err)
 	t.Cleanup(func() { _ = s.Close() })
-	s.callersClock, s.link.timeout = true, 10*time.Second
+	s.layout.callersClock = true
+	s.link.silence = 10 * time.Second
+	s.link.timeout = 10 * time.Second
+	s.sync.uploadTime = time.Minute
 	return s
 }
 
@@ -42,7 +55,11 @@ func forBothStores(t *testing.T, test func(*testing.T, *suite)) {
 	})
 	t.Run("redis", func(t *testing.T) {
 		link, s := newNode(t, testkit.NewRedis(t)).link, new(suite)
-		node := func() *Shared { return &Shared{local: newMemory(small), link: link, callersClock: true} }
+		node := func() *Shared {
+			n := newShared(newMemory(small), link)
+			n.layout.callersClock = true
+			return n
+		}
 		s.store = func() Store { return node() }
 		s.brakes = func() []Brake {
 			n := node()
@@ -134,7 +151,7 @@ func TestFloodOfAddressesResetsNeitherABotNorAHeavyUser(t *testing.T) {
 		}
 		testkit.Equal(t, "waits", [2]time.Duration{s.wait(bot), s.wait(heavy)}, [2]time.Duration{time.Second, time.Hour})
 		if shared, ok := s.store().(*Shared); ok {
-			testkit.Equal(t, "budgets held", shared.link.client.ZCard(t.Context(), addressBudgetsKey).Val(), int64(small.budgets))
+			testkit.Equal(t, "budgets held", shared.link.client.ZCard(t.Context(), livePrefix+addressBudgetsKey).Val(), int64(small.budgets))
 		}
 	})
 }
@@ -167,6 +184,8 @@ func TestSignerPushesOutOnlyItsOwnNonces(t *testing.T) {
 	})
 }
 
+func pageNumber(n int) Page { return PageOf("googlebot", "a.example", "/"+strconv.Itoa(n)) }
+
 func refusedFor(store Store, now time.Time, page Page) time.Duration {
 	since, _ := store.Refused(now, page)
 	return now.Sub(since)
@@ -178,7 +197,7 @@ func TestRefusalIsRememberedUntilThePageIsServed(t *testing.T) {
 		s.store().Refused(s.Now(), page)
 		s.Advance(30 * 24 * time.Hour)
 		testkit.Equal(t, "a month on", refusedFor(s.store(), s.Now(), page), 30*24*time.Hour)
-		testkit.Equal(t, "another page", refusedFor(s.store(), s.Now(), page+1), 0)
+		testkit.Equal(t, "another page", refusedFor(s.store(), s.Now(), pageNumber(1)), 0)
 		s.store().Served(s.Now(), page)
 		s.Advance(time.Hour)
 		testkit.Equal(t, "once served", refusedFor(s.store(), s.Now(), page), 0)

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"log/slog"
 	"maps"
 	"slices"
@@ -11,104 +12,145 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// NewShared returns a store on the server at a redis:// or rediss:// URL. It
-// does not connect until it is used.
-func NewShared(local *Memory, url string) (*Shared, error) {
-	link, err := newLink(url)
-	if err != nil {
-		return nil, err
-	}
-	return &Shared{local: local, link: link}, nil
+const (
+	// A server whose pings are slow so many times in a row is of no use to requests.
+	maxSlowPings = 3
+	// rejectionPause is how long a node stays away from a server that passed the
+	// check and then rejected a real command. Otherwise it would flap each second.
+	rejectionPause = time.Minute
+)
+
+var errSlow = errors.New("the server takes over 100 ms to answer; use one that is nearer or less busy")
+
+// syncState is what Sync remembers from one call to the next.
+type syncState struct {
+	check      check
+	uploadTime time.Duration
+
+	joined    bool // the server has passed the check since the last outage
+	joinedAt  time.Time
+	stayAway  time.Time // until then, do not try to join
+	warned    bool      // of the present outage
+	slowPings int
+	uploads   []*upload // what the server has yet to be told
 }
 
-// Close ends the connections. Later calls are answered from memory.
-func (s *Shared) Close() error { return s.link.client.Close() }
-
-// Err returns why the server is not in use, or nil.
-func (s *Shared) Err() error {
-	if err := s.link.failure.Load(); err != nil {
-		return *err
-	}
-	return nil
-}
-
-// Sync does the work that no request should wait for: it rejoins after an
-// outage, and exchanges brakes. Call it about every second.
+// Sync does the work that no request should wait for: it joins the server,
+// exchanges brakes, and uploads the refusals that this node made alone.
+// Call it about every second.
 func (s *Shared) Sync(ctx context.Context, now time.Time, log *slog.Logger) {
 	s.syncing.Lock()
 	defer s.syncing.Unlock()
-	if !s.joined && s.Err() == nil {
-		if err := s.link.ping(ctx); err != nil && ctx.Err() == nil {
-			s.link.failure.Store(&err)
-		}
+	s.noteOutage(now, log)
+	if s.sync.joined {
+		s.watchLatency(ctx)
+	} else if now.After(s.sync.stayAway) {
+		s.join(ctx, now)
 	}
-	if s.noteOutage(log) {
-		s.link.probe(ctx)
-	}
-	s.syncBrakes(now)
-	if !s.joined && s.Err() == nil {
-		// Other nodes must learn of the refusals that this one made alone.
-		const batch = 200
-		ours := s.local.refusals.all()
-		for pages := range slices.Chunk(slices.Collect(maps.Keys(ours)), batch) {
-			if ctx.Err() != nil {
-				return
-			}
-			s.shareRefusals(now, pages, ours)
-		}
-		s.joined = true
-	}
-	if !s.noteOutage(log) && s.warned {
-		s.warned = false
+	s.syncBrakes(ctx, now)
+	s.uploadSome(ctx, now)
+
+	s.noteOutage(now, log)
+	if s.sync.joined && s.sync.warned {
+		s.sync.warned = false
 		log.Info("the store is back; sharing state again")
 	}
 }
 
-// noteOutage warns once for each outage, and reports whether there is one.
-func (s *Shared) noteOutage(log *slog.Logger) bool {
+// noteOutage warns once for each outage.
+func (s *Shared) noteOutage(now time.Time, log *slog.Logger) {
 	err := s.Err()
 	if err == nil {
-		return false
+		return
 	}
-	if !s.warned {
+	if !s.sync.warned {
 		log.Warn("the store is unavailable; this node carries on from memory, and rejoins by itself", "error", err.Error())
 	}
-	s.joined, s.warned = false, true
-	return true
+	_, rejected := errors.AsType[redis.Error](err)
+	if s.sync.joined && rejected && now.Sub(s.sync.joinedAt) < rejectionPause {
+		s.sync.stayAway = now.Add(rejectionPause)
+	}
+	s.sync.warned = true
+	s.sync.joined = false
+	s.sync.uploads = nil
 }
 
-// syncBrakes treats the server's set as every version of every brake, and
-// leaves in it only those that won.
-func (s *Shared) syncBrakes(now time.Time) {
-	s.link.call(func(ctx context.Context) error {
-		members, err := s.link.client.SMembers(ctx, brakesKey).Result()
-		if err != nil {
-			return err
-		}
-		theirs := map[string]Brake{}
-		for _, member := range members {
-			var brake Brake
-			if json.Unmarshal([]byte(member), &brake) == nil { // what we cannot read, we leave alone
-				theirs[member] = brake
-			}
-		}
-		stored := slices.Collect(maps.Values(theirs))
-		s.local.mergeBrakes(now, stored)
-		winners := *s.local.Brakes()
+// join puts the server in use if it does all that requests need, in time.
+func (s *Shared) join(ctx context.Context, now time.Time) {
+	err := s.sync.check.run(ctx, s.link)
+	if ctx.Err() != nil {
+		return
+	}
+	if err != nil {
+		s.link.failure.Store(&err) // the latest cause is the one to mend
+		return
+	}
+	s.link.failure.Store(nil)
+	s.link.noteAnswer()
+	s.sync.joined = true
+	s.sync.joinedAt = now
+	s.sync.slowPings = 0
+	s.aloneSince.Store(0)
+	s.queueUploads(0) // everything, since the server may have restarted empty
+}
 
-		_, err = s.link.client.Pipelined(ctx, func(pipe redis.Pipeliner) error {
-			for _, brake := range winners {
-				if member, err := json.Marshal(brake); err == nil && !slices.ContainsFunc(stored, brake.equal) {
-					pipe.SAdd(ctx, brakesKey, member)
-				}
-			}
-			for member, brake := range theirs {
-				if !slices.ContainsFunc(winners, brake.equal) {
-					pipe.SRem(ctx, brakesKey, member)
-				}
-			}
-			return nil
-		})
-		return err
+// watchLatency begins an outage if the server stays slow. Otherwise requests
+// would keep waiting for it in vain, and nobody would be told.
+func (s *Shared) watchLatency(ctx context.Context) {
+	began := time.Now()
+	err := s.link.inBackground(ctx, func(ctx context.Context, client *redis.Client) error {
+		return client.Ping(ctx).Err()
 	})
+	if err != nil {
+		return
+	}
+	if time.Since(began) <= s.link.silence {
+		s.sync.slowPings = 0
+		s.link.stalled.Store(false) // in case no call is left to end the stall
+		return
+	}
+	s.sync.slowPings++
+	if s.sync.slowPings >= maxSlowPings {
+		s.link.fail(errSlow)
+	}
+}
+
+func (s *Shared) syncBrakes(ctx context.Context, now time.Time) {
+	_ = s.link.inBackground(ctx, func(ctx context.Context, client *redis.Client) error { // Err reports a failure
+		return exchangeBrakes(ctx, client, s.layout.prefix+brakesKey, s.local, now)
+	})
+}
+
+// exchangeBrakes treats the server's set as every version of every brake, and
+// leaves in it only those that won.
+func exchangeBrakes(ctx context.Context, client *redis.Client, key string, local *Memory, now time.Time) error {
+	members, err := client.SMembers(ctx, key).Result()
+	if err != nil {
+		return err
+	}
+	theirs := map[string]Brake{}
+	for _, member := range members {
+		var brake Brake
+		if err := json.Unmarshal([]byte(member), &brake); err == nil { // what we cannot read, we leave alone
+			theirs[member] = brake
+		}
+	}
+	stored := slices.Collect(maps.Values(theirs))
+	local.mergeBrakes(now, stored)
+	winners := *local.Brakes()
+
+	pipe := client.Pipeline()
+	for _, brake := range winners {
+		member, err := json.Marshal(brake)
+		if err == nil && !slices.ContainsFunc(stored, brake.equal) {
+			pipe.SAdd(ctx, key, member)
+		}
+	}
+	for member, brake := range theirs {
+		if !slices.ContainsFunc(winners, brake.equal) {
+			pipe.SRem(ctx, key, member)
+		}
+	}
+	_, err = pipe.Exec(ctx)
+	return err
 }

@@ -2,11 +2,13 @@ package testkit
 
 import (
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/exec"
 	"sync/atomic"
 	"testing"
+	"time"
 )
 
 var portsTried atomic.Int64
@@ -70,6 +72,45 @@ func (r *Redis) Start() {
 	r.cmd = exec.Command(r.program, r.args...)
 	Must(r.t, r.cmd.Start())
 	Eventually(r.t, "Redis listens", func() bool { return Listening(r.Addr) })
+}
+
+// Behind returns an address at which the server's answers arrive late, as they
+// do across a network. The delay can change at any time.
+func (r *Redis) Behind(delay *atomic.Int64) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	Must(r.t, err)
+	r.t.Cleanup(func() { _ = listener.Close() })
+	go func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go r.relay(client, delay)
+		}
+	}()
+	return listener.Addr().String()
+}
+
+func (r *Redis) relay(client net.Conn, delay *atomic.Int64) {
+	defer client.Close()
+	server, err := net.Dial("tcp", r.Addr)
+	if err != nil {
+		return
+	}
+	go func() {
+		defer server.Close()
+		_, _ = io.Copy(server, client)
+	}()
+	buffer := make([]byte, 64<<10)
+	for {
+		n, err := server.Read(buffer)
+		if err != nil {
+			return
+		}
+		time.Sleep(time.Duration(delay.Load()))
+		_, _ = client.Write(buffer[:n]) // if the client has gone, the next read fails
+	}
 }
 
 // Signal sends the server a signal.
