@@ -93,6 +93,12 @@ func TestOnlyPacedOrSignedRequestsTouchTheStore(t *testing.T) {
 	s := start(t, config{options: "store redis://" + store.Addr, rules: "throttle /search bots 5/s"})
 	inspector := redis.NewClient(&redis.Options{Addr: store.Addr})
 	defer inspector.Close()
+	// A node tries its scripts before it joins, and reads the brakes after.
+	testkit.Eventually(t, "the node has joined", func() bool {
+		stats := inspector.Info(t.Context(), "commandstats").Val()
+		return strings.Contains(stats, "cmdstat_smembers:") && !strings.Contains(stats, "cmdstat_smembers:calls=1,")
+	})
+	testkit.Must(t, inspector.ConfigResetStat(t.Context()).Err())
 	scriptsRun := func() bool {
 		return strings.Contains(inspector.Info(t.Context(), "commandstats").Val(), "cmdstat_eval")
 	}
