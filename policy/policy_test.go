@@ -97,6 +97,9 @@ func TestBadRulesSayWhyAndHowToMend(t *testing.T) {
 		"deny !search":                         {`"bots !search"`},
 		"deny ai ! search":                     {"without spaces"},
 		"deny":                                 {"say whom"},
+		"deny openai":                          {`did you mean "operator:openai"?`},
+		"deny teakettle":                       {`"bot teakettle { user_agent teakettle }"`},
+		"allow 10.0.0.0/8":                     {"client_ip 10.0.0.0/8"},
 		"deny http://a.example":                {"https://"},
 		"deny bots":                            {"deny bots: ", "bingbot", "googlebot", `"!search"`, `"search"`},
 		"deny token:googlebot googlebot":       {"applebot"},
@@ -123,6 +126,11 @@ func TestWarnings(t *testing.T) {
 		"allow claimed+feed":                   "",
 		"allow feed":                           `"claimed+feed"`,
 		"deny bots !search":                    "adsbot-google",
+		"deny bots !search !claimed+ads":       "bravebot",
+		"throttle bots 1/d":                    "all but stops search crawlers",
+		"throttle bots !search 1/d":            "",
+		"throttle search 1/d":                  "",
+		"throttle bots 30/m":                   "",
 		"deny user_triggered":                  "google-site-verification",
 		"allow verified+search; deny verified": "google-inspectiontool",
 	} {
@@ -156,6 +164,9 @@ func TestDecide(t *testing.T) {
 		{"deny ccbot", "googlebot spoofed", "/", false, 403},
 		{"deny ccbot", "googlebot spoofed", "/", true, 429},
 		{"deny ccbot", "gptbot spoofed", "/", true, 403},
+		{"deny ccbot", "adsbot-google spoofed", "/", true, 429},
+		{"deny ccbot", "google-site-verification spoofed", "/", true, 429},
+		{"deny unverified", "applebot unverified no_match", "/", true, 429},
 		{"deny spoofed+googlebot", "googlebot spoofed", "/", true, 403},
 		{"deny unverified", "googlebot unverified dns_error", "/", false, 429},
 		{"deny unverified", "googlebot unverified no_match", "/", false, 403},
@@ -266,9 +277,9 @@ func TestNoPolicyRefusesAVerifiedSearchCrawlerUnlessItNamesIt(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for _, bot := range vocabulary.words["search"] {
+		for _, bot := range vocabulary.bots {
 			for _, signer := range append([]string{"", "https://a.example"}, bot.Signers...) {
-				if !bot.Verifiable() {
+				if bot.Purpose != bots.Search || !bot.Verifiable() {
 					continue
 				}
 				intent := p.Decide(facts(bot.ID+" verified - "+signer, "/a", "User-agent: "+bot.ID+"\nDisallow: /"))
@@ -312,4 +323,26 @@ func BenchmarkDecide(b *testing.B) {
 			}
 		})
 	}
+}
+
+func TestSelectorGoesOnMatchingUnderANewCatalogue(t *testing.T) {
+	selector, err := vocabulary.Parse([]string{"ai", "!claimed+ccbot"}, ToRefuse)
+	testkit.Must(t, err)
+	newer, err := bots.Builtin().With([]bots.Bot{
+		*bots.Builtin().Bot("gptbot"),
+		*bots.Builtin().Bot("ccbot"),
+		{ID: "newbot", Class: bots.Common, Purpose: "ai_training", UserAgents: []string{"NewBot"}},
+	}, nil)
+	testkit.Must(t, err)
+	for id, want := range map[string]bool{"gptbot": true, "newbot": true, "ccbot": false} {
+		testkit.Equal(t, id, selector.Reaches(newer.Bot(id)), want)
+	}
+}
+
+func TestNewActionIsUnderTheSearchCheck(t *testing.T) {
+	before := actionSpecs
+	t.Cleanup(func() { actionSpecs = before })
+	actionSpecs = append(slices.Clip(before), &actionSpec{action: "tarpit", compile: compileRefusal})
+	_, err := compile("tarpit bots")
+	testkit.Fails(t, err, "could refuse verified search crawlers")
 }

@@ -21,7 +21,8 @@ const (
 	toExcept
 )
 
-// Selector chooses clients by identity. It is immutable.
+// Selector chooses clients by identity. It holds words, not catalogue entries,
+// so it goes on working when the catalogue is replaced. It is immutable.
 type Selector struct {
 	text              string
 	terms, exceptions []term
@@ -31,13 +32,11 @@ type Selector struct {
 type term struct {
 	text string
 	use  Use
-	// bots is nil if no word narrows them, so that people may match.
-	bots   map[*bots.Bot]bool
+	// traits are what the bot must have. With none, people may match.
+	traits []trait
 	signer string
 	// verdicts is nil if no word gives any.
 	verdicts []verify.Verdict
-	// names are the words that count as naming a bot: ids and purposes.
-	names []string
 }
 
 // String returns the selector as it was written, with its words in lower case.
@@ -58,20 +57,43 @@ func anyMatches(terms []term, id *verify.Identity) bool {
 }
 
 func (t *term) matches(id *verify.Identity) bool {
+	return t.fits(id.Bot) && t.matchesSigner(id) && t.matchesVerdict(id)
+}
+
+// fits reports whether a bot, which is nil for a person, has all of the term's traits.
+func (t *term) fits(bot *bots.Bot) bool {
+	for _, trait := range t.traits {
+		if bot == nil || !trait.holds(bot) {
+			return false
+		}
+	}
+	return true
+}
+
+func (t *term) matchesSigner(id *verify.Identity) bool {
+	if t.signer == "" {
+		return true
+	}
+	// A replayed signature keeps the signer's name, but earns nothing by it.
+	return t.signer == id.Signer && (t.use == ToRefuse || id.Signature == verify.SignatureValid)
+}
+
+func (t *term) matchesVerdict(id *verify.Identity) bool {
 	switch {
-	case t.bots != nil && !t.bots[id.Bot], t.signer != "" && t.signer != id.Signer:
-		return false
-	case t.signer != "" && t.use != ToRefuse && id.Signature != verify.SignatureValid:
-		return false // a replay keeps the name, but earns nothing by it
 	case t.verdicts != nil:
 		return slices.Contains(t.verdicts, id.Verdict)
 	case t.signer != "":
 		return true
 	case t.use == ToRefuse:
 		return id.Verdict != verify.None && id.Verdict != verify.Spoofed
+	case t.use == toExcept && id.InDoubt():
+		return true
 	}
-	return id.Verdict == verify.Verified || t.use == toExcept && id.InDoubt()
+	return id.Verdict == verify.Verified
 }
+
+// needsProof reports whether the term selects only verified bots, without saying so.
+func (t *term) needsProof() bool { return t.use != ToRefuse && t.verdicts == nil && t.signer == "" }
 
 // names reports whether the selector picks the client's bot on purpose, by its
 // id or its purpose, rather than as one of a crowd.
@@ -80,10 +102,13 @@ func (s *Selector) names(id *verify.Identity) bool {
 		return false
 	}
 	asGenuine := genuine(id.Bot)
-	return slices.ContainsFunc(s.terms, func(t term) bool {
-		return (slices.Contains(t.names, id.Bot.ID) || slices.Contains(t.names, string(id.Bot.Purpose))) &&
-			(t.matches(id) || t.matches(&asGenuine))
-	})
+	for _, t := range s.terms {
+		isNamed := slices.ContainsFunc(t.traits, trait.isName)
+		if isNamed && (t.matches(id) || t.matches(&asGenuine)) {
+			return true
+		}
+	}
+	return false
 }
 
 // Signers returns the signers that the selector names.
@@ -100,33 +125,4 @@ func (s *Selector) Signers() []string {
 // Reaches reports whether the selector can choose a request that really is the bot's.
 func (s *Selector) Reaches(bot *bots.Bot) bool {
 	return slices.ContainsFunc(genuineForms(bot), func(id verify.Identity) bool { return s.Matches(&id) })
-}
-
-// genuine is the identity of a bot's own request when all goes well.
-func genuine(bot *bots.Bot) verify.Identity {
-	if bot.Verifiable() {
-		return verify.Identity{Bot: bot, Verdict: verify.Verified}
-	}
-	return verify.Identity{Bot: bot, Verdict: verify.Unverified, Reason: verify.NoMethod}
-}
-
-// genuineForms adds the bot's signed requests to genuine.
-func genuineForms(bot *bots.Bot) []verify.Identity {
-	if bot.TokenOnly() {
-		return nil
-	}
-	forms := []verify.Identity{genuine(bot)}
-	for _, signer := range bot.Signers {
-		forms = append(forms, signedBy(signer, bot))
-	}
-	return forms
-}
-
-// signedBy is the identity that a valid signature gives; bot is nil for a signer outside the catalogue.
-func signedBy(signer string, bot *bots.Bot) verify.Identity {
-	id := verify.Identity{Bot: bot, Verdict: verify.Verified, Signature: verify.SignatureValid, Signer: signer}
-	if bot == nil {
-		id.Bot, id.Verdict = bots.Unlisted, verify.Signed
-	}
-	return id
 }

@@ -118,3 +118,10 @@ func (id Identity) ClaimsSearch() bool { return id.Bot != nil && id.Bot.Purpose 
 
 // VerifiedSearch reports whether the client is proven to be a search crawler.
 func (id Identity) VerifiedSearch() bool { return id.Verdict == Verified && id.ClaimsSearch() }
+
+// MissedByAddress reports whether the client's address was checked, and is not
+// known to be its bot's. If that address is a proxy's, the client may still be real.
+func (id Identity) MissedByAddress() bool {
+	missed := id.Verdict == Spoofed || id.Verdict == Unverified && id.Reason == NoMatch
+	return missed && id.Bot != nil && id.Bot.HasAddresses()
+}

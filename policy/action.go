@@ -1,0 +1,156 @@
+package policy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/botgate/botgate/policy/robots"
+)
+
+// Action is what a rule does.
+type Action string
+
+// Access actions apply in order, until one allows or refuses.
+const (
+	Allow         Action = "allow"
+	Deny          Action = "deny"
+	EnforceRobots Action = "enforce_robots"
+)
+
+// Pace actions all apply, to whatever was not refused.
+const (
+	Throttle   Action = "throttle"
+	CrawlDelay Action = "crawl_delay"
+	Shed       Action = "shed"
+)
+
+// stage says when a rule applies. A request meets the stages in this order.
+type stage uint8
+
+const (
+	accessStage stage = iota
+	paceStage
+)
+
+// actionSpec is all that the package knows about an action.
+type actionSpec struct {
+	action Action
+	stage  stage
+	// use says what a term without a verdict word selects.
+	use Use
+	// options are those that a rule may set.
+	options []string
+	// compile checks a rule's options, and fills in their defaults.
+	compile func(*Rule) error
+	// applies, if set, is a condition besides the selector and the matcher.
+	applies func(*Rule, *Facts) bool
+	// readsRobots means that the rule needs the site's robots.txt.
+	readsRobots bool
+	// message is the body of a refusal.
+	message string
+	// searchSafe opts out of the check that no rule reaches a search crawler
+	// without naming it. Set it only with a comment that says why that is safe.
+	searchSafe bool
+}
+
+// actionSpecs is the one table of actions.
+var actionSpecs = []*actionSpec{
+	{
+		action: Allow, stage: accessStage, use: ToAllow,
+		compile:    func(*Rule) error { return nil },
+		searchSafe: true, // it refuses nobody
+	},
+	{
+		action: Deny, stage: accessStage,
+		options: []string{"status", "body"},
+		compile: compileRefusal,
+		message: "This site does not allow this client here.",
+	},
+	{
+		action: EnforceRobots, stage: accessStage,
+		options:     []string{"named_only", "status"},
+		compile:     compileRefusal,
+		applies:     breaksRobots,
+		readsRobots: true,
+		message:     "This site's robots.txt disallows this URL for this client.",
+	},
+	{
+		action: Throttle, stage: paceStage,
+		options:    []string{"burst", "status", "per"},
+		compile:    compileThrottle,
+		searchSafe: true, // it answers 429 or 503, and max_refusal limits for how long
+	},
+	{
+		action: CrawlDelay, stage: paceStage,
+		compile:     compileCrawlDelay,
+		readsRobots: true,
+		searchSafe:  true, // as for throttle
+	},
+	{
+		action: Shed, stage: paceStage,
+		options:    []string{"latency", "concurrency"},
+		compile:    compileShed,
+		searchSafe: true, // as for throttle
+	},
+}
+
+// Actions returns every action.
+func Actions() []Action {
+	var actions []Action
+	for _, spec := range actionSpecs {
+		actions = append(actions, spec.action)
+	}
+	return actions
+}
+
+// spec returns nil for an unknown action.
+func (a Action) spec() *actionSpec {
+	for _, spec := range actionSpecs {
+		if spec.action == a {
+			return spec
+		}
+	}
+	return nil
+}
+
+// Options returns the names of the options that rules with this action take.
+func (a Action) Options() []string {
+	if spec := a.spec(); spec != nil {
+		return slices.Clone(spec.options)
+	}
+	return nil
+}
+
+func compileRefusal(r *Rule) error {
+	r.Status = cmp.Or(r.Status, http.StatusForbidden)
+	if r.Status < 400 || r.Status > 599 {
+		return fmt.Errorf("status %d is not a refusal; use 400 to 599", r.Status)
+	}
+	return nil
+}
+
+func breaksRobots(r *Rule, f *Facts) bool {
+	if !f.Robots.Disallowed {
+		return false
+	}
+	isNamed := f.RobotsGroup != nil && f.RobotsGroup.Name != robots.Wildcard
+	return isNamed || !r.NamedOnly
+}
+
+func compileCrawlDelay(r *Rule) error {
+	r.Status = http.StatusTooManyRequests
+	r.Burst = 1
+	r.Per = PerBot
+	return nil
+}
+
+func compileShed(r *Rule) error {
+	r.Status = http.StatusServiceUnavailable
+	if r.Latency < 0 || r.Concurrency < 0 || r.Latency == 0 && r.Concurrency == 0 {
+		return errors.New(`say when to shed, with a positive "latency <duration>" or "concurrency <n>" in a block`)
+	}
+	return nil
+}

@@ -1,0 +1,125 @@
+package policy
+
+import (
+	"slices"
+
+	"github.com/botgate/botgate/policy/robots"
+	"github.com/botgate/botgate/verify"
+	"github.com/botgate/botgate/verify/bots"
+)
+
+// Facts are all that a decision depends on.
+type Facts struct {
+	Identity verify.Identity
+	// Method and Path are as the client sent them, the path undecoded.
+	Method, Path string
+	// Forwarded means that the request shows a hop beyond the address that was
+	// judged, so that address may be a proxy's.
+	Forwarded bool
+	// RobotsRedirect means that /robots.txt redirects to this URL.
+	RobotsRedirect bool
+	// RobotsGroup is the client's group in the site's robots.txt, and Robots its answer.
+	RobotsGroup *robots.Group
+	Robots      robots.Result
+	// Scope may be nil if no rule has a Matcher.
+	Scope Scope
+	// Query is what follows the "?" of the URL.
+	Query string
+}
+
+// Scope says which of the rules that have a Matcher apply to a request.
+type Scope interface {
+	InScope(*Rule) bool
+}
+
+// Intent is what a policy wants done with a request.
+type Intent struct {
+	// Rule is the access rule that allowed or refused, if any did.
+	Rule *Rule
+	// Status is that of a refusal, or 0.
+	Status int
+	// Softened means that a 429 stands in for the rule's own status, because
+	// the client may be a search crawler that we failed to verify.
+	Softened bool
+	// Exempt means that nothing may refuse or charge the request.
+	Exempt bool
+	// Pace holds the pace rules that select a request which was not refused.
+	// It must not be modified.
+	Pace []*Rule
+	// Message tells a refused client why.
+	Message string
+}
+
+// Decide applies the rules.
+func (p *Policy) Decide(f *Facts) Intent {
+	if f.exempt() {
+		return Intent{Exempt: true}
+	}
+	intent := p.decideAccess(f)
+	if intent.Status == 0 {
+		intent.Pace = f.selected(p.pace)
+	}
+	return intent
+}
+
+func (p *Policy) decideAccess(f *Facts) Intent {
+	for _, rule := range p.access {
+		if !f.selects(rule) {
+			continue
+		}
+		if rule.Status == 0 {
+			return Intent{Rule: rule}
+		}
+		if !spared(f, rule) {
+			return refusal(f, rule)
+		}
+	}
+	return Intent{}
+}
+
+// selected returns those of the rules that apply to the request.
+func (f *Facts) selected(rules []*Rule) []*Rule {
+	var selected []*Rule
+	for i, rule := range rules {
+		if !f.selects(rule) {
+			continue
+		}
+		if selected == nil {
+			selected = rules[i : i+1 : i+1] // one rule is usual, and needs no allocation
+		} else {
+			selected = append(selected, rule)
+		}
+	}
+	return selected
+}
+
+// selects runs the request matcher last, because it costs most.
+func (f *Facts) selects(rule *Rule) bool {
+	if applies := rule.spec.applies; applies != nil && !applies(rule, f) {
+		return false
+	}
+	if !rule.selector.Matches(&f.Identity) {
+		return false
+	}
+	return rule.Matcher == "" || f.Scope != nil && f.Scope.InScope(rule)
+}
+
+// SignatureAvoids reports whether a valid signature could have spared a request
+// the refusal that rule gave it.
+func (p *Policy) SignatureAvoids(f Facts, rule *Rule) bool {
+	if f.Identity.Signature == verify.SignatureValid {
+		return false
+	}
+	candidates := p.signers
+	if bot := f.Identity.Bot; bot != nil && bot != bots.Unlisted {
+		candidates = signedForms(bot) // under a catalogued name, only that bot's own signature counts
+	}
+	for _, id := range candidates {
+		f.Identity = id
+		intent := p.Decide(&f)
+		if intent.Status == 0 && !slices.Contains(intent.Pace, rule) {
+			return true
+		}
+	}
+	return false
+}
