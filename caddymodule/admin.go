@@ -1,20 +1,23 @@
 package caddymodule
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/caddyserver/caddy/v2"
 
+	"github.com/botgate/botgate/internal/adminapi"
 	"github.com/botgate/botgate/internal/gate"
-)
-
-const (
-	statusRoute = "/botgate/status"
-	brakesRoute = "/botgate/brakes"
+	"github.com/botgate/botgate/internal/hostname"
+	"github.com/botgate/botgate/internal/siterobots"
 )
 
 func init() {
@@ -32,19 +35,21 @@ func (adminAPI) CaddyModule() caddy.ModuleInfo {
 // Routes implements caddy.AdminRouter.
 func (adminAPI) Routes() []caddy.AdminRoute {
 	return []caddy.AdminRoute{
-		{Pattern: statusRoute, Handler: adminRoute(serveStatus)},
-		{Pattern: brakesRoute, Handler: adminRoute(serveBrakes)},
+		{Pattern: adminapi.StatusRoute, Handler: adminRoute(serveStatus)},
+		{Pattern: adminapi.BrakesRoute, Handler: adminRoute(serveBrakes)},
+		{Pattern: adminapi.RobotsRoute, Handler: adminRoute(serveRobots)},
 	}
 }
 
-func adminRoute[T any](serve func(*gate.Gate, *http.Request) (T, error)) caddy.AdminHandlerFunc {
+func adminRoute[T any](serve func(*App, *http.Request) (T, error)) caddy.AdminHandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		// Admin modules load before apps, so the app is looked up for each request.
 		app, err := caddy.ActiveContext().AppIfConfigured(appName)
 		if err != nil {
 			return caddy.APIError{HTTPStatus: http.StatusNotFound, Err: errors.New("the running configuration does not use botgate")}
 		}
-		answer, err := serve(app.(*App).gate, r)
+		app.(*App).start()
+		answer, err := serve(app.(*App), r)
 		if errors.Is(err, errMethod) {
 			return caddy.APIError{HTTPStatus: http.StatusMethodNotAllowed, Err: err}
 		}
@@ -58,39 +63,70 @@ func adminRoute[T any](serve func(*gate.Gate, *http.Request) (T, error)) caddy.A
 
 var errMethod = errors.New("method not allowed")
 
-func serveStatus(g *gate.Gate, r *http.Request) (gate.Status, error) {
+func serveStatus(a *App, r *http.Request) (adminapi.Status, error) {
 	if r.Method != http.MethodGet {
-		return gate.Status{}, errMethod
+		return adminapi.Status{}, errMethod
 	}
-	return g.Status(), nil
-}
-
-// brakeRequest is the body that sets or lifts a brake.
-type brakeRequest struct {
-	Who  []string       `json:"who"`
-	Host string         `json:"host,omitempty"`
-	For  caddy.Duration `json:"for,omitempty"`
+	status := adminapi.Status{Status: a.gate.Status()}
+	if a.dashboard != nil {
+		status.Today = new(a.dashboard.Today())
+	}
+	return status, nil
 }
 
 // serveBrakes answers with the brakes that are in force, were set, or were lifted.
-func serveBrakes(g *gate.Gate, r *http.Request) ([]gate.BrakeStatus, error) {
+func serveBrakes(a *App, r *http.Request) ([]gate.BrakeStatus, error) {
 	if r.Method == http.MethodGet {
-		return g.Brakes(), nil
+		return a.gate.Brakes(), nil
 	}
 	if r.Method != http.MethodPost && r.Method != http.MethodDelete {
 		return nil, errMethod
 	}
-	var request brakeRequest
+	var request adminapi.BrakeRequest
 	decoder := json.NewDecoder(http.MaxBytesReader(nil, r.Body, 64<<10))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&request); err != nil {
 		return nil, fmt.Errorf(`%w; send a body such as {"who": ["ai"], "for": "2h"}`, err)
 	}
 	if r.Method == http.MethodDelete {
-		return g.Lift(request.Who, request.Host)
+		return a.gate.Lift(request.Who, request.Host)
 	}
-	brake, err := g.Brake(request.Who, request.Host, time.Duration(request.For))
+	brake, err := a.gate.Brake(request.Who, request.Host, time.Duration(request.For))
 	return []gate.BrakeStatus{brake}, err
+}
+
+// serveRobots fetches each site's robots.txt now, as a bot's request would make
+// the gate do. A site that names no host is asked under the "host" parameter.
+func serveRobots(a *App, r *http.Request) ([]siterobots.Status, error) {
+	if r.Method != http.MethodGet {
+		return nil, errMethod
+	}
+	var checks []func() siterobots.Status
+	for _, s := range a.sites() {
+		i := slices.IndexFunc(s.handlers, func(h placedHandler) bool { return h.RobotsFile == "" })
+		if i < 0 {
+			continue
+		}
+		source := s.handlers[i].site.Robots()
+		host := hostname.Canonical(cmp.Or(r.URL.Query().Get("host"), "localhost"))
+		if len(s.hosts) > 0 {
+			host = strings.ReplaceAll(s.hosts[0], "*", "www")
+		}
+		// Behind a proxy, visitors' scheme is almost always HTTPS.
+		address := siterobots.Address{Host: host, HTTPS: len(s.server.TLSConnPolicies) > 0 || trustsProxies(s.server)}
+		checks = append(checks, func() siterobots.Status { return source.Check(r.Context(), address, origin{server: s.server}) })
+	}
+
+	results := make([]siterobots.Status, len(checks))
+	var group errgroup.Group
+	group.SetLimit(8)
+	for i, check := range checks {
+		group.Go(func() error {
+			results[i] = check()
+			return nil
+		})
+	}
+	return results, group.Wait()
 }
 
 var _ caddy.AdminRouter = adminAPI{}

@@ -1,16 +1,21 @@
 // Package caddymodule plugs the gate into Caddy: the app, the handler, the
-// request matcher, their Caddyfile forms, the admin routes and the commands.
+// request matcher, their Caddyfile forms and the admin routes.
+//
+// It is an adapter. It describes each request to package gate, and sends the
+// answer that the gate gives. The App holds the one gate of a configuration,
+// and each Handler is one of that gate's sites.
 package caddymodule
 
 import (
 	"errors"
-	"fmt"
+	"log/slog"
 	"sync"
 
 	"github.com/caddyserver/caddy/v2"
 
+	"github.com/botgate/botgate/internal/adminapi"
 	"github.com/botgate/botgate/internal/gate"
-	"github.com/botgate/botgate/internal/store"
+	"github.com/botgate/botgate/internal/telemetry"
 )
 
 const appName = "botgate"
@@ -45,13 +50,30 @@ type App struct {
 	Positions map[string]string `json:"positions,omitempty"`
 
 	ctx      caddy.Context
+	log      *slog.Logger
 	gate     *gate.Gate
+	process  *processState
 	handlers []*Handler
-	dry      *dryRunSettings // nil in a server
-	starting sync.Once
+	// robotsFile, which only a command sets, replaces every site's robots.txt.
+	robotsFile string
+	// dashboard is nil unless a site has the botgate_dashboard directive.
+	dashboard liveCounts
+	// gatesErrors means that an error route has the directive.
+	gatesErrors bool
+	// warnings holds what has been warned of, in order.
+	warnings []string
+	warned   map[string]bool
 	acquired []poolKey
+	starting sync.Once
+}
 
-	warnedOfProxies bool
+// liveCounts is the part of the dashboard that lives as long as its configuration.
+type liveCounts interface {
+	Start()
+	Save()
+	// Stop may be called without Start.
+	Stop()
+	Today() adminapi.Totals
 }
 
 // CaddyModule returns the Caddy module information.
@@ -59,76 +81,26 @@ func (*App) CaddyModule() caddy.ModuleInfo {
 	return caddy.ModuleInfo{ID: appName, New: func() caddy.Module { return new(App) }}
 }
 
-// pool carries state from one configuration to the next.
-var pool = caddy.NewUsagePool()
-
-// poolKey is the zero value for the process's state, else the URL of a store.
-type poolKey struct{ storeURL string }
-
-type pooledState struct{ *gate.State }
-
-func (pooledState) Destruct() error { return nil }
-
-type pooledStore struct{ *store.Shared }
-
-func (p pooledStore) Destruct() error { return p.Close() }
-
 // Provision reads local files. It does not use the network, since caddy validate runs it.
 func (a *App) Provision(ctx caddy.Context) error {
 	a.ctx = ctx
+	a.warned = map[string]bool{}
 	config, err := a.gateConfig()
 	if err != nil {
 		return err
 	}
-	if a.dry, _ = ctx.Value(dryRunKey{}).(*dryRunSettings); a.dry != nil {
-		config.Verify.Log, config.Now = a.dry.log, a.dry.now
-	} else if err := a.goLive(&config); err != nil {
+	if replay, ok := ctx.Value(replayKey{}).(*replay); ok {
+		replay.connect(a, &config)
+	} else if err := a.connect(&config); err != nil {
 		return err
 	}
-	if a.gate, err = gate.New(config); err != nil {
-		return locate(err, a.Positions)
-	}
-	for _, collector := range a.gate.Collectors() {
-		if err := ctx.GetMetricsRegistry().Register(collector); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// goLive connects the gate to Caddy's logs and storage, and to what earlier configurations left.
-func (a *App) goLive(config *gate.Config) error {
-	storage := a.ctx.Storage()
-	config.Verify.Log, config.Verify.Storage = a.ctx.Slogger(), storage
-	config.Decisions = a.ctx.Logger().Named("decisions")
-	config.StorageID = fmt.Sprintf("%T", storage)
-	if named, ok := storage.(fmt.Stringer); ok {
-		config.StorageID = named.String()
-	}
-
-	state, err := acquire(a, poolKey{}, func() (pooledState, error) { return pooledState{gate.NewState()}, nil })
-	if config.State = state.State; err != nil || a.Store == "" {
-		return err
-	}
-	url, err := storeURL(a.Store)
+	a.log = config.Verify.Log
+	a.gate, err = gate.New(config)
 	if err != nil {
 		return locate(err, a.Positions)
 	}
-	shared, err := acquire(a, poolKey{url}, func() (pooledStore, error) {
-		shared, err := store.NewShared(state.Memory, url)
-		return pooledStore{shared}, err
-	})
-	config.Shared = shared.Shared
-	return err
-}
-
-func acquire[T caddy.Destructor](a *App, key poolKey, create func() (T, error)) (value T, err error) {
-	pooled, _, err := pool.LoadOrNew(key, func() (caddy.Destructor, error) { return create() })
-	if err != nil {
-		return value, err
-	}
-	a.acquired = append(a.acquired, key)
-	return pooled.(T), nil
+	metrics := ctx.GetMetricsRegistry()
+	return errors.Join(metrics.Register(a.process.counters), metrics.Register(telemetry.Status{Gate: a.gate}))
 }
 
 // Start begins the background work.
@@ -140,29 +112,38 @@ func (a *App) Start() error {
 // start is also called for every request, since Caddy may start its servers first.
 func (a *App) start() {
 	a.starting.Do(func() {
-		for _, s := range a.sites() { // a matcher does not know its server
+		sites := a.sites()
+		for _, s := range sites { // a matcher does not know its server
 			a.checkProxyTrust(s.server)
+			a.gatesErrors = a.gatesErrors || s.gatesErrors
 		}
-		a.bindSites()
+		a.bindSites(sites)
 		a.gate.Start()
+		if a.dashboard != nil {
+			a.dashboard.Start()
+		}
 	})
 }
 
-// Stop does nothing: servers may still be serving, so Cleanup does the work.
-func (a *App) Stop() error { return nil }
+// Stop saves state while Caddy's storage is sure to be open. Servers may still
+// be serving, so the rest waits for Cleanup.
+func (a *App) Stop() error {
+	if a.dashboard != nil {
+		a.dashboard.Save()
+	}
+	_ = a.gate.Save() // the gate has warned of a failure, and Caddy must stop all the same
+	return nil
+}
 
 // Cleanup ends the background work, and releases only what Provision acquired.
 func (a *App) Cleanup() error {
+	if a.dashboard != nil {
+		a.dashboard.Stop()
+	}
 	if a.gate != nil {
 		a.gate.Stop()
 	}
-	var errs []error
-	for _, key := range a.acquired {
-		_, err := pool.Delete(key)
-		errs = append(errs, err)
-	}
-	a.acquired = nil
-	return errors.Join(errs...)
+	return a.release()
 }
 
 func appOf(ctx caddy.Context) (*App, error) {
@@ -173,12 +154,13 @@ func appOf(ctx caddy.Context) (*App, error) {
 	return app.(*App), nil
 }
 
-// warn reports a setting that is allowed, but probably not meant.
+// warn reports a setting that is allowed, but probably not meant. It says each
+// thing once, however many sites import the same mistake.
 func (a *App) warn(message string) {
-	if a.dry != nil {
-		a.dry.log.Warn(message)
-	} else {
-		a.ctx.Logger().Warn(message)
+	if !a.warned[message] {
+		a.warned[message] = true
+		a.warnings = append(a.warnings, message)
+		a.log.Warn(message)
 	}
 }
 

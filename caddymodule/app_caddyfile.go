@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2/caddyconfig"
@@ -11,9 +12,9 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
 
 	"github.com/botgate/botgate/internal/cidr"
+	"github.com/botgate/botgate/internal/gate"
 	"github.com/botgate/botgate/internal/store"
 	"github.com/botgate/botgate/internal/suggest"
-	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/verify/bots"
 	"github.com/botgate/botgate/webbotauth"
 )
@@ -41,6 +42,7 @@ func parseGlobalOption(d *caddyfile.Dispenser, existing any) (any, error) {
 		return nil, at(position(d), errors.New("there is already a botgate block in the global options; merge the two"))
 	}
 	a := &App{Ranges: map[string]string{}, Bots: map[string]*Bot{}, Positions: map[string]string{}}
+	botLines := map[string]string{}
 	err := block{
 		"offline":     flagLine(&a.Offline),
 		"resolvers":   listLine("<host[:port]...>", &a.Resolvers, resolverAddress),
@@ -48,7 +50,7 @@ func parseGlobalOption(d *caddyfile.Dispenser, existing any) (any, error) {
 		"refresh":     durationLine(&a.Refresh),
 		"ranges":      line{usage: "<list-id> <url|file>", repeats: true, read: a.readRanges}.then(noteFiles(d, a.Positions, 1)),
 		"ranges_dir":  textLine("<dir>", &a.RangesDir).then(noteFiles(d, a.Positions, 0)),
-		"bot":         {repeats: true, parse: func() error { return a.parseBot(d) }},
+		"bot":         {repeats: true, parse: func() error { return a.parseBot(d, botLines) }},
 		"signatures":  {parse: func() error { return a.parseSignatures(d) }},
 		"store": textLine("<redis-url>", &a.Store).then(func([]string) error {
 			if !strings.Contains(a.Store, "{") {
@@ -58,7 +60,14 @@ func parseGlobalOption(d *caddyfile.Dispenser, existing any) (any, error) {
 			return nil
 		}),
 	}.parse(d)
-	return httpcaddyfile.App{Name: appName, Value: caddyconfig.JSON(a, nil)}, err
+	if err != nil {
+		return nil, err
+	}
+	// Once, not after each bot block: that would take time in the square of their number.
+	if _, err := a.compiler(); err != nil {
+		return nil, locate(err, botLines)
+	}
+	return httpcaddyfile.App{Name: appName, Value: caddyconfig.JSON(a, nil)}, nil
 }
 
 func (a *App) readRanges(args []string) error {
@@ -73,12 +82,14 @@ func (a *App) readRanges(args []string) error {
 	return nil
 }
 
-func (a *App) parseBot(d *caddyfile.Dispenser) error {
+// parseBot reads a bot block, and notes in lines where it stands.
+func (a *App) parseBot(d *caddyfile.Dispenser, lines map[string]string) error {
 	where := position(d)
 	if !d.NextArg() {
 		return at(where, errors.New(`the bot needs an id; write "bot <id> { ... }"`))
 	}
 	id := strings.ToLower(d.Val())
+	lines[strconv.Quote(id)] = where
 	if a.Bots[id] == nil {
 		a.Bots[id] = new(Bot)
 	}
@@ -106,16 +117,16 @@ func (a *App) parseBot(d *caddyfile.Dispenser) error {
 	if mismatch != "" {
 		b.MismatchIsFake = new(mismatch == "on")
 	}
-	_, err = a.vocabulary()
-	return at(where, err)
+	return nil
 }
 
-func (a *App) vocabulary() (*policy.Vocabulary, error) {
+// compiler checks rules against the catalogue that the options describe.
+func (a *App) compiler() (*gate.Compiler, error) {
 	catalogue, _, err := a.catalogue()
 	if err != nil {
 		return nil, err
 	}
-	return policy.NewVocabulary(catalogue)
+	return gate.NewCompiler(catalogue)
 }
 
 func (a *App) parseSignatures(d *caddyfile.Dispenser) error {

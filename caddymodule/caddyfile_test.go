@@ -124,6 +124,16 @@ func TestWrongGlobalOptionGivesLineCauseAndFix(t *testing.T) {
 	}
 }
 
+func TestErrorPointsAtItsOwnFileThoughAnothersNameIsInItsWords(t *testing.T) {
+	dir := t.TempDir()
+	t.Chdir(dir)
+	testkit.Write(t, dir, "directory/README", "")
+	testkit.Write(t, dir, "certificate/README", "")
+	testkit.Write(t, dir, "b.pem", "empty")
+	expectFault(t, "{|botgate {|ranges_dir directory|signatures {|!>ca a.pem|}|}|}", []string{"no such file or directory"})
+	expectFault(t, "{|botgate {|ranges_dir certificate|signatures {|!>ca b.pem|}|}|}", []string{"no PEM certificate"})
+}
+
 func TestCustomSearchCrawlerIsProtectedToo(t *testing.T) {
 	expectFault(t, "{|botgate {|bot ours {|operator us|purpose search|ranges 192.0.2.1|}|}|}|:80 {|botgate {|!>deny operator:us|}|}", []string{"ours"})
 }

@@ -3,7 +3,7 @@ package caddymodule
 import (
 	"cmp"
 	"errors"
-	"regexp"
+	"net/netip"
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
@@ -44,40 +44,9 @@ type Handler struct {
 	app      *App
 	site     *gate.Site
 	server   *caddyhttp.Server
+	isProxy  func(netip.Addr) bool
 	matchers []caddyhttp.MatcherSets // by rule
 	scopes   []string                // the matchers' JSON, by rule
-}
-
-// Rule is one line of a policy.
-type Rule struct {
-	// allow, deny, enforce_robots, throttle, crawl_delay or shed.
-	Action string `json:"action"`
-	// The requests that the rule applies to. Default: all.
-	MatchRaw caddyhttp.RawMatcherSets `json:"match,omitempty" caddy:"namespace=http.matchers"`
-	// What the decision log calls those requests. Default: @match.
-	Matcher string `json:"matcher,omitempty"`
-	// The terms of a selector.
-	Who []string `json:"who,omitempty"`
-
-	// The status of a refusal. Default: 403, or 429 for throttle.
-	Status int `json:"status,omitempty"`
-	// For deny: the text of the refusal, which may hold placeholders.
-	Body string `json:"body,omitempty"`
-	// For enforce_robots: ignore the * group.
-	NamedOnly bool `json:"named_only,omitempty"`
-	// For throttle: <n>/<s|m|h|d>.
-	Rate string `json:"rate,omitempty"`
-	// For throttle: the requests allowed at once. Default: the rate's n.
-	Burst int `json:"burst,omitempty"`
-	// For throttle: bot, operator or site. Default: bot.
-	Per string `json:"per,omitempty"`
-	// For shed: the site's p90 over ten seconds above which to shed.
-	Latency caddy.Duration `json:"latency,omitempty"`
-	// For shed: the number of requests in flight at which to shed.
-	Concurrency int `json:"concurrency,omitempty"`
-
-	// Where a Caddyfile has the rule, for messages.
-	Source string `json:"source,omitempty"`
 }
 
 var (
@@ -91,34 +60,47 @@ func (*Handler) CaddyModule() caddy.ModuleInfo {
 }
 
 // Provision checks the rules, and joins the app.
-func (h *Handler) Provision(ctx caddy.Context) (err error) {
-	if h.app, err = appOf(ctx); err != nil {
-		return err
-	}
-	rules, err := h.policy(h.app.gate.Vocabulary)
-	err = errors.Join(err, checkChoice("mode", h.Mode, modeChoices), checkChoice("defaults", h.Defaults, defaultsChoices), h.checkMaxRefusal())
+func (h *Handler) Provision(ctx caddy.Context) error {
+	var err error
+	h.app, err = appOf(ctx)
 	if err != nil {
 		return err
 	}
-	for _, warning := range rules.Warnings() {
+	if err := h.check(h.app.gate.Compiler()); err != nil {
+		return err
+	}
+	h.site, err = h.app.gate.NewSite(gate.SiteConfig{
+		Rules:      h.policyRules(),
+		Observe:    h.Mode == "observe",
+		MaxRefusal: time.Duration(h.MaxRefusal),
+		RobotsFile: cmp.Or(h.app.robotsFile, h.RobotsFile),
+	})
+	if err != nil {
+		return locate(err, h.Positions)
+	}
+	for _, warning := range h.site.Policy().Warnings() {
 		h.app.warn(warning)
 	}
-	if err := h.loadMatchers(ctx, len(rules.Rules())); err != nil {
+	if err := h.loadMatchers(ctx); err != nil {
 		return err
 	}
 
-	config := gate.SiteConfig{Policy: rules, Observe: h.Mode == "observe", MaxRefusal: time.Duration(h.MaxRefusal), RobotsFile: h.RobotsFile}
-	if dry := h.app.dry; dry != nil && dry.robotsFile != "" {
-		config.RobotsFile = dry.robotsFile
-	}
-	if h.site, err = h.app.gate.NewSite(config); err != nil {
-		return locate(err, h.Positions)
-	}
-	h.server, _ = ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
-	h.server = cmp.Or(h.server, new(caddyhttp.Server))
+	h.server = serverOf(ctx)
+	h.isProxy = proxyTest(h.server)
 	h.app.checkProxyTrust(h.server)
 	h.app.handlers = append(h.app.handlers, h)
 	return nil
+}
+
+// check reports all that is wrong with the directive.
+func (h *Handler) check(compiler *gate.Compiler) error {
+	_, err := compiler.Compile(h.policyRules())
+	return errors.Join(
+		err,
+		checkChoice("mode", h.Mode, modeChoices),
+		checkChoice("defaults", h.Defaults, defaultsChoices),
+		h.checkMaxRefusal(),
+	)
 }
 
 func (h *Handler) checkMaxRefusal() error {
@@ -128,37 +110,28 @@ func (h *Handler) checkMaxRefusal() error {
 	return nil
 }
 
-func (h *Handler) policy(vocabulary *policy.Vocabulary) (*policy.Policy, error) {
+// policyRules returns the directive's own rules, and then the defaults.
+func (h *Handler) policyRules() []policy.Rule {
 	var rules []policy.Rule
-	for _, r := range h.Rules {
-		rule := policy.Rule{
-			Action: policy.Action(r.Action), Who: r.Who, Source: r.Source,
-			Status: r.Status, Body: r.Body, NamedOnly: r.NamedOnly,
-			Rate: r.Rate, Burst: r.Burst, Per: policy.Per(r.Per),
-			Latency: time.Duration(r.Latency), Concurrency: r.Concurrency,
-		}
-		if len(r.MatchRaw) > 0 {
-			rule.Matcher = cmp.Or(r.Matcher, "@match")
-		}
-		rules = append(rules, rule)
+	for _, rule := range h.Rules {
+		rules = append(rules, rule.policyRule())
 	}
 	if h.Defaults != "off" {
 		rules = append(rules, policy.Defaults()...)
 	}
-	return policy.New(vocabulary, rules)
+	return rules
 }
 
-// sourceField is dropped from a matcher's JSON: moving a line must not reset a budget.
-var sourceField = regexp.MustCompile(`"source":"(?:[^"\\]|\\.)*"`)
-
-func (h *Handler) loadMatchers(ctx caddy.Context, rules int) error {
-	h.matchers, h.scopes = make([]caddyhttp.MatcherSets, rules), make([]string, rules)
+func (h *Handler) loadMatchers(ctx caddy.Context) error {
+	count := len(h.site.Policy().Rules())
+	h.matchers = make([]caddyhttp.MatcherSets, count)
+	h.scopes = make([]string, count)
 	for i := range h.Rules {
 		rule := &h.Rules[i]
 		if len(rule.MatchRaw) == 0 {
 			continue
 		}
-		h.scopes[i] = sourceField.ReplaceAllString(string(caddyconfig.JSON(rule.MatchRaw, nil)), "")
+		h.scopes[i] = withoutSources(caddyconfig.JSON(rule.MatchRaw, nil))
 		loaded, err := ctx.LoadModule(rule, "MatchRaw")
 		if err == nil {
 			err = h.matchers[i].FromInterface(loaded)

@@ -3,12 +3,12 @@ package caddymodule
 import (
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
+	"github.com/botgate/botgate/internal/gate"
 	"github.com/botgate/botgate/policy"
 )
 
@@ -52,8 +52,7 @@ func parseDirective(helper httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, e
 		return nil, err
 	}
 	// Provision checks too, but its errors come wrapped in Caddy's whole module path.
-	_, err = h.policy(adapting.vocabulary)
-	return h, err
+	return h, h.check(adapting.compiler)
 }
 
 func (h *Handler) parseRule(helper httpcaddyfile.Helper, action policy.Action) error {
@@ -67,16 +66,21 @@ func (h *Handler) parseRule(helper httpcaddyfile.Helper, action policy.Action) e
 		case !isMatcher:
 			d.Prev()
 		case set != nil:
-			rule.MatchRaw, rule.Matcher = caddyhttp.RawMatcherSets{set}, d.Val()
+			rule.MatchRaw = caddyhttp.RawMatcherSets{set}
+			rule.Matcher = d.Val()
 		}
 	}
 
 	rule.Who = d.RemainingArgs()
-	if i := slices.IndexFunc(rule.Who, func(arg string) bool { return strings.HasPrefix(arg, "/") || strings.HasPrefix(arg, "@") }); i >= 0 {
-		return at(rule.Source, fmt.Errorf(`a rule takes one matcher, and it comes first; write "%s %s <who>"`, action, rule.Who[i]))
+	for _, arg := range rule.Who {
+		if strings.HasPrefix(arg, "/") || strings.HasPrefix(arg, "@") {
+			return at(rule.Source, fmt.Errorf(`a rule takes one matcher, and it comes first; write "%s %s <who>"`, action, arg))
+		}
 	}
-	if last := len(rule.Who) - 1; action == policy.Throttle && last >= 0 {
-		rule.Who, rule.Rate = rule.Who[:last], rule.Who[last]
+	if action == policy.Throttle && len(rule.Who) > 0 {
+		last := len(rule.Who) - 1
+		rule.Rate = rule.Who[last]
+		rule.Who = rule.Who[:last]
 	}
 
 	all := block{
@@ -84,7 +88,7 @@ func (h *Handler) parseRule(helper httpcaddyfile.Helper, action policy.Action) e
 		"body":        textLine("<text>", &rule.Body),
 		"named_only":  flagLine(&rule.NamedOnly),
 		"burst":       countLine("<n>", &rule.Burst),
-		"per":         choiceLine("per", []policy.Per{policy.PerBot, policy.PerOperator, policy.PerSite}, &rule.Per),
+		"per":         choiceLine("per", policy.Pers(), &rule.Per),
 		"latency":     durationLine(&rule.Latency),
 		"concurrency": countLine("<n>", &rule.Concurrency),
 	}
@@ -99,8 +103,8 @@ func (h *Handler) parseRule(helper httpcaddyfile.Helper, action policy.Action) e
 
 // adaptation is what the directives of one Caddyfile share.
 type adaptation struct {
-	vocabulary *policy.Vocabulary
-	sources    map[string]int
+	compiler *gate.Compiler
+	sources  map[string]int
 }
 
 func adaptationOf(helper httpcaddyfile.Helper) (*adaptation, error) {
@@ -113,15 +117,16 @@ func adaptationOf(helper httpcaddyfile.Helper) (*adaptation, error) {
 			return nil, err
 		}
 	}
-	vocabulary, err := app.vocabulary()
-	a := &adaptation{vocabulary, map[string]int{}}
+	compiler, err := app.compiler()
+	a := &adaptation{compiler: compiler, sources: map[string]int{}}
 	helper.State[appName] = a
 	return a, err
 }
 
 // uniqueSource tells apart the uses of one snippet.
 func (a *adaptation) uniqueSource(position string) string {
-	if a.sources[position]++; a.sources[position] > 1 {
+	a.sources[position]++
+	if a.sources[position] > 1 {
 		return fmt.Sprintf("%s (use %d)", position, a.sources[position])
 	}
 	return position

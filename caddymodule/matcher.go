@@ -1,7 +1,6 @@
 package caddymodule
 
 import (
-	"context"
 	"net/http"
 
 	"github.com/caddyserver/caddy/v2"
@@ -46,34 +45,31 @@ func (m *Matcher) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 }
 
 // Provision checks the selector, and joins the app.
-func (m *Matcher) Provision(ctx caddy.Context) (err error) {
-	if m.app, err = appOf(ctx); err != nil {
+func (m *Matcher) Provision(ctx caddy.Context) error {
+	var err error
+	m.app, err = appOf(ctx)
+	if err != nil {
 		return err
 	}
-	if m.selector, err = m.app.gate.Vocabulary.Parse(m.Who, policy.ToAllow); err != nil {
-		return at(m.Source, err)
-	}
-	m.app.gate.KnowSigners(m.selector)
-	return nil
+	m.selector, err = m.app.gate.Selector(m.Who)
+	return at(m.Source, err)
 }
 
 // MatchWithError implements caddyhttp.RequestMatcherWithError.
 func (m *Matcher) MatchWithError(r *http.Request) (bool, error) {
 	m.app.start()
 	v := visitOf(r)
-	if v == nil {
-		if !m.app.gate.Claims(r.Header) {
-			publishPerson(r)
-			return m.selector.Matches(&verify.Identity{}), nil
-		}
-		v = m.app.identify(r)
-		m.app.guardBody(r, v)
-		// No directive may follow, and a matcher is not called back. A copy,
-		// because a client that hangs up ends the context early.
-		logged := v.Visit
-		v.cancelLog = context.AfterFunc(r.Context(), func() { m.app.gate.Finish(&logged) })
+	if v == nil && !m.app.gate.Claims(r.Header) {
+		publishPerson(r)
+		return m.selector.Matches(&verify.Identity{}), nil
 	}
-	return m.selector.Matches(&v.Identity), nil
+	if v == nil {
+		v = m.app.begin(r, proxyTest(serverOf(r.Context())))
+		if !isSubrequest(r) {
+			v.endWithRequest() // a matcher is not called back, and no directive may follow
+		}
+	}
+	return m.selector.Matches(v.Identity()), nil
 }
 
 var (

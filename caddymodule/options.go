@@ -62,11 +62,13 @@ func (a *App) gateConfig() (gate.Config, error) {
 	}
 	for _, text := range a.Resolvers {
 		resolver, err := resolverAddress(text)
-		c.Resolvers, errs = append(c.Resolvers, resolver), append(errs, err)
+		c.Resolvers = append(c.Resolvers, resolver)
+		errs = append(errs, err)
 	}
 	for _, text := range s.AllowNetworks {
 		prefix, err := cidr.Parse(text)
-		c.Signatures.AllowNetworks, errs = append(c.Signatures.AllowNetworks, prefix), append(errs, err)
+		c.Signatures.AllowNetworks = append(c.Signatures.AllowNetworks, prefix)
+		errs = append(errs, err)
 	}
 	return gate.Config{Verify: c, AllowReplay: s.AllowReplay}, errors.Join(errs...)
 }
@@ -76,7 +78,8 @@ func resolverAddress(text string) (string, error) {
 	if err != nil {
 		host, port = strings.Trim(text, "[]"), "53"
 	}
-	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 || host == "" || strings.Contains(host, "/") {
+	n, err := strconv.ParseUint(port, 10, 16)
+	if err != nil || n == 0 || host == "" || strings.Contains(host, "/") {
 		return "", fmt.Errorf("%q is not a resolver; write 192.0.2.53, 192.0.2.53:5353 or [2001:db8::53]:5353", text)
 	}
 	return net.JoinHostPort(host, port), nil
@@ -104,22 +107,4 @@ func storeURL(template string) (string, error) {
 		return "", fmt.Errorf("store: %w", err)
 	}
 	return user + rest, nil
-}
-
-// locate prefixes an error with where the Caddyfile names the thing that it is about.
-func locate(err error, positions map[string]string) error {
-	var subject string
-	for name := range positions {
-		if len(name) > len(subject) && strings.Contains(err.Error(), name) {
-			subject = name
-		}
-	}
-	return at(positions[subject], err)
-}
-
-func at(position string, err error) error {
-	if err == nil || position == "" {
-		return err
-	}
-	return fmt.Errorf("%s: %w", position, err)
 }

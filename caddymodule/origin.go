@@ -1,7 +1,6 @@
 package caddymodule
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"net"
@@ -9,7 +8,7 @@ import (
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	"github.com/botgate/botgate/internal/gate"
+	"github.com/botgate/botgate/internal/hostname"
 )
 
 // robotsFetchKey marks the gate's own requests. Unlike a header, no client can set it.
@@ -17,6 +16,16 @@ type robotsFetchKey struct{}
 
 // robotsFetchPeer is not the visitor's address: a rule against that visitor would spoil the copy for all.
 const robotsFetchPeer = "127.0.0.1:0"
+
+// includePeer is where the requests of a template's httpInclude say that they come from.
+const includePeer = "127.0.0.1:10000"
+
+// isSubrequest reports whether Caddy made the request itself, so that no visitor
+// is behind it. A client can have the same peer address, but has a listener too.
+func isSubrequest(r *http.Request) bool {
+	isInclude := r.RemoteAddr == includePeer && r.Context().Value(http.LocalAddrContextKey) == nil
+	return isInclude || isRobotsFetch(r)
+}
 
 // isRobotsFetch compares the peer first, which spares every other request a walk through its contexts.
 func isRobotsFetch(r *http.Request) bool {
@@ -28,17 +37,12 @@ func isRobotsFetch(r *http.Request) bool {
 // visitor an empty 200.
 type origin struct {
 	server *caddyhttp.Server
-	scheme string
 	local  net.Addr
 }
 
 func originOf(r *http.Request) http.Handler {
-	server, ok := r.Context().Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
-	if !ok {
-		return nil
-	}
 	local, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
-	return origin{server, schemeOf(r), local}
+	return origin{server: serverOf(r.Context()), local: local}
 }
 
 func (o origin) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -48,7 +52,7 @@ func (o origin) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	r = r.WithContext(ctx)
 	r.RemoteAddr = robotsFetchPeer
-	scheme := cmp.Or(r.URL.Scheme, o.scheme)
+	scheme := r.URL.Scheme
 	r.URL.Scheme = ""
 	r.Header.Set("X-Forwarded-Proto", scheme)
 	if scheme == "https" { // or the upstream is told http, and redirects for ever
@@ -59,5 +63,5 @@ func (o origin) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // completedTLS stands in for the connection of a request that has none.
 func completedTLS(host string) *tls.ConnectionState {
-	return &tls.ConnectionState{Version: tls.VersionTLS13, HandshakeComplete: true, ServerName: gate.HostName(host)}
+	return &tls.ConnectionState{Version: tls.VersionTLS13, HandshakeComplete: true, ServerName: hostname.Canonical(host)}
 }

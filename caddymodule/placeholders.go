@@ -20,7 +20,8 @@ func publishPerson(r *http.Request) { replacerOf(r).Map(personPlaceholder) }
 func personPlaceholder(name string) (any, bool) { return placeholder(&verify.Identity{}, name) }
 
 func placeholder(id *verify.Identity, name string) (any, bool) {
-	switch bot := cmp.Or(id.Bot, &bots.Bot{}); name {
+	bot := cmp.Or(id.Bot, &bots.Bot{})
+	switch name {
 	case "botgate.bot":
 		return bot.ID, true
 	case "botgate.operator":

@@ -1,6 +1,7 @@
 package caddymodule
 
 import (
+	"context"
 	"net"
 	"net/http"
 	"net/netip"
@@ -11,6 +12,8 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/botgate/botgate/internal/inspect"
 )
 
 func fromTrustedProxy(r *http.Request) bool {
@@ -24,18 +27,17 @@ func trusts(server *caddyhttp.Server, addr netip.Addr) bool {
 	return fromTrustedProxy(caddyhttp.PrepareRequest(probe, caddy.NewEmptyReplacer(), nil, server))
 }
 
-// schemeOf is the scheme that the client used, which only a trusted proxy may report.
-func schemeOf(r *http.Request) string {
-	if values := r.Header["X-Forwarded-Proto"]; len(values) > 0 && fromTrustedProxy(r) {
-		first, _, _ := strings.Cut(values[len(values)-1], ",")
-		if scheme := strings.ToLower(strings.TrimSpace(first)); scheme == "http" || scheme == "https" {
-			return scheme
-		}
+// proxyTest returns trusts for one server.
+func proxyTest(server *caddyhttp.Server) func(netip.Addr) bool {
+	return func(addr netip.Addr) bool { return trusts(server, addr) }
+}
+
+// serverOf returns the server that a request, or a handler that is being provisioned, belongs to.
+func serverOf(ctx context.Context) *caddyhttp.Server {
+	if server, _ := ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server); server != nil {
+		return server
 	}
-	if r.TLS != nil {
-		return "https"
-	}
-	return "http"
+	return new(caddyhttp.Server)
 }
 
 // trustsProxies reports whether a server has trusted_proxies. Once provisioned,
@@ -45,9 +47,6 @@ func trustsProxies(server *caddyhttp.Server) bool {
 	return server.TrustedProxiesUnix || source.IsValid() && !source.IsZero()
 }
 
-const looseTrust = "X-Forwarded-For is trusted without trusted_proxies_strict, so a client can choose its own address and pass as Googlebot; " +
-	"add trusted_proxies_strict beside trusted_proxies"
-
 // trustsLoosely reports whether a server believes the left-most forwarded address, which the client wrote.
 func trustsLoosely(server *caddyhttp.Server) bool {
 	return trustsProxies(server) && server.TrustedProxiesStrict == 0 &&
@@ -55,8 +54,7 @@ func trustsLoosely(server *caddyhttp.Server) bool {
 }
 
 func (a *App) checkProxyTrust(server *caddyhttp.Server) {
-	if !a.warnedOfProxies && trustsLoosely(server) {
-		a.warnedOfProxies = true
-		a.warn(looseTrust)
+	if trustsLoosely(server) {
+		a.warn(inspect.LooseTrust + "; " + inspect.LooseTrustFix)
 	}
 }

@@ -1,78 +1,124 @@
 package caddymodule
 
 import (
+	"bytes"
 	"cmp"
-	"io"
+	"errors"
+	"maps"
 	"net/http"
-	"strconv"
 	"strings"
 	"sync/atomic"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
+	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/gate"
-	"github.com/botgate/botgate/policy"
-	"github.com/botgate/botgate/webbotauth"
 )
 
 // ServeHTTP implements caddyhttp.MiddlewareHandler.
-func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) (err error) {
 	h.app.start()
-	if isRobotsFetch(r) {
-		caddyhttp.SetVar(r.Context(), caddyhttp.LogSkipVar, true)
-		publishPerson(r)
-		return next.ServeHTTP(w, r)
+	if isSubrequest(r) {
+		return h.serveSubrequest(w, r, next)
 	}
 	v := visitOf(r)
-	if v == nil && !h.app.gate.Claims(r.Header) && !h.site.ReachesPeople() {
+	if v == nil && !h.site.Concerns(r.Header) {
+		// Most requests are people's, and take this way. It must not allocate.
 		publishPerson(r)
 		h.site.Enter()
-		return h.pass(w, r, next)
+		return h.measureLoad(w, r, next)
 	}
-
 	if v == nil {
-		v = h.app.identify(r)
+		v = h.app.begin(r, h.isProxy)
 	}
-	// The outermost directive logs, once those inside it have had their say.
-	logs := v.takeLogging()
-	defer func() {
-		if logs {
-			h.app.finish(v)
-		}
-	}()
-	if !h.site.Observe && !h.app.guardBody(r, v) {
-		return refuse(w, r, &v.Decision)
-	}
-	v.exchange = exchange{h: h, r: r}
-	d, err := h.site.Decide(r.Context(), &v.Visit, &v.exchange)
-	if err != nil {
-		return err
-	}
-	if d.Stops() {
-		logs = logs || v.logged // a directive in handle_errors comes after the line was written
-		return refuse(w, r, &d)
+	if v.takeOver() {
+		defer func() {
+			if err != nil && h.app.gatesErrors {
+				v.endWithRequest() // a directive in handle_errors may still have its say
+			} else {
+				v.End(v.response)
+			}
+		}()
 	}
 
-	err = h.pass(w, r, next)
-	if v.wrongBody.Swap(false) {
-		// An error means that nothing was written. It would be a 502, but the fault is the client's.
-		if h.app.gate.WrongBody(r.Context(), &v.Visit, err != nil) {
-			return refuse(w, r, &v.Decision)
-		}
+	v.exchange = exchange{handler: h, request: r}
+	response, err := v.Apply(r.Context(), h.site, &v.exchange)
+	switch {
+	case err != nil:
+		return err
+	case response != nil:
+		v.send(w, response)
+		return nil
+	case v.NeedsResponse() || v.ChecksBody():
+		return h.watch(w, r, v, next)
+	}
+	return h.measureLoad(w, r, next)
+}
+
+// serveSubrequest lets through a request that Caddy or the gate made itself.
+func (h *Handler) serveSubrequest(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
+	switch {
+	case isRobotsFetch(r):
+		caddyhttp.SetVar(r.Context(), caddyhttp.LogSkipVar, true)
+		publishPerson(r)
+	case visitOf(r) == nil:
+		h.app.begin(r, h.isProxy) // only for the placeholders: the page's own request is the one logged
+	}
+	return next.ServeHTTP(w, r)
+}
+
+// send writes the gate's own answer. As an error, handle_errors could turn it into a 200 or a redirect.
+func (v *visit) send(w http.ResponseWriter, response *gate.Response) {
+	maps.Copy(w.Header(), response.Header)
+	w.WriteHeader(response.Status)
+	n, _ := w.Write(response.Body) // a client that has gone is not the site's error
+	v.response = decision.Response{Status: response.Status, Bytes: int64(n)}
+}
+
+// watch hands on a request, and notes what the site answers.
+func (h *Handler) watch(w http.ResponseWriter, r *http.Request, v *visit, next caddyhttp.Handler) error {
+	recorder := caddyhttp.NewResponseRecorder(w, nil, nil)
+	if v.ChecksBody() {
+		// A wrong body makes a proxy fail. That answer is held back, since the fault is the client's.
+		recorder = caddyhttp.NewResponseRecorder(w, new(bytes.Buffer), func(status int, _ http.Header) bool {
+			return status >= http.StatusBadRequest && v.BodyIsWrong()
+		})
+	}
+	err := h.measureLoad(recorder, r, next)
+
+	if v.BodyIsWrong() && !v.WasRefused() && (recorder.Status() == 0 || recorder.Buffered()) {
+		w.Header().Del("Content-Length")
+		w.Header().Del("Content-Encoding")
+		v.send(w, v.RefuseBody(v.request, &v.exchange))
+		return nil
+	}
+	v.response = decision.Response{
+		Status:      cmp.Or(recorder.Status(), statusOf(err)),
+		Bytes:       int64(recorder.Size()),
+		ContentType: w.Header().Get("Content-Type"),
+	}
+	if recorder.Status() != 0 && recorder.Buffered() { // an inner directive's own refusal
+		return recorder.WriteResponse()
 	}
 	return err
 }
 
-// pass hands on a request that is counted as in flight until its response
-// begins. So downloads, streams and WebSockets stop counting once they flow.
-func (h *Handler) pass(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
+// statusOf returns the status that Caddy gives a request for which nothing was written.
+func statusOf(err error) int {
+	if err == nil {
+		return http.StatusOK
+	}
+	handlerErr, _ := errors.AsType[caddyhttp.HandlerError](err)
+	return cmp.Or(handlerErr.StatusCode, http.StatusInternalServerError)
+}
+
+// measureLoad hands on a request. If the site sheds, the request is in flight
+// until its response begins, so downloads, streams and WebSockets stop counting once they flow.
+func (h *Handler) measureLoad(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
 	if !h.site.Sheds() {
 		return next.ServeHTTP(w, r)
 	}
 	began := h.app.gate.Now()
-	if v := visitOf(r); v != nil && h.app.dry != nil {
-		began = v.Time // a replay's clock stands at the request's end
-	}
 	var left atomic.Bool // a proxy may write 1xx responses from another goroutine
 	leave := func(isStream bool) {
 		if !left.Swap(true) {
@@ -91,47 +137,4 @@ func (h *Handler) pass(w http.ResponseWriter, r *http.Request, next caddyhttp.Ha
 func isStream(r *http.Request, status int, header http.Header) bool {
 	return status == http.StatusSwitchingProtocols || r.Method == http.MethodConnect ||
 		strings.HasPrefix(header.Get("Content-Type"), "text/event-stream")
-}
-
-// refuse writes the refusal itself. As an error, handle_errors could turn it into a 200 or a redirect.
-func refuse(w http.ResponseWriter, r *http.Request, d *gate.Decision) error {
-	header := w.Header()
-	header.Set("Content-Type", "text/plain; charset=utf-8")
-	header.Set("X-Content-Type-Options", "nosniff")
-	header.Set("Cache-Control", "no-store")
-	if d.RetryAfter > 0 {
-		header.Set("Retry-After", strconv.Itoa(d.RetryAfter))
-	}
-	if d.AcceptSignature {
-		header.Set("Accept-Signature", webbotauth.AcceptSignature)
-	}
-	body := d.Message + "\n"
-	if d.Body != "" {
-		body = replacerOf(r).ReplaceKnown(d.Body, "")
-	}
-	w.WriteHeader(d.Status)
-	_, _ = io.WriteString(w, body) // a client that has gone is not the site's error
-	return nil
-}
-
-// exchange implements gate.Exchange.
-type exchange struct {
-	h   *Handler
-	r   *http.Request
-	err error
-}
-
-func (e *exchange) InScope(rule *policy.Rule) bool {
-	matches, err := e.h.matchers[rule.Index()].AnyMatchWithError(e.r)
-	e.err = cmp.Or(e.err, err)
-	return matches && err == nil
-}
-
-func (e *exchange) Err() error { return e.err }
-
-func (e *exchange) Origin() http.Handler {
-	if e.h.app.dry != nil {
-		return nil
-	}
-	return originOf(e.r)
 }

@@ -1,6 +1,7 @@
 package caddymodule
 
 import (
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"testing"
@@ -8,6 +9,7 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
+	"github.com/botgate/botgate/internal/cli"
 	"github.com/botgate/botgate/internal/testkit"
 )
 
@@ -35,8 +37,9 @@ func newRig(t testing.TB) *rig {
 			throttle search 1000000/s
 		}
 	}`)
-	run, err := new(gateFlags).open(path, &dryRunSettings{log: warnings()})
+	run, err := openReplay(cli.Settings{Path: path, Log: slog.Default()})
 	testkit.Must(t, err)
+	run.Start()
 	t.Cleanup(run.Gate().Stop)
 	return &rig{run.app.handlers[0], httptest.NewRecorder(), caddyhttp.HandlerFunc(func(http.ResponseWriter, *http.Request) error { return nil })}
 }

@@ -28,8 +28,6 @@ type line struct {
 // block is the lines that a Caddyfile block may hold, by name.
 type block map[string]line
 
-func position(d *caddyfile.Dispenser) string { return fmt.Sprintf("%s:%d", d.File(), d.Line()) }
-
 // parse reads the block, if any, that opens on the current line.
 func (b block) parse(d *caddyfile.Dispenser) error {
 	if d.NextArg() {
@@ -100,10 +98,12 @@ func checkChoice[S ~string](name, value string, choices []S) error {
 }
 
 func countLine(usage string, target *int) line {
-	return line{usage: usage, read: func(args []string) (err error) {
-		if *target, err = strconv.Atoi(args[0]); err != nil || *target < 1 {
+	return line{usage: usage, read: func(args []string) error {
+		n, err := strconv.Atoi(args[0])
+		if err != nil || n < 1 {
 			return fmt.Errorf("%q is not a whole number of at least 1", args[0])
 		}
+		*target = n
 		return nil
 	}}
 }

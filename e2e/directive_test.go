@@ -211,7 +211,7 @@ func TestOddRequestsAreAnswered(t *testing.T) {
 		"GET /private/\xff\xfe HTTP/1.1\r\nHost: [::1]:80\r\n":             403,
 		"CONNECT a.example:443 HTTP/1.1\r\nHost: a\r\n":                    200,
 		"GET /" + strings.Repeat("%2F", 4000) + " HTTP/1.1\r\nHost: a\r\n": 200,
-		"GET / HTTP/1.1\r\nHost: " + strings.Repeat("a", 8000) + "\r\n":    200,
+		"GET / HTTP/1.1\r\nHost: " + strings.Repeat("a", 8000) + "\r\n":    400,
 	} {
 		testkit.Equal(t, fmt.Sprintf("%.50q", request), s.raw(request+bot), want)
 	}

@@ -19,9 +19,9 @@ import (
 // Rules is a configuration that can be run on logged requests.
 type Rules interface {
 	Gate() *gate.Gate
-	// Replay runs the rules on the entry's own clock. It calls identify, once,
-	// in place of the gate's own Identify.
-	Replay(e *accesslog.Entry, identify func(*gate.Visit)) (*gate.Visit, error)
+	// Replay runs the rules on the entry's own clock. It calls prepare once,
+	// before the visit begins, and returns a visit that has ended.
+	Replay(ctx context.Context, e *accesslog.Entry, prepare func(*gate.Input)) (*gate.Visit, error)
 }
 
 // Options says what to audit against.
@@ -49,7 +49,7 @@ type Audit struct {
 
 // New begins an audit.
 func New(options Options) *Audit {
-	a := &Audit{options: options, judge: newJudge(options.Gate, options.Rules, options.Robots), tally: stats.New(options.Gate.Verifier)}
+	a := &Audit{options: options, judge: newJudge(options.Gate, options.Rules, options.Robots), tally: stats.New(options.Gate.Verifier())}
 	if options.Baseline != nil {
 		a.baseline = newJudge(options.Baseline.Gate(), options.Baseline, nil)
 	}

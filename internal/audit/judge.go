@@ -37,7 +37,7 @@ type judge struct {
 	identities map[claimant]*verify.Identity
 	// recorded stands in for bots that a decision log names and the catalogue lacks.
 	recorded map[string]*bots.Bot
-	scratch  gate.Visit
+	known    gate.Known
 	last     decision.Record
 }
 
@@ -50,7 +50,7 @@ type claimant struct {
 
 func newJudge(g *gate.Gate, rules Rules, file *robots.File) *judge {
 	return &judge{
-		gate: g, rules: rules, robots: file, catalogue: g.Verifier.Catalogue(), oldBefore: g.Verifier.OldBefore(),
+		gate: g, rules: rules, robots: file, catalogue: g.Verifier().Catalogue(), oldBefore: g.Verifier().OldBefore(),
 		identities: map[claimant]*verify.Identity{}, recorded: map[string]*bots.Bot{},
 	}
 }
@@ -73,7 +73,7 @@ func (j *judge) prepare(ctx context.Context, batch []accesslog.Entry) {
 			id := new(verify.Identity)
 			j.identities[key] = id
 			lookups.Go(func() error {
-				*id = j.gate.Verifier.Identify(ctx, verify.Request{Time: e.Time, UserAgent: e.UserAgent, Addr: e.Addr})
+				*id = j.gate.Verifier().Identify(ctx, verify.Request{Time: e.Time, UserAgent: e.UserAgent, Addr: e.Addr})
 				return nil
 			})
 		}
@@ -87,11 +87,13 @@ func (j *judge) record(ctx context.Context, i int, e *accesslog.Entry) (*decisio
 	if err != nil {
 		return nil, err
 	}
-	if j.robots != nil && v.Identity.Bot != nil && e.URI != "" {
+	if j.robots != nil && v.Identity().Bot != nil && e.URI != "" {
 		v.CheckRobots(j.robots)
 	}
-	j.last = v.Record()
-	j.last.Time = e.Time
+	v.Describe(&j.last)
+	if j.rules == nil {
+		setAsLogged(&j.last, e)
+	}
 	j.last.Response = decision.Response{Status: e.Status, Bytes: e.Bytes, Duration: e.Duration}
 	if e.Detail != nil {
 		j.last.Response.ContentType = e.Detail.ContentType
@@ -99,42 +101,35 @@ func (j *judge) record(ctx context.Context, i int, e *accesslog.Entry) (*decisio
 	return &j.last, nil
 }
 
-// visit returns the batch's ith entry, identified and decided. It is valid until the next call.
+// visit returns the batch's ith entry, identified and, if there are rules, decided.
 func (j *judge) visit(ctx context.Context, i int, e *accesslog.Entry) (*gate.Visit, error) {
 	if j.rules != nil && e.URI != "" {
-		return j.rules.Replay(e, func(v *gate.Visit) {
-			j.identify(ctx, j.claims[i], e, v)
-			v.Decision = gate.Decision{}
-		})
+		return j.rules.Replay(ctx, e, func(in *gate.Input) { in.Known = j.knownOf(j.claims[i], e, in) })
 	}
-	v := &j.scratch
-	*v = gate.Visit{Request: verify.Request{Time: e.Time, UserAgent: e.UserAgent, Addr: e.Addr}, Host: e.Host, Method: e.Method, URI: e.URI}
-	if d := e.Detail; d != nil && webbotauth.MayBeSigned(d.Header) {
-		v.Message = &webbotauth.Message{Method: e.Method, Scheme: "http", Authority: e.Host, Target: e.URI, Header: d.Header}
-		if d.TLS {
-			v.Message.Scheme = "https"
-		}
+	in := gate.Input{Time: e.Time, Addr: e.Addr, Host: e.Host, Method: e.Method, URI: e.URI, UserAgent: e.UserAgent}
+	if e.Detail != nil {
+		in.Header = e.Detail.Header
+		in.HTTPS = e.Detail.TLS
 	}
-	j.identify(ctx, j.claims[i], e, v)
-	if j.rules == nil && e.Decision == nil {
-		v.Decision = asLogged(e.Status)
-	}
-	return v, nil
+	in.Known = j.knownOf(j.claims[i], e, &in)
+	return j.gate.Begin(ctx, &in), nil
 }
 
-func (j *judge) identify(ctx context.Context, claim *bots.Bot, e *accesslog.Entry, v *gate.Visit) {
+// knownOf returns nil if the gate must verify the request itself.
+func (j *judge) knownOf(claim *bots.Bot, e *accesslog.Entry, in *gate.Input) *gate.Known {
 	switch {
 	case e.Decision != nil:
-		v.Restore(e.Decision, j.recordedBot(e.Decision))
-		if v.Identity.Bot == nil { // A verdict with no bot is about nobody.
-			v.Identity = verify.Identity{}
-		}
-	case claim == nil && v.Message == nil:
-	case v.Message != nil || v.Addr != e.Addr || v.IsProxy != nil && v.IsProxy(v.Addr): // more than prepare knew
-		v.Identity = j.gate.Verifier.Identify(ctx, v.Request)
+		j.known = gate.KnownFrom(e.Decision, j.recordedBot(e.Decision))
+	case webbotauth.MayBeSigned(in.Header):
+		return nil
+	case claim == nil:
+		j.known = gate.Known{}
+	case in.Addr != e.Addr || in.IsProxy != nil && in.IsProxy(in.Addr): // more than prepare knew
+		return nil
 	default:
-		v.Identity = *j.identities[claimant{claim, e.Addr, e.Time.Before(j.oldBefore)}]
+		j.known = gate.Known{Identity: *j.identities[claimant{claim, e.Addr, e.Time.Before(j.oldBefore)}]}
 	}
+	return &j.known
 }
 
 func (j *judge) recordedBot(r *decision.Record) *bots.Bot {
@@ -151,13 +146,23 @@ func (j *judge) recordedBot(r *decision.Record) *bots.Bot {
 	return cmp.Or(j.recorded[r.Bot], bots.Unlisted)
 }
 
-// asLogged reads a refusal, by whichever part of the site, from its status.
-func asLogged(status int) gate.Decision {
-	switch status {
-	case http.StatusUnauthorized, http.StatusForbidden:
-		return gate.Decision{Action: gate.Deny, Status: status}
-	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
-		return gate.Decision{Action: gate.Throttle, Status: status}
+// setAsLogged gives a record the answer that the log shows. In an access log,
+// a refusal by whichever part of the site is read from its status.
+func setAsLogged(r *decision.Record, e *accesslog.Entry) {
+	if logged := e.Decision; logged != nil {
+		r.Action = cmp.Or(logged.Action, decision.Allow)
+		r.Rule = logged.Rule
+		r.Status = logged.Status
+		r.RetryAfter = logged.RetryAfter
+		r.Enforced = logged.Enforced
+		return
 	}
-	return gate.Decision{}
+	switch e.Status {
+	case http.StatusUnauthorized, http.StatusForbidden:
+		r.Action = decision.Deny
+		r.Status = e.Status
+	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
+		r.Action = decision.Throttle
+		r.Status = e.Status
+	}
 }

@@ -2,19 +2,26 @@ package gate
 
 import (
 	"cmp"
+	"context"
 	"fmt"
+	"io/fs"
 	"math/rand/v2"
 	"net/http"
 	"net/netip"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/internal/siterobots"
+	"github.com/botgate/botgate/internal/store"
 	"github.com/botgate/botgate/internal/testkit"
 	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/verify"
+	"github.com/botgate/botgate/verify/bots"
 )
 
 // node is one Caddy, on a fake clock.
@@ -23,7 +30,8 @@ type node struct {
 	t       testing.TB
 	clock   testkit.Clock
 	log     testkit.Log
-	storage testkit.Storage
+	storage verify.Storage
+	observe bool
 	state   *State
 	rules   []policy.Rule
 	site    *Site
@@ -31,7 +39,7 @@ type node struct {
 }
 
 func newNode(t testing.TB, rules ...policy.Rule) *node {
-	n := &node{t: t, storage: testkit.Storage(t.TempDir()), state: NewState(), rules: rules}
+	n := &node{t: t, storage: testkit.Storage(t.TempDir()), state: NewState(), rules: rules, origin: http.NotFoundHandler()}
 	n.reload()
 	t.Cleanup(func() { n.Stop() })
 	return n
@@ -40,21 +48,20 @@ func newNode(t testing.TB, rules ...policy.Rule) *node {
 // reload follows Caddy's order: the new gate starts before the old one stops.
 func (n *node) reload() {
 	old := n.Gate
-	g, err := New(Config{State: n.state, Now: n.clock.Now, Verify: verify.Config{
+	g, err := New(Config{State: n.state, FetchRobots: true, Now: n.clock.Now, Verify: verify.Config{
 		Offline: true, RangesDir: filepath.Join(testkit.Root(), "testdata/ranges"), Storage: n.storage, Log: n.log.Logger(), Now: n.clock.Now,
 	}})
 	testkit.Must(n.t, err)
-	rules, err := policy.New(g.Vocabulary, append(n.rules, policy.Defaults()...))
-	testkit.Must(n.t, err)
-	n.site, err = g.NewSite(SiteConfig{Policy: rules})
+	n.site, err = g.NewSite(SiteConfig{Rules: append(n.rules, policy.Defaults()...), Observe: n.observe})
 	testkit.Must(n.t, err)
 	var keys []string
-	for _, rule := range rules.Rules() {
+	for _, rule := range n.site.Policy().Rules() {
 		keys = append(keys, rule.String())
 	}
 	n.site.Bind(Binding{Hosts: []string{"site.example"}, RuleKeys: keys})
 	n.Gate = g
-	if g.Start(); old != nil {
+	g.Start()
+	if old != nil {
 		old.Stop()
 	}
 }
@@ -68,23 +75,30 @@ func (n *node) restart() {
 func (n *node) InScope(*policy.Rule) bool { return false }
 func (n *node) Err() error                { return nil }
 func (n *node) Origin() http.Handler      { return n.origin }
+func (n *node) Expand(text string) string { return text }
 
-func (n *node) visit(userAgent, ip, uri string) *Visit {
-	return &Visit{Request: verify.Request{Time: n.clock.Now(), UserAgent: userAgent, Addr: netip.MustParseAddr(ip)}, Host: "site.example", Method: "GET", URI: uri}
+func (n *node) input(userAgent, ip, uri string) *Input {
+	return &Input{Time: n.clock.Now(), UserAgent: userAgent, Addr: netip.MustParseAddr(ip), Host: "site.example", Method: "GET", URI: uri}
 }
 
-func (n *node) serve(v *Visit) Decision {
-	n.Identify(n.t.Context(), v)
-	d, err := n.site.Decide(n.t.Context(), v, n)
+// serveWith takes a request through the gate, to a site that answers with status.
+func (n *node) serveWith(in *Input, status int) (record decision.Record) {
+	v := n.Begin(n.t.Context(), in)
+	response, err := v.Apply(n.t.Context(), n.site, n)
 	testkit.Must(n.t, err)
-	if !d.Stops() && n.site.Sheds() {
-		n.site.Leave(v.Time, false)
+	if response == nil && n.site.Sheds() {
+		n.site.Leave(in.Time, false)
 	}
-	n.Finish(v)
-	return d
+	v.End(decision.Response{Status: status})
+	v.Describe(&record)
+	return record
 }
 
-func (n *node) googlebot(uri string) Decision { return n.serve(n.visit("Googlebot", "192.0.2.1", uri)) }
+func (n *node) serve(in *Input) decision.Record { return n.serveWith(in, http.StatusOK) }
+
+func (n *node) googlebot(uri string) *decision.Record {
+	return new(n.serve(n.input("Googlebot", "192.0.2.1", uri)))
+}
 
 func throttleSearch(rate string) policy.Rule {
 	return policy.Rule{Action: policy.Throttle, Who: []string{"search"}, Rate: rate}
@@ -152,7 +166,7 @@ func TestTwoHoursOfSlowingWarnOnce(t *testing.T) {
 	slowFor(60)
 	testkit.Equal(t, "warnings at three", n.log.Count("over two hours"), 1)
 	testkit.Equal(t, "slowed for", n.Status().Slowed[0].Length(), 3*time.Hour)
-	n.clock.Advance(slowedGap)
+	n.clock.Advance(90 * time.Minute)
 	testkit.Equal(t, "spells after a rest", len(n.Status().Slowed), 0)
 }
 
@@ -175,10 +189,9 @@ func TestShedRecoversWhenOnlyBotsKnockAndSpendsNoBudget(t *testing.T) {
 
 func TestEarlyDataProvesNoAddress(t *testing.T) {
 	n := newNode(t, throttleSearch("1/d"))
-	forged := n.visit("Googlebot", "192.0.2.1", "/")
+	forged := n.input("Googlebot", "192.0.2.1", "/")
 	forged.EarlyData = true
-	n.serve(forged)
-	testkit.Equal(t, "in doubt", forged.Identity.InDoubt(), true)
+	testkit.Equal(t, "doubt", n.serve(forged).Doubt, "proxy_address")
 	testkit.Equal(t, "the real crawler's status", n.googlebot("/").Status, 0)
 }
 
@@ -196,12 +209,10 @@ func TestRobotsTxtIsRefreshedInTheBackgroundAfterTenMinutes(t *testing.T) {
 		}
 	})
 	var got []string
-	for _, wait := range []time.Duration{0, 9 * time.Minute, time.Minute, 0, robotsRetry, 0} {
+	for _, wait := range []time.Duration{0, 9 * time.Minute, time.Minute, 0, siterobots.RetryAfter, 0} {
 		n.clock.Advance(wait)
-		status := n.serve(n.visit("GPTBot", "198.51.100.17", "/")).Status
-		if h, _ := n.site.findRobots("site.example"); h.inProgress() != nil {
-			testkit.Eventually(t, "the fetch ends", func() bool { return h.inProgress() == nil })
-		}
+		status := n.serve(n.input("GPTBot", "198.51.100.17", "/")).Status
+		n.site.robots.Join(siterobots.Address{Host: "site.example"})
 		got = append(got, fmt.Sprint(status, "/", fetches.Load()))
 	}
 	testkit.Equal(t, "statuses and fetches", strings.Join(got, " "), "403/1 403/1 403/2 403/2 403/3 0/3")
@@ -210,7 +221,7 @@ func TestRobotsTxtIsRefreshedInTheBackgroundAfterTenMinutes(t *testing.T) {
 func TestStateOfVersion1Opens(t *testing.T) {
 	n := newNode(t, throttleSearch("1/d"))
 	n.Stop()
-	testkit.Write(t, string(n.storage), stateKey, string(testkit.Read(t, filepath.Join(testkit.Root(), "testdata/formats/state-v1.json"))))
+	testkit.Write(t, string(n.storage.(testkit.Storage)), store.StateKey, string(testkit.Read(t, filepath.Join(testkit.Root(), "testdata/formats/state-v1.json"))))
 	n.Gate, n.state = nil, NewState()
 	n.reload()
 	testkit.Equal(t, "slowed for", n.Status().Slowed[0].Length(), time.Hour)
@@ -221,15 +232,23 @@ func TestStateOfVersion1Opens(t *testing.T) {
 func TestStorageThatCannotBeReadIsNotOverwritten(t *testing.T) {
 	n := newNode(t)
 	n.Stop()
-	n.storage = testkit.Storage(testkit.Write(t, t.TempDir(), "a file, not a directory", ""))
+	dir := t.TempDir()
+	n.storage = unreadable{testkit.Storage(dir)}
 	n.Gate, n.state = nil, NewState()
 	n.reload()
-	_, err := n.Brake([]string{"search"}, "", time.Hour)
+	brake, err := n.Brake([]string{"search"}, "", time.Hour)
 	testkit.Must(t, err)
+	testkit.Contains(t, fmt.Sprint(brake.Warnings), "restart")
 	testkit.Equal(t, "the brake works from memory", n.googlebot("/").Status, 503)
 	testkit.Equal(t, "warnings", n.log.Count("cannot keep state"), 1)
-	testkit.Equal(t, "may be written", n.state.saved.restoredFrom, nil)
+	written, _ := os.ReadDir(dir)
+	testkit.Equal(t, "files written", len(written), 0)
 }
+
+// unreadable is a storage that can only be written.
+type unreadable struct{ testkit.Storage }
+
+func (unreadable) Load(context.Context, string) ([]byte, error) { return nil, fs.ErrPermission }
 
 // BenchmarkParallel shows, with -cpu 1,2, whether cores wait for each other.
 func BenchmarkParallel(b *testing.B) {
@@ -239,22 +258,73 @@ func BenchmarkParallel(b *testing.B) {
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			n := newNode(b, policy.Rule{Action: policy.Throttle, Who: []string{"bots"}, Rate: "1000000/s", Burst: 1 << 40})
-			n.origin = http.NotFoundHandler()
 			ctx := b.Context()
 			b.ResetTimer()
 			b.RunParallel(func(pb *testing.PB) {
-				for template := n.visit(c.userAgent, cmp.Or(c.ip, "::"), "/"); pb.Next(); {
+				for template := n.input(c.userAgent, cmp.Or(c.ip, "::"), "/"); pb.Next(); {
 					v := *template
 					if c.ip == "" {
 						v.Addr = testkit.Addr(rand.IntN(10_000))
 					}
-					n.Identify(ctx, &v)
-					if d, _ := n.site.Decide(ctx, &v, n); d.Refuses() {
-						b.Error(d)
+					visit := n.Begin(ctx, &v)
+					if response, _ := visit.Apply(ctx, n.site, n); response != nil {
+						b.Error(response)
 					}
-					n.Finish(&v)
+					visit.End(decision.Response{})
 				}
 			})
 		})
 	}
+}
+
+func TestPeopleLeaveTheSlowPathWhenTheirBrakeExpires(t *testing.T) {
+	n := newNode(t)
+	person := http.Header{"User-Agent": {"Firefox"}}
+	_, err := n.Brake([]string{"any"}, "", time.Hour)
+	testkit.Must(t, err)
+	testkit.Equal(t, "while it lasts", n.site.Concerns(person), true)
+	n.clock.Advance(time.Hour)
+	testkit.Equal(t, "afterwards", n.site.Concerns(person), false)
+}
+
+func TestObserveStartsNoClock(t *testing.T) {
+	n := newNode(t, throttleSearch("1/d"))
+	passes := func() (count int) {
+		for i := range 1000 {
+			if !n.googlebot(fmt.Sprint("/", i)).Refuses() {
+				count++
+			}
+		}
+		return count
+	}
+	n.observe = true
+	n.reload()
+	testkit.Equal(t, "would pass under observe", passes(), 1)
+	n.clock.Advance(defaultMaxRefusal)
+	n.observe = false
+	n.reload()
+	testkit.Equal(t, "pass once it is enforced", passes(), 0)
+}
+
+func TestServerErrorDoesNotEndARefusal(t *testing.T) {
+	n := newNode(t, throttleSearch("1/d"))
+	n.googlebot("/first")
+	n.googlebot("/page")
+	n.clock.Advance(defaultMaxRefusal)
+	for _, status := range []int{502, 301, 200} {
+		testkit.Equal(t, fmt.Sprint("rule before a ", status), n.serveWith(n.input("Googlebot", "192.0.2.1", "/page"), status).Rule, "max_refusal")
+	}
+	testkit.Equal(t, "status once it has been served", n.googlebot("/page").Status, 429)
+}
+
+func TestIdenticalRuleListsAreCompiledOnce(t *testing.T) {
+	compiler, err := NewCompiler(bots.Builtin())
+	testkit.Must(t, err)
+	compile := func(source string, status int) *policy.Policy {
+		p, err := compiler.Compile([]policy.Rule{{Action: policy.Deny, Who: []string{"ai"}, Status: status, Source: source}})
+		testkit.Must(t, err)
+		return p
+	}
+	testkit.Equal(t, "the same rules on another line", compile("a:1", 403) == compile("a:2", 403), true)
+	testkit.Equal(t, "another option", compile("a:1", 403) == compile("a:1", 404), false)
 }

@@ -1,43 +1,37 @@
 package gate
 
 import (
-	"context"
 	"time"
+
+	"github.com/botgate/botgate/internal/store"
 )
 
-const (
-	upkeepEvery = time.Second
-	// restoreWait is how long slow storage may hold up the start.
-	restoreWait = time.Second
-)
+const upkeepEvery = time.Second
 
 // Start restores saved state and begins the background work. Call it once,
 // after every site is bound.
 func (g *Gate) Start() {
-	g.started = true
-	g.state.robots.dropBefore(g.generation)
-	g.state.inFlight.dropBefore(g.generation)
-	g.state.latency.dropBefore(g.generation)
-	g.Verifier.Update(g.life)
-
-	restored, done := context.WithTimeout(g.life, restoreWait)
-	g.background.Go(func() {
-		g.restore()
-		done()
+	g.state.dropBefore(g.generation)
+	g.Verifier().Update(g.life)
+	g.saver = g.state.Memory.StartSaver(store.SaverConfig{
+		Storage:   g.config.Verify.Storage,
+		StorageID: g.config.StorageID,
+		Log:       g.log,
+		Now:       g.config.Now,
 	})
-	<-restored.Done()
 
-	// Apart, so that slow storage does not hold up the store, nor the store the files.
-	g.repeat(g.rereadFiles)
-	g.repeat(g.saveIfDue)
+	// Each has a goroutine of its own, so that a slow store does not hold up the files.
+	g.repeat(g.updateSources)
 	if shared := g.config.Shared; shared != nil {
 		g.repeat(func() { shared.Sync(g.life, g.Now(), g.log) })
 	}
 }
 
+// repeat runs work now, and then each second until Stop.
 func (g *Gate) repeat(work func()) {
 	g.background.Go(func() {
-		for tick := time.Tick(upkeepEvery); g.life.Err() == nil; {
+		tick := time.Tick(upkeepEvery)
+		for g.life.Err() == nil {
 			work()
 			select {
 			case <-tick:
@@ -47,25 +41,21 @@ func (g *Gate) repeat(work func()) {
 	})
 }
 
-func (g *Gate) rereadFiles() {
-	g.Verifier.Update(g.life)
-	for _, site := range g.sites {
-		if site.robotsFile == nil {
-			continue
-		}
-		if err := site.robotsFile.read(g.log); err != nil {
-			g.log.Warn("robots_file is unusable; keeping the last good copy", "error", err.Error())
-		}
+func (g *Gate) updateSources() {
+	g.Verifier().Update(g.life)
+	for _, file := range g.robotsFiles {
+		file.Reread()
 	}
 }
+
+// Save writes to storage what a restart must not lose. It takes about a second at most.
+func (g *Gate) Save() error { return g.saver.Save() }
 
 // Stop ends the background work, and saves state if the gate was started.
 // Requests that are still running can finish.
 func (g *Gate) Stop() {
-	g.stop()
+	g.endLife()
 	g.background.Wait()
-	g.Verifier.Wait()
-	if g.started {
-		g.save()
-	}
+	g.Verifier().Wait()
+	g.saver.Stop()
 }

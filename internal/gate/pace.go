@@ -6,123 +6,139 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/store"
 	"github.com/botgate/botgate/internal/throttle"
 	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/verify"
 )
 
-// slowdown is a request to come back later. The zero value is none.
-type slowdown struct {
-	rule *policy.Rule // nil for a brake
-	wait time.Duration
+// The names of the budgets that "per site" has. They are stored.
+const (
+	siteBudget = "site"
+	// Verified search crawlers have one of their own, so that nobody else can use up their share.
+	siteSearchBudget = "site:search"
+)
+
+// slowDown asks a client to come back later. rule is nil for a brake.
+func slowDown(rule *policy.Rule, wait time.Duration) ruling {
+	r := ruling{
+		action:  decision.Throttle,
+		name:    "brake",
+		status:  http.StatusServiceUnavailable,
+		wait:    wait,
+		message: "Please slow down, and try again later.",
+	}
+	if rule != nil {
+		r.rule = rule
+		r.name = rule.String()
+		r.status = rule.Status
+	}
+	return r
 }
 
 // pace asks the brakes, the load and then the budgets, so that a request which
-// is refused for any reason spends nothing. entered means that it is now counted in flight.
-func (s *Site) pace(v *Visit, rules []*policy.Rule) (slowed slowdown, entered bool) {
-	wait := s.gate.brakeWait(v)
-	v.paced = v.paced || wait > 0 || len(rules) > 0
-	if wait > 0 {
-		return slowdown{wait: wait}, false
+// is refused for any reason spends nothing.
+func (v *Visit) pace(s *Site, id *verify.Identity, rules []*policy.Rule) ruling {
+	if wait := v.gate.brakeWait(id, &v.in); wait > 0 {
+		v.slowable = true
+		return slowDown(nil, wait)
 	}
+	if len(rules) == 0 {
+		return ruling{}
+	}
+	v.slowable = true
 
+	shed := v.shed(s, rules)
+	if shed.refuses() {
+		return shed
+	}
+	spent := v.spend(s, id, rules)
+	if !spent.refuses() {
+		return shed
+	}
+	if shed.entered {
+		s.inFlight.Leave()
+	}
+	return spent
+}
+
+// shed refuses the request if the site is too busy. Where there is a limit on
+// concurrency, checking it also takes one of its places.
+func (v *Visit) shed(s *Site, rules []*policy.Rule) ruling {
 	var strictest *policy.Rule
 	for _, rule := range rules {
-		if rule.Latency > 0 && s.latency[rule].High(v.Time) {
-			return slowdown{rule, throttle.Window}, false
+		if rule.Latency > 0 && s.latency[rule.Index()].High(v.in.Time) {
+			return slowDown(rule, throttle.Window)
 		}
 		if rule.Concurrency > 0 && (strictest == nil || rule.Concurrency < strictest.Concurrency) {
 			strictest = rule
 		}
 	}
-	if strictest != nil && !s.inFlight.Enter(strictest.Concurrency) {
-		return slowdown{strictest, throttle.Window}, false
+	if strictest == nil {
+		return ruling{}
 	}
-	return s.spend(v, rules), strictest != nil
+	if !s.inFlight.Enter(strictest.Concurrency) {
+		return slowDown(strictest, throttle.Window)
+	}
+	return ruling{entered: true}
 }
 
-func (s *Site) spend(v *Visit, rules []*policy.Rule) slowdown {
+// spend takes the request from every budget that it is charged to, or from none.
+func (v *Visit) spend(s *Site, id *verify.Identity, rules []*policy.Rule) ruling {
 	charges := v.charges[:0]
 	charged := make([]*policy.Rule, 0, 4)
 	for _, rule := range rules {
 		rate := throttle.Rate{Interval: rule.Interval(), Burst: rule.Burst}
-		if rule.Action == policy.CrawlDelay && v.Robots.Group != nil {
-			rate.Interval = v.Robots.Group.Delay
+		if rule.Action == policy.CrawlDelay && v.robots.Group != nil {
+			rate.Interval = v.robots.Group.Delay
 		}
 		if rate.Interval > 0 {
-			charges = append(charges, store.Charge{Budget: budgetOf(v, rule.Per, s.ruleIDs[rule.Index()]), Rate: rate})
+			charges = append(charges, store.Charge{Budget: v.budget(s, id, rule), Rate: rate})
 			charged = append(charged, rule)
 		}
 	}
 	if len(charges) == 0 {
-		return slowdown{}
+		return ruling{}
 	}
-	wait, index := s.gate.store.Spend(v.Time, charges)
-	return slowdown{charged[index], wait}
+	wait, index := v.gate.store.Spend(v.in.Time, charges)
+	if wait > 0 {
+		return slowDown(charged[index], wait)
+	}
+
+	// What search crawlers take of a site's budget is no longer there for the others.
+	for i, charge := range charges {
+		if charge.Name == siteSearchBudget {
+			charges[i].Name = siteBudget
+			v.gate.store.Spend(v.in.Time, charges[i:i+1])
+		}
+	}
+	return ruling{}
 }
 
-// budgetOf goes by name only with proof: otherwise anyone could spend Googlebot's budget.
-func budgetOf(v *Visit, per policy.Per, rule uint64) store.Budget {
-	bot := v.Identity.Bot
+// budget goes by name only with proof. Otherwise anyone could spend Googlebot's budget.
+func (v *Visit) budget(s *Site, id *verify.Identity, rule *policy.Rule) store.Budget {
+	budget := store.Budget{Rule: s.ruleIDs[rule.Index()]}
 	switch {
-	case per == policy.PerSite:
-		return store.Budget{Rule: rule, Name: "site"}
-	case v.Identity.Verdict != verify.Verified:
-		addr := v.Addr
-		if addr.Is6() { // one subscriber has a whole /64
-			addr = netip.PrefixFrom(addr, 64).Masked().Addr()
-		}
-		return store.Budget{Rule: rule, Addr: addr}
-	case per == policy.PerOperator:
-		return store.Budget{Rule: rule, Name: cmp.Or(bot.Operator, bot.ID)}
+	case rule.Per == policy.PerSite && id.VerifiedSearch():
+		budget.Name = siteSearchBudget
+	case rule.Per == policy.PerSite:
+		budget.Name = siteBudget
+	case id.Verdict != verify.Verified:
+		budget.Addr = network(v.in.Addr, 32, 64) // one subscriber has a whole /64
+	case rule.Per == policy.PerOperator:
+		budget.Name = cmp.Or(id.Bot.Operator, id.Bot.ID)
+	default:
+		budget.Name = id.Bot.ID
 	}
-	return store.Budget{Rule: rule, Name: bot.ID}
+	return budget
 }
 
-// limitRefusal turns every slowdown into a decision, and so is where no page is
-// kept from a search crawler for longer than MaxRefusal.
-func (s *Site) limitRefusal(v *Visit, slowed slowdown) Decision {
-	if v.Identity.VerifiedSearch() {
-		since, recorded := s.gate.store.Refused(v.Time, v.page())
-		if !recorded {
-			s.gate.warnUnrecorded.Do(func() {
-				s.gate.log.Warn("too many URLs are being kept from search crawlers to keep track of, so further ones pass; raise their budgets")
-			})
-		}
-		if !recorded || v.Time.Sub(since) >= s.MaxRefusal {
-			return Decision{Rule: "max_refusal"}
-		}
+// network returns the first address of the network that holds addr.
+func network(addr netip.Addr, ipv4Bits, ipv6Bits int) netip.Addr {
+	bits := ipv4Bits
+	if addr.Is6() {
+		bits = ipv6Bits
 	}
-	d := Decision{
-		Action: Throttle, Rule: "brake", Status: http.StatusServiceUnavailable, RetryAfter: wholeSeconds(slowed.wait),
-		Message: "Please slow down, and try again later.",
-	}
-	if slowed.rule != nil {
-		d.Rule, d.Status = slowed.rule.String(), slowed.rule.Status
-	}
-	return d
-}
-
-// Sheds reports whether the site's load is measured.
-func (s *Site) Sheds() bool { return s.inFlight != nil }
-
-// Enter counts a request that needed no deciding as in flight.
-func (s *Site) Enter() {
-	if s.Sheds() {
-		s.inFlight.Enter(0)
-	}
-}
-
-// Leave ends a request's time in flight, when its response begins.
-// A stream's delay says nothing about load, so it is not timed.
-func (s *Site) Leave(began time.Time, isStream bool) {
-	s.inFlight.Leave()
-	if isStream || len(s.latency) == 0 {
-		return
-	}
-	now := s.gate.Now()
-	for _, latency := range s.latency {
-		latency.Record(now, now.Sub(began))
-	}
+	return netip.PrefixFrom(addr, bits).Masked().Addr()
 }

@@ -1,14 +1,33 @@
 package gate
 
-import "github.com/botgate/botgate/verify"
+import (
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/botgate/botgate/internal/siterobots"
+	"github.com/botgate/botgate/internal/store"
+	"github.com/botgate/botgate/verify"
+)
 
 // Status is the state of a running gate, as the admin API gives it.
 type Status struct {
 	Lists  []verify.ListStatus `json:"lists"`
 	Brakes []BrakeStatus       `json:"brakes"`
-	Slowed []Spell             `json:"slowed"`
+	Slowed []store.SlowPeriod  `json:"slowed"`
+	// Robots lists the sites whose robots.txt could not be read.
+	Robots []siterobots.Status `json:"robots_problems,omitempty"`
+	// UntrustedHop is the latest one, or nil.
+	UntrustedHop *UntrustedHop `json:"untrusted_hop,omitempty"`
 	// Store is nil without a shared store.
 	Store *StoreStatus `json:"store,omitempty"`
+}
+
+// UntrustedHop is an address that forwarded a crawler's request, and is not a trusted proxy.
+type UntrustedHop struct {
+	Address netip.Addr `json:"address"`
+	Time    time.Time  `json:"time"`
 }
 
 // StoreStatus says whether the shared store is in use.
@@ -19,13 +38,33 @@ type StoreStatus struct {
 
 // Status describes the gate as it is now.
 func (g *Gate) Status() Status {
-	status := Status{Lists: g.Verifier.Lists(), Brakes: g.Brakes()}
-	status.Slowed, _ = g.state.spells.current(g.Now())
-	if g.config.Shared != nil {
-		status.Store = &StoreStatus{Up: true}
-		if err := g.config.Shared.Err(); err != nil {
-			status.Store = &StoreStatus{Error: err.Error()}
+	return Status{
+		Lists:        g.Verifier().Lists(),
+		Brakes:       g.Brakes(),
+		Slowed:       g.state.Memory.Slowed(g.Now()),
+		Robots:       g.robotsProblems(),
+		UntrustedHop: g.untrustedHop.Load(),
+		Store:        g.storeStatus(),
+	}
+}
+
+func (g *Gate) robotsProblems() []siterobots.Status {
+	problems := g.state.robots.UnnamedProblems(g.robotsOwner())
+	for _, site := range g.sites {
+		if site.robotsFile == nil {
+			problems = append(problems, site.robots.Problems()...)
 		}
 	}
-	return status
+	slices.SortFunc(problems, func(a, b siterobots.Status) int { return strings.Compare(a.URL, b.URL) })
+	return slices.Compact(problems)
+}
+
+func (g *Gate) storeStatus() *StoreStatus {
+	if g.config.Shared == nil {
+		return nil
+	}
+	if err := g.config.Shared.Err(); err != nil {
+		return &StoreStatus{Error: err.Error()}
+	}
+	return &StoreStatus{Up: true}
 }

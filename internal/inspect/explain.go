@@ -9,8 +9,10 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/gate"
 	"github.com/botgate/botgate/internal/printable"
+	"github.com/botgate/botgate/internal/report"
 	"github.com/botgate/botgate/verify"
 	"github.com/botgate/botgate/verify/bots"
 	"github.com/botgate/botgate/webbotauth"
@@ -32,13 +34,20 @@ func columns(rows [][]string) string {
 
 // Explain gives each step that a visit took.
 func Explain(v *gate.Visit) string {
-	id := &v.Identity
+	var record decision.Record
+	v.Describe(&record)
+	id := v.Identity()
 	rows := [][]string{{"Claim", claim(id.Bot)}}
 	if id.Signature != "" {
 		rows = append(rows, []string{"Signature", strings.Join(nonEmpty(string(id.Signature), id.Signer, id.SignatureError), "; ")})
 	}
-	rule := cmp.Or(v.Decision.Rule, "none applies")
-	return columns(append(rows, []string{"Proof", proof(id)}, []string{"robots.txt", robotsStep(v)}, []string{"Rule", rule}, []string{"Answer", answer(&v.Decision)}))
+	rows = append(rows,
+		[]string{"Proof", proof(id)},
+		[]string{"robots.txt", robotsStep(v.Robots(), id)},
+		[]string{"Rule", cmp.Or(record.Rule, "none applies")},
+		[]string{"Answer", answer(&record, v.AcceptsSignature())},
+	)
+	return columns(rows)
 }
 
 func nonEmpty(parts ...string) (kept []string) {
@@ -60,18 +69,6 @@ func claim(bot *bots.Bot) string {
 	return fmt.Sprintf("%s (%s)", bot.ID, strings.Join(nonEmpty(bot.Operator, string(bot.Class), string(bot.Purpose)), ", "))
 }
 
-// Reason puts a reason into words, or returns "" for one that speaks for itself.
-func Reason(reason verify.Reason) string { return reasons[reason] }
-
-var reasons = map[verify.Reason]string{
-	verify.NoMethod:        "no way to check this bot is known, or switched on",
-	verify.NoMatch:         "the address is not proven to be the bot's, nor disproven",
-	verify.ListUnavailable: "a list that could tell is missing or stale",
-	verify.DNSError:        "the resolver did not answer",
-	verify.ProxyAddress:    "the address is a proxy's or a private one, which hides the client",
-	verify.OldLog:          "the address missed, but today's lists and DNS cannot disprove a request that is over 30 days old",
-}
-
 func proof(id *verify.Identity) string {
 	text := id.Verdict.String()
 	switch {
@@ -80,7 +77,7 @@ func proof(id *verify.Identity) string {
 	case id.Verdict == verify.Spoofed && id.Bot.HasAddresses():
 		text += ": the address is not this bot's"
 	case id.Reason != "":
-		text += ": " + strings.Join(nonEmpty(string(id.Reason), reasons[id.Reason]), "; ")
+		text += ": " + strings.Join(nonEmpty(string(id.Reason), report.Reason(id.Reason)), "; ")
 	}
 	if id.Evidence != "" {
 		text += " (" + id.Evidence + ")"
@@ -88,9 +85,9 @@ func proof(id *verify.Identity) string {
 	return text
 }
 
-func robotsStep(v *gate.Visit) string {
-	switch r := v.Robots; {
-	case !r.Known && v.Identity.Bot == nil:
+func robotsStep(r gate.RobotsAnswer, id *verify.Identity) string {
+	switch {
+	case !r.Known && id.Bot == nil:
 		return "not consulted"
 	case !r.Known:
 		return "not checked; give the site's with --robots"
@@ -105,7 +102,7 @@ func robotsStep(v *gate.Visit) string {
 	}
 }
 
-func answer(d *gate.Decision) string {
+func answer(d *decision.Record, acceptsSignature bool) string {
 	if !d.Refuses() {
 		return "allow: the request goes on to the site"
 	}
@@ -113,10 +110,10 @@ func answer(d *gate.Decision) string {
 	if d.RetryAfter > 0 {
 		text += fmt.Sprintf(", Retry-After: %d", d.RetryAfter)
 	}
-	if d.AcceptSignature {
+	if acceptsSignature {
 		text += ", Accept-Signature: " + webbotauth.AcceptSignature
 	}
-	if d.Observed {
+	if !d.Enforced {
 		text += " (only logged, under mode observe)"
 	}
 	return text

@@ -37,8 +37,8 @@ func Robots(file *robots.File, catalogue *bots.Catalogue) string {
 		out.WriteString("\nNot stopped by this file alone\n")
 		writeList(&out, "Their operators say that they may ignore robots.txt", unstopped[bots.Ignores])
 		writeList(&out, "They obey only a group that names them, and none does", unstopped[bots.IgnoresWildcard])
-		out.WriteString("  botgate's defaults hold the AI fetchers among them to the file. For all but search crawlers, add:\n" +
-			"    enforce_robots robots:ignores robots:ignores_wildcard !search\n")
+		out.WriteString("  botgate's defaults hold the AI fetchers among them to the file. For all but those that search and ads need, add:\n" +
+			"    enforce_robots robots:ignores robots:ignores_wildcard !claimed+search !claimed+ads !claimed+google-site-verification\n")
 	}
 
 	out.WriteString("\nLikely mistakes\n")

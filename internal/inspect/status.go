@@ -5,41 +5,68 @@ import (
 	"strings"
 	"time"
 
+	"github.com/botgate/botgate/internal/adminapi"
 	"github.com/botgate/botgate/internal/gate"
+	"github.com/botgate/botgate/internal/printable"
+	"github.com/botgate/botgate/internal/siterobots"
+	"github.com/botgate/botgate/internal/store"
 	"github.com/botgate/botgate/verify"
 )
 
+// LooseTrust and LooseTrustFix describe a server that believes the left-most forwarded address.
+const (
+	LooseTrust = "X-Forwarded-For is trusted without trusted_proxies_strict, " +
+		"so a client can choose its own address and pass as Googlebot"
+	LooseTrustFix = "add trusted_proxies_strict beside trusted_proxies"
+)
+
 // Status describes a running gate.
-func Status(s gate.Status, now time.Time) string {
+func Status(s adminapi.Status, now time.Time) string {
 	var out strings.Builder
-	section := func(title string, rows [][]string) {
-		if rows == nil {
-			rows = [][]string{{"none"}}
-		}
-		out.WriteString(title + "\n")
-		for line := range strings.Lines(columns(rows)) {
-			out.WriteString("  " + line)
-		}
+	if t := s.Today; t != nil {
+		fmt.Fprintf(&out, "Today (UTC)\n  %d requests, %d of them from bots and %d from impostors\n", t.Requests, t.Bots, t.Impostors)
+		fmt.Fprintf(&out, "  %d denied, %d throttled, %d challenged; %d refusals of search crawlers\n",
+			t.Denied, t.Throttled, t.Challenged, t.SearchRefusals)
 	}
-	var lists, brakes, slowed [][]string
-	for _, list := range s.Lists {
-		lists = append(lists, []string{list.ID, ListState(list)})
+	writeSection(&out, "Lists", s.Lists, func(list verify.ListStatus) []string {
+		return []string{list.ID, ListState(list)}
+	})
+	writeSection(&out, "Brakes", s.Brakes, func(brake gate.BrakeStatus) []string {
+		return []string{Brake(brake), brake.Until.Sub(now).Round(time.Second).String() + " left"}
+	})
+	writeSection(&out, "Search crawlers being slowed", s.Slowed, func(p store.SlowPeriod) []string {
+		return []string{p.Bot, p.Host, "for " + p.Length().Round(time.Second).String(), "last at " + p.Last.UTC().Format(time.RFC3339)}
+	})
+	writeSection(&out, "robots.txt that cannot be read", s.Robots, func(file siterobots.Status) []string {
+		return []string{file.URL, file.Problem}
+	})
+	if hop := s.UntrustedHop; hop != nil {
+		fmt.Fprintf(&out, "Untrusted hop\n  %s forwarded a crawler's request at %s; if it is yours, add it to trusted_proxies\n",
+			hop.Address, hop.Time.UTC().Format(time.RFC3339))
 	}
-	for _, brake := range s.Brakes {
-		brakes = append(brakes, []string{Brake(brake), brake.Until.Sub(now).Round(time.Second).String() + " left"})
-	}
-	for _, spell := range s.Slowed {
-		slowed = append(slowed, []string{spell.Bot, spell.Host, "for " + spell.Length().Round(time.Second).String(), "last at " + spell.Last.UTC().Format(time.RFC3339)})
-	}
-	section("Lists", lists)
-	section("Brakes", brakes)
-	section("Search crawlers being slowed", slowed)
-	if s.Store != nil && s.Store.Up {
-		section("Store", [][]string{{"in use"}})
-	} else if s.Store != nil {
-		section("Store", [][]string{{"unavailable, so this node runs from memory: " + s.Store.Error}})
+	switch {
+	case s.Store == nil:
+	case s.Store.Up:
+		out.WriteString("Store\n  in use\n")
+	default:
+		fmt.Fprintf(&out, "Store\n  unavailable, so this node runs from memory: %s\n", printable.Text(s.Store.Error))
 	}
 	return out.String()
+}
+
+// writeSection writes a title, and under it a row for each item.
+func writeSection[T any](out *strings.Builder, title string, items []T, row func(T) []string) {
+	var rows [][]string
+	for _, item := range items {
+		rows = append(rows, row(item))
+	}
+	if rows == nil {
+		rows = [][]string{{"none"}}
+	}
+	out.WriteString(title + "\n")
+	for line := range strings.Lines(columns(rows)) {
+		out.WriteString("  " + line)
+	}
 }
 
 // ListState says in a line how a list stands.

@@ -1,4 +1,4 @@
-package caddymodule
+package cli
 
 import (
 	"bytes"
@@ -15,6 +15,7 @@ import (
 	caddycmd "github.com/caddyserver/caddy/v2/cmd"
 	"github.com/spf13/cobra"
 
+	"github.com/botgate/botgate/internal/adminapi"
 	"github.com/botgate/botgate/internal/gate"
 	"github.com/botgate/botgate/internal/inspect"
 )
@@ -36,20 +37,26 @@ func askServer[T any](f adminFlags, method, route string, body io.Reader) (answe
 	}
 	response, err := caddycmd.AdminAPIRequest(address, method, route, nil, body)
 	if err != nil {
-		var refusal struct{ Error string }
-		if _, text, ok := strings.Cut(err.Error(), "{"); ok && json.Unmarshal([]byte("{"+text), &refusal) == nil {
-			return answer, errors.New(refusal.Error)
-		}
-		return answer, fmt.Errorf("no answer from botgate at %s; is Caddy running, and is that its --address? (%w)", address, err)
+		return answer, adminError(address, err)
 	}
 	defer response.Body.Close()
 	err = json.NewDecoder(response.Body).Decode(&answer)
 	return answer, err
 }
 
+// adminError returns the server's own words, if it answered.
+func adminError(address string, err error) error {
+	var refusal struct{ Error string }
+	_, body, ok := strings.Cut(err.Error(), "{")
+	if ok && json.Unmarshal([]byte("{"+body), &refusal) == nil {
+		return errors.New(refusal.Error)
+	}
+	return fmt.Errorf("no answer from botgate at %s; is Caddy running, and is that its --address? (%w)", address, err)
+}
+
 func brakeCommand() *cobra.Command {
 	var f adminFlags
-	var request brakeRequest
+	var request adminapi.BrakeRequest
 	var duration string
 	var lift bool
 	cmd := &cobra.Command{
@@ -71,18 +78,27 @@ One that reaches a search crawler lasts at most 48 hours.`,
 				if err != nil {
 					return fmt.Errorf("--for %q is not a duration such as 30m or 2h", duration)
 				}
-				request.For, method, verb = caddy.Duration(d), http.MethodPost, "Braking"
+				request.For = caddy.Duration(d)
+				method, verb = http.MethodPost, "Braking"
 			}
-			brakes, err := askServer[[]gate.BrakeStatus](f, method, brakesRoute, bytes.NewReader(caddyconfig.JSON(request, nil)))
+			body := bytes.NewReader(caddyconfig.JSON(request, nil))
+			brakes, err := askServer[[]gate.BrakeStatus](f, method, adminapi.BrakesRoute, body)
+			if err != nil {
+				return err
+			}
+			var out strings.Builder
 			for _, brake := range brakes {
-				err = errors.Join(err, printOut(cmd, verb+": "+inspect.Brake(brake)+"\n"))
+				fmt.Fprintf(&out, "%s: %s\n", verb, inspect.Brake(brake))
+				for _, warning := range brake.Warnings {
+					fmt.Fprintf(&out, "Warning: %s\n", warning)
+				}
 			}
-			return err
+			return printOut(cmd, out.String())
 		},
 	}
 	f.add(cmd)
 	cmd.Flags().StringVar(&duration, "for", "", "how long the brake lasts, such as 2h")
-	cmd.Flags().StringVar(&request.Host, "host", "", "only this host, in place of all")
+	cmd.Flags().StringVar(&request.Host, "host", "", "only this host, or those that fit *.example.com, in place of all")
 	cmd.Flags().BoolVar(&lift, "lift", false, "end the brake that was set for <who>")
 	return cmd
 }
@@ -96,7 +112,7 @@ func statusCommand() *cobra.Command {
 		Example: "  caddy botgate status --address localhost:2019",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			status, err := askServer[gate.Status](f, http.MethodGet, statusRoute, nil)
+			status, err := askServer[adminapi.Status](f, http.MethodGet, adminapi.StatusRoute, nil)
 			if err != nil {
 				return err
 			}

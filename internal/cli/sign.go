@@ -1,4 +1,4 @@
-package caddymodule
+package cli
 
 import (
 	"crypto"
@@ -60,7 +60,8 @@ func writeNewKey(path string) (directory []byte, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(json.NewEncoder(file).Encode(jose.JSONWebKey{Key: private}), file.Close()); err != nil {
+	writeErr := json.NewEncoder(file).Encode(jose.JSONWebKey{Key: private})
+	if err := errors.Join(writeErr, file.Close()); err != nil {
 		return nil, err
 	}
 	return webbotauth.MarshalKeys(public)
@@ -126,10 +127,12 @@ func (f *signFlags) run(cmd *cobra.Command, args []string) error {
 	case f.Lifetime < time.Second:
 		return errors.New("--lifetime must be at least 1s")
 	}
-	if f.Key, err = readPrivateKey(f.key); err != nil {
+	f.Key, err = readPrivateKey(f.key)
+	if err != nil {
 		return err
 	}
-	if request.Header, err = parseHeaders(f.headers); err != nil {
+	request.Header, err = parseHeaders(f.headers)
+	if err != nil {
 		return err
 	}
 	f.Components = append(f.Components, slices.Sorted(maps.Keys(request.Header))...)

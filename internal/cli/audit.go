@@ -1,12 +1,10 @@
-package caddymodule
+package cli
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"maps"
 	"os"
 	"slices"
@@ -20,6 +18,8 @@ import (
 	"github.com/botgate/botgate/internal/audit"
 	"github.com/botgate/botgate/internal/report"
 	"github.com/botgate/botgate/internal/stats"
+	"github.com/botgate/botgate/internal/suggest"
+	"github.com/botgate/botgate/policy"
 )
 
 var reportFormats = map[string]func(io.Writer, *stats.Report) error{
@@ -28,11 +28,11 @@ var reportFormats = map[string]func(io.Writer, *stats.Report) error{
 
 type auditFlags struct {
 	gateFlags
-	format, output, since, baseline, host string
+	format, output, since, baseline string
 }
 
-func auditCommand() *cobra.Command {
-	var f auditFlags
+func auditCommand(loader Loader) *cobra.Command {
+	f := auditFlags{gateFlags: gateFlags{loader: loader}}
 	cmd := &cobra.Command{
 		Use:   "audit [flags] <log>...",
 		Short: "Reports who crawled, who lied and what it cost",
@@ -51,7 +51,7 @@ lists the decisions that differ from another's.`,
 	flags.StringVarP(&f.output, "output", "o", "", "file to write, in place of standard output")
 	flags.StringVar(&f.since, "since", "", "leave out requests older than this, such as 24h or 7d")
 	flags.StringVar(&f.baseline, "baseline", "", "configuration to compare --config with")
-	flags.StringVar(&f.host, "host", "", "host name for a log that has none")
+	flags.StringVar(&f.Host, "host", "", "host name for a log that has none")
 	return cmd
 }
 
@@ -87,8 +87,8 @@ func (f *auditFlags) run(cmd *cobra.Command, logs []string) error {
 	}
 
 	found := a.Report()
-	if f.config != "" {
-		found.Notes = append(found.Notes, run.notes()...)
+	if f.Path != "" {
+		found.Notes = append(found.Notes, replayNotes(run)...)
 	}
 	var out bytes.Buffer
 	if err := reportFormats[f.format](&out, found); err != nil {
@@ -102,15 +102,15 @@ func (f *auditFlags) run(cmd *cobra.Command, logs []string) error {
 
 // check finds what it can before the slow work, and returns the logs' size, or -1.
 func (f *auditFlags) check(logs []string) (total int64, err error) {
-	if err := checkChoice("format", cmp.Or(f.format, " "), slices.Sorted(maps.Keys(reportFormats))); err != nil {
-		return 0, err
+	if reportFormats[f.format] == nil {
+		return 0, suggest.Unknown("format", f.format, slices.Sorted(maps.Keys(reportFormats)))
 	}
-	if f.baseline != "" && f.config == "" {
+	if f.baseline != "" && f.Path == "" {
 		return 0, errors.New("--baseline is what --config is compared with; give both")
 	}
 	output, _ := os.Stat(f.output) // nil if it is new
 	known := true
-	for _, name := range slices.Concat(logs, []string{f.config, f.baseline, f.robots}) {
+	for _, name := range slices.Concat(logs, []string{f.Path, f.baseline, f.RobotsFile}) {
 		if name == "" || name == "-" {
 			known = known && name == ""
 			continue
@@ -131,7 +131,7 @@ func (f *auditFlags) check(logs []string) (total int64, err error) {
 	return total, nil
 }
 
-func (f *auditFlags) options() (options audit.Options, run *dryRun, err error) {
+func (f *auditFlags) options() (options audit.Options, run Configuration, err error) {
 	if f.since != "" {
 		age, err := caddy.ParseDuration(f.since)
 		if err != nil || age <= 0 {
@@ -142,14 +142,14 @@ func (f *auditFlags) options() (options audit.Options, run *dryRun, err error) {
 	if options.Robots, err = f.readRobots(); err != nil {
 		return options, nil, err
 	}
-	if run, err = f.open(f.config, &dryRunSettings{log: warnings(), host: f.host}); err != nil {
+	if run, err = f.start(f.Path, warnings()); err != nil {
 		return options, nil, err
 	}
-	if options.Gate = run.Gate(); f.config != "" {
+	if options.Gate = run.Gate(); f.Path != "" {
 		options.Rules = run
 	}
 	if f.baseline != "" {
-		options.Baseline, err = f.open(f.baseline, &dryRunSettings{log: slog.New(slog.DiscardHandler), host: f.host})
+		options.Baseline, err = f.start(f.baseline, silence())
 	}
 	return options, run, err
 }
@@ -176,4 +176,22 @@ func (p progress) Read(buffer []byte) (int, error) {
 	n, err := p.Reader.Read(buffer)
 	_ = p.bar.Add(n) // a log that is being written outgrows its bar
 	return n, err
+}
+
+// replayNotes says where a replay falls short of the live gate.
+func replayNotes(configuration Configuration) []string {
+	var notes []string
+	if n := configuration.Siteless(); n > 0 {
+		notes = append(notes, fmt.Sprintf("%d requests were for hosts that no site of the configuration takes, so no rule saw them.", n))
+	}
+	sites := configuration.Deployment().Sites
+	if len(sites) == 0 {
+		notes = append(notes, "The configuration has no botgate directive, so it refuses nothing.")
+	}
+	for _, site := range sites {
+		if slices.ContainsFunc(site.Rules, func(r policy.Rule) bool { return r.Concurrency > 0 }) {
+			return append(notes, "Shedding by concurrency is not replayed: a log lists requests one after another.")
+		}
+	}
+	return notes
 }

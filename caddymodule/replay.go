@@ -1,0 +1,219 @@
+package caddymodule
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/caddyconfig"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/botgate/botgate/internal/accesslog"
+	"github.com/botgate/botgate/internal/cli"
+	"github.com/botgate/botgate/internal/gate"
+)
+
+// replayKey carries a replay to App.Provision. It is no configuration option,
+// so that no server can be made into a replay.
+type replayKey struct{}
+
+// replay runs logged or made-up requests through a configuration's own routes and
+// handlers. It has no listener, no upstream and no state but its own.
+type replay struct {
+	settings cli.Settings
+	config   *replayConfig
+	app      *App
+	sites    []*site
+	chains   map[*caddyhttp.Server]caddyhttp.Handler
+	// clock is the time of the request that is being replayed.
+	clock atomic.Pointer[time.Time]
+	// siteless counts requests for hosts that no site takes.
+	siteless int
+}
+
+// openReplay provisions a configuration. It does not use the network.
+func openReplay(settings cli.Settings) (*replay, error) {
+	config, err := readReplayConfig(settings.Path)
+	if err != nil {
+		return nil, err
+	}
+	config.override(settings)
+	p := &replay{settings: settings, config: config, chains: map[*caddyhttp.Server]caddyhttp.Handler{}}
+
+	silent := &caddy.CustomLog{BaseLog: caddy.BaseLog{Level: "FATAL"}}
+	ctx, err := caddy.ProvisionContext(&caddy.Config{Logging: &caddy.Logging{Logs: map[string]*caddy.CustomLog{"default": silent}}})
+	if err != nil {
+		return nil, err
+	}
+	ctx = ctx.WithValue(replayKey{}, p)
+	if _, err := ctx.LoadModuleByID(appName, caddyconfig.JSON(&config.Apps.Botgate, nil)); err != nil {
+		return nil, err
+	}
+	if _, err := ctx.LoadModuleByID("http", caddyconfig.JSON(config.Apps.HTTP, nil)); err != nil {
+		return nil, err
+	}
+
+	p.sites = p.app.sites()
+	end := caddyhttp.HandlerFunc(func(http.ResponseWriter, *http.Request) error { return nil })
+	for _, s := range p.sites {
+		if p.chains[s.server] == nil {
+			p.chains[s.server] = s.server.Routes.Compile(end)
+		}
+	}
+	return p, nil
+}
+
+// connect is App.connect for a replay.
+func (p *replay) connect(a *App, config *gate.Config) {
+	p.app = a
+	a.process = newProcessState()
+	a.robotsFile = p.settings.RobotsFile
+	config.Verify.Log = p.settings.Log
+	config.Now = p.now
+}
+
+func (p *replay) now() time.Time {
+	if t := p.clock.Load(); t != nil {
+		return *t
+	}
+	return time.Now()
+}
+
+// Start implements cli.Configuration.
+func (p *replay) Start() {
+	p.app.start()
+	p.app.gate.Verifier().Wait()
+}
+
+// Gate implements audit.Rules.
+func (p *replay) Gate() *gate.Gate { return p.app.gate }
+
+// Siteless implements cli.Configuration.
+func (p *replay) Siteless() int { return p.siteless }
+
+// Replay implements audit.Rules.
+func (p *replay) Replay(ctx context.Context, e *accesslog.Entry, prepare func(*gate.Input)) (*gate.Visit, error) {
+	s, host, err := p.siteFor(cmp.Or(e.Host, p.settings.Host))
+	if err != nil {
+		return nil, err
+	}
+	var server *caddyhttp.Server
+	if s != nil {
+		server = s.server
+	}
+	w := discard{http.Header{}}
+	r := caddyhttp.PrepareRequest(loggedRequest(ctx, e, host), p.replacerFor(e), w, server)
+	if e.Detail == nil || e.Detail.Resolved {
+		caddyhttp.SetVar(r.Context(), caddyhttp.ClientIPVarKey, e.Addr.String())
+	}
+
+	p.clock.Store(new(e.Time))
+	in := inputOf(r, proxyTest(server))
+	in.Time = e.Time
+	in.Body = gate.BodyUnseen
+	prepare(&in)
+	v := attach(r, p.app.gate.Begin(ctx, &in))
+	v.takeOver()
+	if s == nil {
+		p.siteless++
+	} else {
+		_ = p.chains[server].ServeHTTP(w, r) // a matcher's error ends a request here as it does live
+	}
+	v.End(v.response)
+	return v.Visit, nil
+}
+
+// replayedStatus is the status of the stub that stands in for a site's own answer.
+const replayedStatus = "botgate.replayed_status"
+
+// replacerFor lets the stub answer as the log says that the site did, and as late.
+func (p *replay) replacerFor(e *accesslog.Entry) *caddy.Replacer {
+	replacer := caddy.NewReplacer()
+	replacer.Map(func(name string) (any, bool) {
+		if name != replayedStatus {
+			return nil, false
+		}
+		p.clock.Store(new(e.Time.Add(e.Duration)))
+		if e.Status/100 == 3 {
+			return e.Status, true
+		}
+		return http.StatusOK, true // a logged refusal may be that of the rules which are being replaced
+	})
+	return replacer
+}
+
+var errNoHost = errors.New("the log has no host names, and the configuration has several sites; say which with --host")
+
+// siteFor chooses a site by host name alone, and returns the name under which it takes the request.
+func (p *replay) siteFor(host string) (*site, string, error) {
+	probe := caddyhttp.PrepareRequest(&http.Request{Host: host, URL: new(url.URL)}, caddy.NewReplacer(), nil, nil)
+	named := p.bestSite(func(s *site) bool { return host != "" && caddyhttp.MatchHost(s.hosts).Match(probe) })
+	if named != nil {
+		return named, host, nil
+	}
+	isSole := !slices.ContainsFunc(p.sites, func(s *site) bool { return !slices.Equal(s.hosts, p.sites[0].hosts) })
+	sole := p.bestSite(func(s *site) bool { return isSole && s.hosts != nil })
+	if sole != nil {
+		return sole, strings.ReplaceAll(sole.hosts[0], "*", "www"), nil
+	}
+	if host == "" && !isSole {
+		return nil, "", errNoHost
+	}
+	return p.bestSite(func(s *site) bool { return s.hosts == nil }), host, nil
+}
+
+// bestSite returns the wanted site that has most directives. An http:// and an
+// https:// block for the same names are one site, and the one with the gate stands for it.
+func (p *replay) bestSite(wanted func(*site) bool) *site {
+	var best *site
+	for _, s := range p.sites {
+		if wanted(s) && (best == nil || len(s.handlers) > len(best.handlers)) {
+			best = s
+		}
+	}
+	return best
+}
+
+func loggedRequest(ctx context.Context, e *accesslog.Entry, host string) *http.Request {
+	target, err := url.ParseRequestURI(e.URI)
+	if err != nil {
+		path, query, _ := strings.Cut(e.URI, "?")
+		target = &url.URL{Path: path, RawQuery: query}
+	}
+	r := &http.Request{
+		Method:     e.Method,
+		Host:       host,
+		URL:        target,
+		RequestURI: e.URI,
+		Proto:      cmp.Or(e.Proto, "HTTP/1.1"),
+		Header:     http.Header{"User-Agent": {e.UserAgent}},
+		Body:       http.NoBody,
+		RemoteAddr: net.JoinHostPort(e.Addr.String(), "0"),
+	}
+	r.ProtoMajor, r.ProtoMinor, _ = http.ParseHTTPVersion(r.Proto)
+	if e.Detail != nil {
+		r.Header = e.Detail.Header.Clone()
+		r.RemoteAddr = net.JoinHostPort(e.Detail.Peer.String(), "0")
+		if e.Detail.TLS {
+			r.TLS = completedTLS(host)
+		}
+	}
+	return r.WithContext(ctx)
+}
+
+// discard is a ResponseWriter for answers that nobody reads.
+type discard struct{ header http.Header }
+
+func (d discard) Header() http.Header       { return d.header }
+func (discard) WriteHeader(int)             {}
+func (discard) Write(p []byte) (int, error) { return len(p), nil }
+
+var _ cli.Configuration = (*replay)(nil)

@@ -1,0 +1,163 @@
+package caddymodule
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/caddyserver/caddy/v2/caddyconfig"
+
+	"github.com/botgate/botgate/internal/cli"
+	"github.com/botgate/botgate/internal/textfile"
+)
+
+// defaultCaddyfile stands in where a command is given no configuration.
+const defaultCaddyfile = ":80 {\n\tbotgate\n}\n"
+
+// replayConfig is the part of a Caddy configuration that decides requests. Whatever
+// has no field here, such as logs, storage, TLS and other apps, is left behind.
+type replayConfig struct {
+	Apps struct {
+		Botgate App `json:"botgate"`
+		HTTP    struct {
+			Servers map[string]*replayServer `json:"servers"`
+		} `json:"http"`
+	} `json:"apps"`
+}
+
+type replayServer struct {
+	Listen               []string                `json:"listen,omitempty"`
+	Routes               []*replayRoute          `json:"routes,omitempty"`
+	NamedRoutes          map[string]*replayRoute `json:"named_routes,omitempty"`
+	ClientIPHeaders      []string                `json:"client_ip_headers,omitempty"`
+	TrustedProxiesStrict int                     `json:"trusted_proxies_strict,omitempty"`
+	TrustedProxiesUnix   bool                    `json:"trusted_proxies_unix,omitempty"`
+	TrustedProxies       *struct {
+		Source string          `json:"source"`
+		Ranges json.RawMessage `json:"ranges,omitempty"`
+	} `json:"trusted_proxies,omitempty"`
+	AutomaticHTTPS struct {
+		Disable bool `json:"disable"`
+	} `json:"automatic_https"`
+}
+
+type replayRoute struct {
+	Group    string            `json:"group,omitempty"`
+	Match    json.RawMessage   `json:"match,omitempty"`
+	Handle   []json.RawMessage `json:"handle,omitempty"`
+	Terminal bool              `json:"terminal,omitempty"`
+
+	// handlers describes what is in Handle.
+	handlers []replayHandler
+}
+
+// readReplayConfig reads a Caddyfile or JSON configuration, or with "" the default.
+func readReplayConfig(path string) (*replayConfig, error) {
+	data, err := readAsJSON(path)
+	if err != nil {
+		return nil, err
+	}
+	config := new(replayConfig)
+	if err := json.Unmarshal(data, config); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	servers := config.Apps.HTTP.Servers
+	maps.DeleteFunc(servers, func(_ string, server *replayServer) bool { return server == nil })
+	for _, server := range servers {
+		server.isolate()
+	}
+	return config, nil
+}
+
+func readAsJSON(path string) ([]byte, error) {
+	data := []byte(defaultCaddyfile)
+	if path != "" {
+		raw, err := textfile.Read(path)
+		if err != nil {
+			return nil, err
+		}
+		data = textfile.Decode(raw)
+	}
+	if len(bytes.TrimSpace(data)) == 0 {
+		return nil, fmt.Errorf("%s is empty; name a Caddyfile or a JSON configuration", path)
+	}
+	if json.Valid(data) && bytes.Contains(data, []byte(`"`)) {
+		return data, nil
+	}
+	adapted, _, err := caddyconfig.GetAdapter("caddyfile").Adapt(data, map[string]any{"filename": path})
+	return adapted, err
+}
+
+// override puts a command's flags on top of the global options.
+func (c *replayConfig) override(flags cli.Settings) {
+	app := &c.Apps.Botgate
+	app.Offline = app.Offline || flags.Offline
+	app.RangesDir = cmp.Or(flags.RangesDir, app.RangesDir)
+	if flags.Resolvers != nil {
+		app.Resolvers = flags.Resolvers
+	}
+}
+
+// isolate takes out all that would reach beyond this process.
+func (s *replayServer) isolate() {
+	s.AutomaticHTTPS.Disable = true
+	if proxies := s.TrustedProxies; proxies != nil && proxies.Source != "static" {
+		proxies.Source = "static" // other sources use the network
+		proxies.Ranges = nil
+	}
+	s.Routes = stubResponders(s.Routes)
+	stubResponders(slices.Collect(maps.Values(s.NamedRoutes)))
+}
+
+// stubHandler stands in for every handler that would answer a request.
+const stubHandler = "static_response"
+
+// replayHandler is what a replay needs to know of a handler.
+type replayHandler struct {
+	Handler        string          `json:"handler"`
+	Source         string          `json:"source,omitempty"`
+	Routes         []*replayRoute  `json:"routes,omitempty"`
+	StatusCode     json.RawMessage `json:"status_code,omitempty"`
+	PassThru       bool            `json:"pass_thru,omitempty"`
+	HandleResponse json.RawMessage `json:"handle_response,omitempty"`
+	Rewrite        json.RawMessage `json:"rewrite,omitempty"`
+}
+
+// stubResponders keeps the handlers that only shape a request for later matchers.
+// One that would answer it becomes a stub, which still ends its way. The rest go.
+func stubResponders(routes []*replayRoute) []*replayRoute {
+	routes = slices.DeleteFunc(routes, func(r *replayRoute) bool { return r == nil })
+	for _, route := range routes {
+		all := route.Handle
+		route.Handle = nil
+		for _, raw := range all {
+			route.addHandler(raw)
+		}
+	}
+	return routes
+}
+
+func (r *replayRoute) addHandler(raw json.RawMessage) {
+	var h replayHandler
+	_ = json.Unmarshal(raw, &h) // a field of another type is not one that we need
+	switch h.Handler {
+	case appName, "rewrite", "vars", "map", "headers", "invoke":
+	case "subroute":
+		h.Routes = stubResponders(h.Routes)
+		raw = caddyconfig.JSON(h, nil)
+	case "static_response", "error", "file_server", "reverse_proxy":
+		isForwardAuth := h.HandleResponse != nil && h.Rewrite != nil
+		if h.PassThru || isForwardAuth {
+			return
+		}
+		h = replayHandler{Handler: stubHandler, StatusCode: json.RawMessage(`"{` + replayedStatus + `}"`)}
+		raw = caddyconfig.JSON(h, nil)
+	default:
+		return
+	}
+	r.Handle = append(r.Handle, raw)
+	r.handlers = append(r.handlers, h)
+}

@@ -1,0 +1,63 @@
+package caddymodule
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/botgate/botgate/policy"
+)
+
+// Rule is one line of a policy.
+type Rule struct {
+	// allow, deny, enforce_robots, throttle, crawl_delay or shed.
+	Action string `json:"action"`
+	// The requests that the rule applies to. Default: all.
+	MatchRaw caddyhttp.RawMatcherSets `json:"match,omitempty" caddy:"namespace=http.matchers"`
+	// What the decision log calls those requests. Default: @match.
+	Matcher string `json:"matcher,omitempty"`
+	// The terms of a selector.
+	Who []string `json:"who,omitempty"`
+
+	// The status of a refusal. Default: 403, or 429 for throttle.
+	Status int `json:"status,omitempty"`
+	// For deny: the text of the refusal, which may hold placeholders.
+	Body string `json:"body,omitempty"`
+	// For enforce_robots: ignore the * group.
+	NamedOnly bool `json:"named_only,omitempty"`
+	// For throttle: <n>/<s|m|h|d>.
+	Rate string `json:"rate,omitempty"`
+	// For throttle: the requests allowed at once. Default: the rate's n.
+	Burst int `json:"burst,omitempty"`
+	// For throttle: bot, operator or site. Default: bot.
+	Per string `json:"per,omitempty"`
+	// For shed: the site's p90 over ten seconds above which to shed.
+	Latency caddy.Duration `json:"latency,omitempty"`
+	// For shed: the number of requests in flight at which to shed.
+	Concurrency int `json:"concurrency,omitempty"`
+
+	// Where a Caddyfile has the rule, for messages.
+	Source string `json:"source,omitempty"`
+}
+
+func (r *Rule) policyRule() policy.Rule {
+	rule := policy.Rule{
+		Action:      policy.Action(r.Action),
+		Who:         r.Who,
+		Source:      r.Source,
+		Status:      r.Status,
+		Body:        r.Body,
+		NamedOnly:   r.NamedOnly,
+		Rate:        r.Rate,
+		Burst:       r.Burst,
+		Per:         policy.Per(r.Per),
+		Latency:     time.Duration(r.Latency),
+		Concurrency: r.Concurrency,
+	}
+	if len(r.MatchRaw) > 0 {
+		rule.Matcher = cmp.Or(r.Matcher, "@match")
+	}
+	return rule
+}

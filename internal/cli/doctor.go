@@ -1,0 +1,175 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/botgate/botgate/internal/adminapi"
+	"github.com/botgate/botgate/internal/gate"
+	"github.com/botgate/botgate/internal/inspect"
+	"github.com/botgate/botgate/internal/printable"
+	"github.com/botgate/botgate/internal/store"
+	"github.com/botgate/botgate/verify"
+)
+
+func doctorCommand(loader Loader) *cobra.Command {
+	f := gateFlags{loader: loader}
+	var address string
+	cmd := &cobra.Command{
+		Use:   "doctor [flags] [<site-url>...]",
+		Short: "Checks proxy trust, rules, resolvers, lists, signers' keys, the store and robots.txt",
+		Long: `Checks what requests depend on, says how to mend each fault, and fails if there is one.
+If the configuration's server is running, it is asked to fetch each site's robots.txt.
+A site's robots.txt is also fetched from outside if its URL is given.`,
+		Example: "  caddy botgate doctor --config Caddyfile https://example.com",
+		RunE: func(cmd *cobra.Command, urls []string) error {
+			configuration, err := f.start(f.Path, silence())
+			if err != nil {
+				return err
+			}
+			d := doctor{
+				Deployment: configuration.Deployment(),
+				verifier:   configuration.Gate().Verifier(),
+				hasConfig:  f.Path != "",
+				server:     adminFlags{address: address, config: f.Path},
+			}
+			d.run(cmd.Context(), urls)
+			if err := printOut(cmd, d.out.String()); err != nil || d.faults == 0 {
+				return err
+			}
+			return fmt.Errorf("checks failed: %d", d.faults)
+		},
+	}
+	f.add(cmd)
+	cmd.Flags().StringVar(&address, "address", "", "address of the running server's admin API, if it is not that of --config")
+	return cmd
+}
+
+type doctor struct {
+	Deployment
+	verifier  *verify.Verifier
+	hasConfig bool
+	server    adminFlags
+	// live is the status of the running server, or nil.
+	live *gate.Status
+
+	out    strings.Builder
+	faults int
+}
+
+func (d *doctor) run(ctx context.Context, urls []string) {
+	if d.server != (adminFlags{}) {
+		d.live, _ = askServer[*gate.Status](d.server, http.MethodGet, adminapi.StatusRoute, nil) // it need not be running
+	}
+	d.checkProxies()
+	d.checkRules()
+	d.checkResolvers(ctx)
+	d.checkLists()
+	d.checkStore(ctx)
+	d.checkRobots(ctx, urls)
+}
+
+func (d *doctor) say(grade, subject, text string) {
+	fmt.Fprintf(&d.out, "%-5s %s: %s\n", grade, subject, text)
+}
+
+func (d *doctor) ok(subject, text string)   { d.say("ok", subject, text) }
+func (d *doctor) note(subject, text string) { d.say("note", subject, text) }
+
+func (d *doctor) fault(subject, cause, fix string) {
+	d.faults++
+	d.say("FAIL", subject, printable.Text(cause)+"\n      fix: "+fix)
+}
+
+func (d *doctor) checkProxies() {
+	const subject = "proxy trust"
+	switch {
+	case !d.hasConfig:
+		d.note(subject, "not checked; give --config")
+	case d.TrustsLoosely:
+		d.fault(subject, inspect.LooseTrust, inspect.LooseTrustFix)
+	case d.TrustsEveryone:
+		d.fault(subject, "trusted_proxies takes in the whole internet, so no client's address can be known",
+			"list only your proxies' ranges")
+	case d.live != nil && d.live.UntrustedHop != nil:
+		hop := d.live.UntrustedHop
+		d.note(subject, fmt.Sprintf("at %s, a request that may be a real crawler's came through %s, which is not trusted; "+
+			"if that is your proxy or CDN, add it to trusted_proxies", hop.Time.UTC().Format(time.RFC3339), hop.Address))
+	case d.TrustsProxies:
+		d.ok(subject, "client addresses come from trusted proxies only")
+	default:
+		d.note(subject, "no proxy is trusted, which is right if clients connect directly; "+
+			"behind a proxy or CDN, set trusted_proxies and trusted_proxies_strict")
+	}
+}
+
+func (d *doctor) checkRules() {
+	const subject = "rules"
+	if len(d.Sites) == 0 {
+		d.note(subject, "no site has the botgate directive, so nothing is refused")
+	}
+	for _, source := range d.Unreachable {
+		d.fault(subject, source+": this botgate never runs, because an earlier handler or handle block takes every such request",
+			"move it to the top of its route block, or up to the site block")
+	}
+	for _, warning := range d.Warnings {
+		if !strings.HasPrefix(warning, inspect.LooseTrust) {
+			d.note(subject, warning)
+		}
+	}
+}
+
+func (d *doctor) checkResolvers(ctx context.Context) {
+	const subject = "resolvers"
+	if d.verifier.DNSCounts() == nil {
+		d.note(subject, `reverse DNS is off; under "offline" it needs "resolvers"`)
+		return
+	}
+	if err := d.verifier.CheckDNS(ctx, netip.MustParseAddr("66.249.66.1")); err != nil {
+		d.fault(subject, err.Error(), `name a working recursive resolver with "resolvers", or raise "dns_timeout"`)
+		return
+	}
+	d.ok(subject, "a reverse look-up was answered")
+}
+
+func (d *doctor) checkLists() {
+	const subject = "lists"
+	lists := d.verifier.Lists()
+	loaded := 0
+	for _, list := range lists {
+		if list.Current {
+			loaded++
+			continue
+		}
+		fix := fmt.Sprintf(`mend %s, or give another source with "ranges %s <url|file>"`, list.Source, list.ID)
+		d.fault(subject, list.ID+": "+inspect.ListState(list), fix)
+	}
+	if len(lists) == 0 {
+		d.note(subject, `none is switched on; under "offline" they need "ranges_dir" or "ranges"`)
+	} else if loaded > 0 {
+		d.ok(subject, fmt.Sprintf("%d of %d loaded", loaded, len(lists)))
+	}
+}
+
+func (d *doctor) checkStore(ctx context.Context) {
+	const subject = "store"
+	if d.StoreURL == nil {
+		d.ok(subject, "memory, which is right for one node")
+		return
+	}
+	url, err := d.StoreURL()
+	if err == nil {
+		err = store.Ping(ctx, url)
+	}
+	if err != nil {
+		d.fault(subject, err.Error(), `start the server, or mend the address and password in "store"; until then each node keeps its own budgets`)
+		return
+	}
+	d.ok(subject, "it answers")
+}

@@ -1,0 +1,106 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/botgate/botgate/internal/adminapi"
+	"github.com/botgate/botgate/internal/gate"
+	"github.com/botgate/botgate/internal/inspect"
+	"github.com/botgate/botgate/internal/printable"
+	"github.com/botgate/botgate/internal/siterobots"
+	"github.com/botgate/botgate/internal/textfile"
+	"github.com/botgate/botgate/policy/robots"
+)
+
+const robotsSubject = "robots.txt"
+
+func (d *doctor) checkRobots(ctx context.Context, urls []string) {
+	checked := map[string]bool{"": true}
+	for _, site := range d.Sites {
+		if !checked[site.RobotsFile] {
+			checked[site.RobotsFile] = true
+			data, err := textfile.Read(site.RobotsFile)
+			d.judgeRobots(site.RobotsFile, data, err)
+		}
+	}
+	for _, site := range urls {
+		data, err := downloadRobots(ctx, site)
+		d.judgeRobots(site, data, err)
+	}
+	if slices.ContainsFunc(d.Sites, func(s *gate.Site) bool { return s.RobotsFile == "" }) {
+		d.checkOwnFetch(urls)
+	}
+}
+
+// checkOwnFetch has the running server ask its sites for robots.txt. That request
+// can fail where a crawler's succeeds, as behind a lock that only a CDN can open.
+func (d *doctor) checkOwnFetch(urls []string) {
+	if d.live == nil {
+		d.note(robotsSubject, "botgate's own fetch is not checked; that needs --config or --address, and a running server")
+		return
+	}
+	query := url.Values{}
+	for _, site := range urls {
+		if target, err := url.Parse(site); err == nil {
+			query.Add("host", target.Host)
+		}
+	}
+	fetches, err := askServer[[]siterobots.Status](d.server, http.MethodGet, adminapi.RobotsRoute+"?"+query.Encode(), nil)
+	if err != nil {
+		d.note(robotsSubject, "botgate's own fetch is not checked: "+printable.Text(err.Error()))
+	}
+	for _, fetch := range fetches {
+		if fetch.Problem != "" {
+			d.fault(robotsSubject, "botgate's own fetch of "+fetch.URL+": "+fetch.Problem,
+				"make it answer 200 with the file, or 404 for no rules; or name the file with robots_file")
+		} else {
+			d.ok(robotsSubject, fmt.Sprintf("botgate's own fetch of %s got %d bytes", printable.Text(fetch.URL), fetch.Bytes))
+		}
+	}
+}
+
+func (d *doctor) judgeRobots(source string, data []byte, err error) {
+	if err != nil {
+		d.fault(robotsSubject, source+": "+err.Error(),
+			"make it answer 200, or 404 for no rules; Google stops crawling a site whose robots.txt fails")
+		return
+	}
+	mistakes := inspect.Mistakes(robots.Parse(data), d.verifier.Catalogue())
+	for _, mistake := range mistakes {
+		d.note(robotsSubject, source+": "+mistake)
+	}
+	if mistakes == nil {
+		d.ok(robotsSubject, fmt.Sprintf("%s: %d bytes, and no likely mistake", source, len(data)))
+	}
+}
+
+func downloadRobots(ctx context.Context, site string) ([]byte, error) {
+	target, err := url.Parse(site)
+	if err != nil || target.Host == "" {
+		return nil, errors.New("not a URL such as https://example.com")
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.Scheme+"://"+target.Host+"/robots.txt", nil)
+	if err != nil {
+		return nil, err
+	}
+	response, err := (&http.Client{Timeout: 10 * time.Second}).Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	switch status := response.StatusCode; status {
+	case http.StatusOK:
+		return io.ReadAll(io.LimitReader(response.Body, robots.MaxSize+1))
+	case http.StatusNotFound, http.StatusGone:
+		return nil, nil
+	default:
+		return nil, fmt.Errorf("it answered %d", status)
+	}
+}

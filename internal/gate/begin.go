@@ -1,0 +1,129 @@
+package gate
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+
+	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/internal/hostname"
+	"github.com/botgate/botgate/internal/store"
+	"github.com/botgate/botgate/verify"
+	"github.com/botgate/botgate/webbotauth"
+)
+
+// Visit is one request's way through the gate. One goroutine drives it, but End
+// may be called from another.
+type Visit struct {
+	gate     *Gate
+	snapshot *snapshot
+	in       Input
+
+	// mu keeps End apart from the methods that change the visit.
+	mu       sync.Mutex
+	identity verify.Identity
+	robots   RobotsAnswer
+	// ruling is the one to log, of all the directives so far.
+	ruling ruling
+	body   *bodyCheck // nil unless a signature covers the body
+
+	// forwarded means that the address missed, and the request shows a hop beyond it.
+	forwarded bool
+	// slowable means that a pace rule, a brake or doubt could have refused the request.
+	slowable bool
+	ended    bool
+	// charges is room for the usual case, which saves an allocation.
+	charges [1]store.Charge
+}
+
+// Claims reports whether a request says that it is a bot's, or may be signed.
+// It does not allocate.
+func (g *Gate) Claims(header http.Header) bool {
+	return g.current.Load().catalogue.Claim(UserAgent(header)) != nil || webbotauth.MayBeSigned(header)
+}
+
+// Concerns reports whether a request needs a Visit at this site. For most people
+// it does not, and then this call is all that their request costs.
+func (s *Site) Concerns(header http.Header) bool {
+	g := s.gate
+	return s.reachesPeople || g.watchers != nil || g.Claims(header) || g.brakesPeople()
+}
+
+// Begin finds out who a request is from. It may wait, for a bounded time, for a
+// list, DNS or keys.
+func (g *Gate) Begin(ctx context.Context, in *Input) *Visit {
+	v := &Visit{gate: g, snapshot: g.current.Load(), in: *in}
+	v.in.Addr = in.Addr.Unmap().WithZone("")
+	if in.Known != nil {
+		v.identity = in.Known.Identity
+		v.robots = in.Known.Robots
+	} else {
+		v.identify(ctx)
+	}
+	v.forwarded = v.identity.MissedByAddress() && v.in.showsFurtherHop()
+	return v
+}
+
+func (v *Visit) identify(ctx context.Context) {
+	verifier := v.snapshot.verifier
+	request := v.verifyRequest()
+	v.identity = verifier.Identify(ctx, request)
+	if v.identity.Signature == verify.SignatureInvalid && v.hostMayHaveMoved() {
+		request.Message.Authority = v.in.ForwardedHost
+		v.identity = verifier.Identify(ctx, request)
+	}
+	v.expectBody(ctx)
+
+	id := &v.identity
+	if v.in.EarlyData && (id.Proof == verify.ByRange || id.Proof == verify.ByDNS) {
+		id.Verdict = verify.Unverified
+		id.Proof = ""
+		id.Reason = verify.ProxyAddress
+	}
+}
+
+// hostMayHaveMoved reports whether a trusted proxy may have put a name of its own
+// in Host, and the one that the client signed in X-Forwarded-Host. Some proxies pass
+// on a client's copy of that header, so it is not believed where Host is already one
+// of the site's public names: a signature made for another site would then verify here.
+func (v *Visit) hostMayHaveMoved() bool {
+	if v.in.ForwardedHost == "" || v.in.ForwardedHost == v.in.Host {
+		return false
+	}
+	host := hostname.Canonical(v.in.Host)
+	isPublicName := v.gate.takesByName(host) && strings.Contains(host, ".") && net.ParseIP(host) == nil
+	return !isPublicName || v.gate.takesByName(hostname.Canonical(v.in.ForwardedHost))
+}
+
+func (v *Visit) verifyRequest() verify.Request {
+	in := &v.in
+	request := verify.Request{Time: in.Time, UserAgent: in.UserAgent, Addr: in.Addr, IsProxy: in.IsProxy}
+	if webbotauth.MayBeSigned(in.Header) {
+		request.Message = &webbotauth.Message{Method: in.Method, Scheme: "http", Authority: in.Host, Target: in.URI, Header: in.Header}
+		if in.HTTPS {
+			request.Message.Scheme = "https"
+		}
+	}
+	return request
+}
+
+// Identity returns who the visit is from. The caller must not change it.
+func (v *Visit) Identity() *verify.Identity { return &v.identity }
+
+// doubt says why an unproven client may still be what it claims, or returns "".
+func (v *Visit) doubt() string {
+	switch {
+	case v.identity.InDoubt():
+		return string(v.identity.Reason)
+	case v.forwarded:
+		return decision.UntrustedForwarder
+	}
+	return ""
+}
+
+// mayBeSearch reports whether the client is a search crawler, verified or in doubt.
+func (v *Visit) mayBeSearch() bool {
+	return v.identity.ClaimsSearch() && (v.identity.Verdict == verify.Verified || v.doubt() != "")
+}

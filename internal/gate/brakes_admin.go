@@ -1,0 +1,159 @@
+package gate
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/botgate/botgate/internal/hostname"
+	"github.com/botgate/botgate/internal/store"
+	"github.com/botgate/botgate/policy"
+	"github.com/botgate/botgate/verify/bots"
+	"github.com/botgate/botgate/webbotauth"
+)
+
+// BrakeStatus is a brake in force.
+type BrakeStatus struct {
+	Who   string    `json:"who"`
+	Host  string    `json:"host,omitempty"`
+	Until time.Time `json:"until"`
+	// Warnings say where a brake that was just set or lifted falls short.
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// Brakes returns the brakes in force.
+func (g *Gate) Brakes() []BrakeStatus {
+	active := []BrakeStatus{}
+	for _, brake := range *g.state.Memory.Brakes() {
+		if brake.Until.After(g.Now()) {
+			active = append(active, BrakeStatus{Who: brake.Who, Host: brake.Host, Until: brake.Until})
+		}
+	}
+	return active
+}
+
+var hostSyntax = regexp.MustCompile(`^((\*|[a-z0-9_:-]+)(\.|$))*$`)
+
+// Brake answers some clients with 503 for a while, on the hosts that fit a
+// pattern or, with "", on all.
+func (g *Gate) Brake(who []string, host string, duration time.Duration) (BrakeStatus, error) {
+	selector, err := g.parseBrake(who)
+	if err != nil {
+		return BrakeStatus{}, err
+	}
+	if err := g.checkDuration(selector, duration); err != nil {
+		return BrakeStatus{}, err
+	}
+	brake := BrakeStatus{Who: selector.String(), Host: hostname.Canonical(host), Until: g.Now().Add(duration).UTC()}
+	if strings.Contains(host, "/") || !hostSyntax.MatchString(brake.Host) {
+		return BrakeStatus{}, fmt.Errorf(`%q is not a host name; write "shop.example.com" or "*.example.com"`, host)
+	}
+	if err := g.checkEffect(selector, brake.Host); err != nil {
+		if g.config.Shared == nil {
+			return BrakeStatus{}, fmt.Errorf("the brake would do nothing: %w", err)
+		}
+		brake.Warnings = append(brake.Warnings, "it can work only on other nodes: "+err.Error())
+	}
+
+	g.store.SetBrake(g.Now(), store.Brake{Who: brake.Who, Host: brake.Host, Until: brake.Until})
+	g.log.Warn("brake set", "who", brake.Who, "host", brake.Host, "until", brake.Until.Format(time.RFC3339))
+	brake.Warnings = append(brake.Warnings, g.keepBrakes()...)
+	return brake, nil
+}
+
+func (g *Gate) checkDuration(selector *policy.Selector, duration time.Duration) error {
+	if duration <= 0 {
+		return errors.New("a brake needs a positive duration, such as 2h")
+	}
+	if duration <= MaxRefusalLimit {
+		return nil
+	}
+	for _, bot := range g.current.Load().catalogue.Bots() {
+		if bot.Purpose == bots.Search && selector.Reaches(bot) {
+			return fmt.Errorf(`this reaches search crawlers such as %s, which drop URLs that keep answering 503; `+
+				`use at most 48h, or add "!claimed+search"`, bot.ID)
+		}
+	}
+	return nil
+}
+
+// checkEffect says why a brake could not refuse anyone on this node.
+func (g *Gate) checkEffect(selector *policy.Selector, host string) error {
+	for _, signer := range selector.Signers() {
+		if !g.checksSigner(signer) {
+			return fmt.Errorf(`the configuration does not name the signer %s, so its signatures are not checked; `+
+				`give it a "bot" block, or brake "unlisted"`, signer)
+		}
+	}
+	var hasSite bool
+	for _, site := range g.sites {
+		if host != "" && !site.takesHost(host) {
+			continue
+		}
+		if !site.Observe {
+			return nil
+		}
+		hasSite = true
+	}
+	switch {
+	case hasSite:
+		return errors.New(`every directive that it reaches has "mode observe", which refuses nothing`)
+	case host == "":
+		return errors.New("no site has the botgate directive")
+	}
+	return fmt.Errorf("no site with the botgate directive takes the host %s", host)
+}
+
+// checksSigner reports whether keys are looked for when a request names a signer.
+func (g *Gate) checksSigner(signer string) bool {
+	if g.config.Verify.Signatures.DiscoverAny || g.namedSigners[signer] {
+		return true
+	}
+	for url := range g.config.Verify.Signatures.KeyFiles {
+		if agent, _ := webbotauth.ParseAgent(url); agent.Signer == signer {
+			return true
+		}
+	}
+	return g.current.Load().catalogue.BySigner(signer) != nil
+}
+
+// keepBrakes saves a change, and says where it has not reached.
+func (g *Gate) keepBrakes() (warnings []string) {
+	if err := g.Save(); err != nil {
+		warnings = append(warnings, err.Error())
+	}
+	if status := g.storeStatus(); status != nil && !status.Up {
+		warnings = append(warnings, "the store is unavailable, so other nodes learn of this only when it is back")
+	}
+	return warnings
+}
+
+// Lift ends the brakes set with the same terms, on one host or, with "", on all.
+func (g *Gate) Lift(who []string, host string) ([]BrakeStatus, error) {
+	text := strings.Join(who, " ")
+	if selector, err := g.parseBrake(who); err == nil { // its bot may have left the configuration
+		text = selector.String()
+	}
+	var lifted []BrakeStatus
+	for _, brake := range g.Brakes() {
+		if !sameTerms(brake.Who, text) || host != "" && brake.Host != hostname.Canonical(host) {
+			continue
+		}
+		// It ends at the zero time, so that a node whose clock is behind sees it as lifted too.
+		g.store.SetBrake(g.Now(), store.Brake{Who: brake.Who, Host: brake.Host})
+		g.log.Info("brake lifted", "who", brake.Who, "host", brake.Host)
+		lifted = append(lifted, brake)
+	}
+	if lifted == nil {
+		return nil, fmt.Errorf(`no brake is set for %q; "caddy botgate status" lists them`, strings.TrimSpace(text+" "+host))
+	}
+	lifted[len(lifted)-1].Warnings = g.keepBrakes()
+	return lifted, nil
+}
+
+func sameTerms(a, b string) bool {
+	return slices.Equal(slices.Sorted(strings.FieldsSeq(a)), slices.Sorted(strings.FieldsSeq(b)))
+}

@@ -1,0 +1,50 @@
+package gate
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/botgate/botgate/policy"
+	"github.com/botgate/botgate/verify/bots"
+)
+
+// Compiler checks lists of rules against one catalogue. It compiles identical
+// lists once, because thousands of sites often share a few. It is not safe for
+// concurrent use.
+type Compiler struct {
+	vocabulary *policy.Vocabulary
+	compiled   map[string]*policy.Policy
+}
+
+// NewCompiler fails if a bot's id is already a selector word.
+func NewCompiler(catalogue *bots.Catalogue) (*Compiler, error) {
+	vocabulary, err := policy.NewVocabulary(catalogue)
+	if err != nil {
+		return nil, err
+	}
+	return &Compiler{vocabulary: vocabulary, compiled: map[string]*policy.Policy{}}, nil
+}
+
+// Compile returns the policy for a list of rules. Its warnings point at the
+// first place where that list was written.
+func (c *Compiler) Compile(rules []policy.Rule) (*policy.Policy, error) {
+	key := keyOf(rules)
+	if known := c.compiled[key]; known != nil {
+		return known, nil
+	}
+	compiled, err := policy.New(c.vocabulary, rules)
+	if err != nil {
+		return nil, err
+	}
+	c.compiled[key] = compiled
+	return compiled, nil
+}
+
+func keyOf(rules []policy.Rule) string {
+	var key strings.Builder
+	for _, rule := range rules {
+		rule.Source = ""
+		fmt.Fprintf(&key, "%#v", rule)
+	}
+	return key.String()
+}

@@ -1,0 +1,100 @@
+package gate
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/internal/hostname"
+	"github.com/botgate/botgate/internal/store"
+	"github.com/botgate/botgate/policy"
+	"github.com/botgate/botgate/verify"
+)
+
+// This file keeps the promise of max_refusal. The first refusal of a page starts
+// a clock, the page passes once that has run out, and serving the page stops it.
+
+// limitRefusal is the last step of every request to come back later.
+func (v *Visit) limitRefusal(s *Site, facts policy.Facts, refusal ruling) ruling {
+	if !refusal.softened && !v.mayBeSearch() {
+		return refusal
+	}
+	v.slowable = true
+	since, recorded := v.gate.store.Refused(v.in.Time, v.page())
+	if !recorded {
+		v.gate.warnRecordsFull(v)
+	}
+	left := s.MaxRefusal - v.in.Time.Sub(since)
+	if recorded && left > 0 {
+		refusal.wait = min(refusal.wait, left)
+		return refusal
+	}
+
+	passed := ruling{name: "max_refusal"}
+	if !refusal.softened && !v.forwarded {
+		return passed
+	}
+	// Anyone can type a crawler's name and a forwarding header. So such a client
+	// gets the page only if it would have got it without the name.
+	facts.Identity = verify.Identity{}
+	facts.Forwarded = false
+	unnamed := v.carryOut(s, &facts.Identity, v.snapshot.policies[s.index].Decide(&facts))
+	if unnamed.refuses() {
+		return refusal
+	}
+	passed.entered = unnamed.entered
+	return passed
+}
+
+// page names the request's URL among the refusals of its crawler.
+func (v *Visit) page() store.Page {
+	uri := v.in.URI
+	if v.in.Method != http.MethodGet && v.in.Method != http.MethodHead {
+		uri = v.in.Method + " " + uri // a POST to a page does not serve that page
+	}
+	bot, host := v.identity.Bot.ID, hostname.Canonical(v.in.Host)
+	if v.identity.Verdict == verify.Verified {
+		return store.PageOf(bot, host, uri)
+	}
+	return store.PageOf("?"+bot, host, uri)
+}
+
+// mayEndRefusal reports whether serving the request could stop a clock.
+func (v *Visit) mayEndRefusal() bool {
+	if v.ruling.stops() || v.in.Method == http.MethodHead {
+		return false
+	}
+	if !v.identity.VerifiedSearch() && v.doubt() == "" {
+		return false
+	}
+	return v.gate.state.Memory.HasRefusals() || v.slowable && v.gate.config.Shared != nil
+}
+
+// endRefusal stops the page's clock if the page was served. A redirect is not the
+// page: it may lead to the same URL under another scheme, where the clock must go on.
+func (v *Visit) endRefusal(response decision.Response) {
+	status := response.Status
+	isRedirect := status/100 == 3 && status != http.StatusNotModified
+	if status == 0 || isRedirect || status == http.StatusTooManyRequests || status >= 500 {
+		return
+	}
+	if v.slowable {
+		v.gate.store.Served(v.in.Time, v.page())
+	} else { // what nothing could slow never touches a shared store
+		v.gate.state.Memory.Served(v.in.Time, v.page())
+	}
+}
+
+// noteSlowed keeps track of how long a search crawler has been slowed on a host.
+func (v *Visit) noteSlowed() {
+	host := strings.ToValidUTF8(hostname.Canonical(v.in.Host), "?") // it becomes a metric's label
+	if v.identity.Verdict != verify.Verified && !v.gate.namedHosts[host] {
+		host = "*" // an unproven client must not fill the table with hosts of its own
+	}
+	bot := v.identity.Bot.ID
+	before, after := v.gate.state.Memory.NoteSlowed(v.in.Time, bot, host)
+	if before <= slowedWarning && after > slowedWarning {
+		v.gate.log.Warn("a search crawler has been slowed for over two hours. It is crawling this whole host less, "+
+			"and after a day or two may drop URLs; raise its budget or lift the brake", "bot", bot, "host", host, "rule", v.ruling.name)
+	}
+}

@@ -1,0 +1,76 @@
+package gate
+
+import (
+	"context"
+
+	"github.com/botgate/botgate/internal/hostname"
+	"github.com/botgate/botgate/internal/siterobots"
+	"github.com/botgate/botgate/policy"
+	"github.com/botgate/botgate/policy/robots"
+	"github.com/botgate/botgate/verify/bots"
+)
+
+// RobotsAnswer is what a robots.txt says about a visit.
+type RobotsAnswer struct {
+	// Known is false if no robots.txt was checked.
+	Known bool
+	Group *robots.Group
+	robots.Result
+}
+
+// Robots returns what the site's robots.txt says about the visit.
+func (v *Visit) Robots() RobotsAnswer { return v.robots }
+
+// CheckRobots looks the visit up in a robots.txt.
+func (v *Visit) CheckRobots(file *robots.File) {
+	var names []string
+	switch bot := v.identity.Bot; bot {
+	case nil:
+	case bots.Unlisted:
+		names = []string{bots.OwnName(v.in.UserAgent)}
+	default:
+		names = bot.RobotsTokens
+	}
+	group := file.Group(names...)
+	v.robots = RobotsAnswer{Known: true, Group: group, Result: group.Check(v.in.URI)}
+}
+
+// consultRobots gives the visit the answer of the site's robots.txt. That is
+// fetched for bots, and for people only where their request depends on it.
+// Without a file the visit keeps the answer that it has, such as a replayed log's.
+func (v *Visit) consultRobots(ctx context.Context, s *Site, path string, origin siterobots.Origin) {
+	if path == siterobots.Path {
+		v.fetchRobots(ctx, s, origin) // whoever asks for it may follow its redirect
+	}
+	if v.identity.Bot == nil && !s.robotsBindPeople {
+		return
+	}
+	var found *siterobots.Copy
+	if s.robotsFile != nil {
+		found = s.robotsFile.Copy()
+	} else {
+		found = v.fetchRobots(ctx, s, origin)
+	}
+	if found != nil && found.Rules != nil {
+		v.CheckRobots(found.Rules)
+	}
+}
+
+// learnsOfRedirect fetches robots.txt for a person who is about to be refused,
+// and reports whether it turns out to redirect to the URL that they asked for.
+func (v *Visit) learnsOfRedirect(ctx context.Context, s *Site, origin siterobots.Origin, facts *policy.Facts) bool {
+	if v.identity.Bot != nil || v.robots.Known || s.robotsFile != nil {
+		return false
+	}
+	v.fetchRobots(ctx, s, origin)
+	facts.RobotsRedirect = s.robots.IsRedirectTarget(v.in.Host, v.in.URI)
+	return facts.RobotsRedirect
+}
+
+func (v *Visit) fetchRobots(ctx context.Context, s *Site, origin siterobots.Origin) *siterobots.Copy {
+	if !v.gate.config.FetchRobots {
+		return nil
+	}
+	address := siterobots.Address{HTTPS: v.in.HTTPS, Host: hostname.Canonical(v.in.Host)}
+	return s.robots.Load(ctx, v.in.Time, address, origin)
+}

@@ -1,0 +1,103 @@
+package gate
+
+import (
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/policy"
+	"github.com/botgate/botgate/webbotauth"
+)
+
+// fixedRetryAfter is for a 429 or 503 that no budget times.
+const fixedRetryAfter = time.Minute
+
+// ruling is one directive's answer to a request. The zero ruling lets it through.
+type ruling struct {
+	// action is empty unless the ruling refuses.
+	action decision.Action
+	// rule is the one that decided, or nil. name is what the log calls it, and may
+	// also be one of the gate's own reasons, such as "brake".
+	rule *policy.Rule
+	name string
+
+	status  int
+	wait    time.Duration
+	message string
+
+	// observed means that a refusal is only logged.
+	observed bool
+	// softened means that a 429 stands in for the rule's own refusal.
+	softened bool
+	// acceptSignature means that a signature could have avoided the refusal.
+	acceptSignature bool
+	// entered means that the request already counts as in flight.
+	entered bool
+}
+
+func (r *ruling) refuses() bool { return r.status != 0 }
+func (r *ruling) stops() bool   { return r.refuses() && !r.observed }
+
+// retryAfter is the wait in whole seconds, rounded up.
+func (r *ruling) retryAfter() int { return int((r.wait + time.Second - 1) / time.Second) }
+
+func accessRuling(intent policy.Intent) ruling {
+	if intent.Rule == nil {
+		return ruling{}
+	}
+	r := ruling{rule: intent.Rule, name: intent.Rule.String()}
+	if intent.Status == 0 {
+		return r
+	}
+	r.action = decision.Deny
+	r.status = intent.Status
+	r.message = intent.Message
+	if intent.Softened {
+		r.action = decision.Throttle
+		r.softened = true
+	}
+	if r.status == http.StatusTooManyRequests || r.status == http.StatusServiceUnavailable {
+		r.wait = fixedRetryAfter
+	}
+	return r
+}
+
+// mergeRuling picks the ruling to log when a request meets several directives.
+// An enforced refusal wins, then an observed one, then the last rule that allowed it.
+func (v *Visit) mergeRuling(next ruling) {
+	switch {
+	case next.stops():
+		v.ruling = next
+	case v.ruling.refuses():
+	case next.name != "" || v.ruling.name == "":
+		v.ruling = next
+	}
+}
+
+// Response is an answer that the gate gives in place of the site.
+type Response struct {
+	Status int
+	Header http.Header
+	Body   []byte
+}
+
+// response makes the answer for a refusal.
+func (r *ruling) response(exchange Exchange) *Response {
+	header := http.Header{
+		"Content-Type":           {"text/plain; charset=utf-8"},
+		"X-Content-Type-Options": {"nosniff"},
+		"Cache-Control":          {"no-store"},
+	}
+	if r.wait > 0 {
+		header.Set("Retry-After", strconv.Itoa(r.retryAfter()))
+	}
+	if r.acceptSignature {
+		header.Set("Accept-Signature", webbotauth.AcceptSignature)
+	}
+	body := r.message + "\n"
+	if r.action == decision.Deny && r.rule != nil && r.rule.Body != "" {
+		body = exchange.Expand(r.rule.Body)
+	}
+	return &Response{Status: r.status, Header: header, Body: []byte(body)}
+}

@@ -1,0 +1,68 @@
+package gate
+
+import (
+	"sync"
+	"time"
+
+	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/verify"
+)
+
+const (
+	// slowedWarning is how long a search crawler may be slowed before we warn.
+	slowedWarning = 2 * time.Hour
+	// warnEvery keeps a fault in sight, and lets no client fill the log with it.
+	warnEvery = time.Hour
+)
+
+// warnings remembers when each of a few fixed topics was last warned of. The
+// zero value is ready, and it is safe for concurrent use.
+type warnings struct {
+	mu   sync.Mutex
+	last map[string]time.Time
+}
+
+// due reports whether it is time to warn of a topic again.
+func (w *warnings) due(topic string, now time.Time) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if last, ok := w.last[topic]; ok && now.Sub(last).Abs() < warnEvery {
+		return false
+	}
+	if w.last == nil {
+		w.last = map[string]time.Time{}
+	}
+	w.last[topic] = now
+	return true
+}
+
+// warnOfSetup tells the owner when a visit shows that the gate cannot do its work.
+func (g *Gate) warnOfSetup(v *Visit) {
+	id := &v.identity
+	if id.Reason == verify.ProxyAddress && !v.in.EarlyData && g.warnings.due("hidden", v.in.Time) {
+		g.log.Warn("a bot's address is a proxy's or a private one, so it cannot be verified. If Caddy is behind a proxy or CDN, "+
+			"set 'servers { trusted_proxies static <its ranges>; trusted_proxies_strict }' in the global options, "+
+			"or 'trusted_proxies botgate <cdn>' for a CDN", "client_ip", v.in.Addr.String(), "bot", id.Bot.ID)
+	}
+	if v.ruling.softened && v.forwarded {
+		g.untrustedHop.Store(&UntrustedHop{Address: v.in.Addr, Time: v.in.Time})
+	}
+	if !v.ruling.softened || !v.ruling.stops() || !g.warnings.due(v.doubt(), v.in.Time) {
+		return
+	}
+	const softened = "answered 429 in place of a refusal, because the client may be a real crawler that could not be verified. "
+	if v.doubt() == decision.UntrustedForwarder {
+		g.log.Warn(softened+"It came through a hop that Caddy does not trust; if that is your proxy or CDN, add it to trusted_proxies",
+			"hop", v.in.Addr.String(), "bot", id.Bot.ID, "cause", v.doubt(), "rule", v.ruling.name)
+	} else {
+		g.log.Warn(softened+"Mend trusted_proxies, the resolvers or the lists; 'caddy botgate doctor' checks them",
+			"bot", id.Bot.ID, "cause", v.doubt(), "rule", v.ruling.name)
+	}
+}
+
+func (g *Gate) warnRecordsFull(v *Visit) {
+	if g.warnings.due("records", v.in.Time) {
+		g.log.Warn("too many URLs are being kept from search crawlers to keep track of, so further ones pass; "+
+			"raise their budgets, or disallow the crawl trap in robots.txt", "bot", v.identity.Bot.ID, "verdict", v.identity.Verdict.String())
+	}
+}
