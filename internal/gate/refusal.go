@@ -56,7 +56,7 @@ func (v *Visit) page() store.Page {
 	if v.identity.Verdict == verify.Verified {
 		return store.PageOf(bot, host, uri)
 	}
-	return store.PageOf("?"+bot, host, uri)
+	return store.UnprovenPageOf(bot, host, uri)
 }
 
 // mayEndRefusal reports whether serving the request could stop a clock.
