@@ -1,0 +1,139 @@
+package challenge
+
+import (
+	"cmp"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	secretSize = 32
+	maxKeys    = 64
+)
+
+type keyID [timeAt - keyIDAt]byte
+
+// key signs tokens.
+type key struct {
+	// text is the stored form: "v1:<Unix time of creation>:<secret in base64url>".
+	text    string
+	created int64
+	id      keyID
+	hashers sync.Pool
+}
+
+func newKeyText() string {
+	secret := make([]byte, secretSize)
+	rand.Read(secret) // it never fails
+	return fmt.Sprintf("v1:%d:%s", time.Now().Unix(), encoding.EncodeToString(secret))
+}
+
+// parseKey returns nil for text that is not a key of this version.
+func parseKey(text string) *key {
+	fields := strings.Split(text, ":")
+	if len(fields) != 3 || fields[0] != "v1" {
+		return nil
+	}
+	created, err := strconv.ParseInt(fields[1], 10, 64)
+	if err != nil {
+		return nil
+	}
+	secret, err := encoding.DecodeString(fields[2])
+	if err != nil || len(secret) != secretSize {
+		return nil
+	}
+	sum := sha256.Sum256(secret)
+	k := &key{text: text, created: created, id: keyID(sum[:])}
+	k.hashers.New = func() any { return &hasher{hmac: hmac.New(sha256.New, secret)} }
+	return k
+}
+
+// Keys holds the keys that sign tickets and passes. It accepts a token from any of them, and signs with
+// the oldest, so nodes that learn each other's keys settle on one. It keeps the 64 oldest.
+//
+// The zero value has no key: it gives no challenge and accepts no pass. It is safe for concurrent use.
+type Keys struct {
+	mu   sync.Mutex             // serializes changes to held
+	held atomic.Pointer[[]*key] // oldest first; a stored slice is never changed
+
+	// news counts reasons to visit the sources early: we learned a key, or met one that we lack.
+	news atomic.Uint64
+}
+
+// Ready reports whether there is a key. Once there is one, there always is.
+func (k *Keys) Ready() bool { return k.signer() != nil }
+
+// Generate adds a new key, for a gate that has no storage.
+func (k *Keys) Generate() { k.merge([]string{newKeyText()}) }
+
+func (k *Keys) all() []*key {
+	if held := k.held.Load(); held != nil {
+		return *held
+	}
+	return nil
+}
+
+func (k *Keys) signer() *key {
+	held := k.all()
+	if len(held) == 0 {
+		return nil
+	}
+	return held[0]
+}
+
+func (k *Keys) find(id keyID) *key {
+	for _, held := range k.all() {
+		if held.id == id {
+			return held
+		}
+	}
+	k.news.Add(1) // another node may have just made it
+	return nil
+}
+
+// merge adds keys in their stored form, and skips any that it cannot read.
+func (k *Keys) merge(texts []string) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+
+	merged := slices.Clone(k.all())
+	for _, text := range texts {
+		if parsed := parseKey(text); parsed != nil {
+			merged = append(merged, parsed)
+		}
+	}
+	// The sort is stable, so a key that we hold comes before its copy, and stays.
+	slices.SortStableFunc(merged, func(a, b *key) int {
+		return cmp.Or(cmp.Compare(a.created, b.created), cmp.Compare(a.text, b.text))
+	})
+	merged = slices.CompactFunc(merged, func(a, b *key) bool { return a.text == b.text })
+	merged = merged[:min(len(merged), maxKeys)]
+	if !slices.Equal(merged, k.all()) {
+		k.held.Store(&merged)
+		k.news.Add(1)
+	}
+}
+
+// missingFrom returns the keys that a source lacks. If we have none at all, that is a new key.
+// We hold it only once the source does, so that no pass is signed with a key that a restart would lose.
+func (k *Keys) missingFrom(source []string) []string {
+	held := k.all()
+	if len(held) == 0 {
+		return []string{newKeyText()}
+	}
+	var missing []string
+	for _, one := range held {
+		if !slices.Contains(source, one.text) {
+			missing = append(missing, one.text)
+		}
+	}
+	return missing
+}
