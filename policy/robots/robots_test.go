@@ -105,6 +105,51 @@ func TestCheck(t *testing.T) {
 	}
 }
 
+func TestEscapesThatAServerDecodesDoNotSidestepARule(t *testing.T) {
+	group := Parse([]byte(`User-agent: *
+Disallow: /wiki/Special:
+Allow: /wiki/Special%3ARandom
+Disallow: /wiki/User%3a
+Disallow: /*?title=Talk:
+Disallow: /@
+Disallow: /a!b;c=(d)
+Disallow: /*?filter[
+Disallow: /find?q=a+b
+Disallow: /*?a=1&b=
+Disallow: /page?
+Disallow: /*%2C
+Disallow: /docs%2F
+`)).Group()
+	for target, line := range map[string]int{
+		"/wiki/Special%3AExport":      2,
+		"/wiki%2fSpecial%3aExport":    2,
+		"/x/../wiki/Special%3AExport": 2,
+		"/wiki/Special%3ARandom":      0,
+		"/wiki/Special%253AExport":    0,
+		"/wiki/User:Ann":              4,
+		"/w?title=Talk%3AMain":        5,
+		"/%40ann":                     6,
+		"/a%21b%3Bc%3D%28d%29":        7,
+		"/list?filter%5Bsize%5D=2":    8,
+		"/find?q=a%20b":               9,
+		// An escaped delimiter is data, and so is another URL.
+		"/find?q=a%2Bb": 0,
+		"/x?a=1%26b=2":  0,
+		"/page%3Fa":     0,
+		// These rules are about the escapes themselves.
+		"/x%2Cy":    12,
+		"/x,y":      0,
+		"/docs%2Fa": 13,
+		"/docs/a":   0,
+	} {
+		got := group.Check(target)
+		testkit.Equal(t, target+" disallowed", got.Disallowed, line != 0)
+		if got.Disallowed {
+			testkit.Equal(t, target+" line", got.Line, line)
+		}
+	}
+}
+
 func TestFileAsPeopleSaveIt(t *testing.T) {
 	for form, text := range testkit.AsSaved(sample) {
 		file := Parse([]byte(text))
@@ -158,7 +203,8 @@ func FuzzCheck(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text, target string) {
 		group := Parse([]byte(text)).Group("googlebot")
 		group.Check(target)
-		if target = normalise(target); group == nil || len(target) > 256 || target == "/robots.txt" {
+		target = normalise(target)
+		if group == nil || len(target) > 256 || target == "/robots.txt" {
 			return
 		}
 		best := &rule{}
@@ -176,7 +222,7 @@ func FuzzCheck(f *testing.F) {
 				}
 			}
 		}
-		testkit.Equal(t, "result", group.match(target), best.source)
+		testkit.Equal(t, "result", group.match(target, false), best.source)
 		testkit.Equal(t, "delay in range", group.Delay >= 0 && group.Delay <= maxDelay, true)
 	})
 }
