@@ -111,12 +111,13 @@ const servedSince = -1
 // adoptRefusals brings this node's records into line with the server's answers.
 func (s *Shared) adoptRefusals(now time.Time, unproven bool, ours []pageRefusal, theirs []int64) {
 	table := s.local.refusals(unproven)
-	for i, since := range theirs {
+	for i, page := range ours {
+		since := theirs[i]
 		switch {
 		case since == servedSince:
-			s.local.touch(table.serve(now, ours[i].hash))
-		case since < ours[i].earliest:
-			s.local.touch(table.backdate(now, ours[i].hash, since))
+			s.local.touch(table.serve(now, page.hash))
+		case since < page.earliest:
+			s.local.touch(table.backdate(now, page.hash, since))
 		}
 	}
 }

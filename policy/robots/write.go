@@ -49,7 +49,7 @@ func Merge(site []byte, additions []Addition) ([]byte, error) {
 	case p.isHTML:
 		return nil, errors.New("the site's robots.txt is an HTML page with rules in it; serve it as plain text")
 	case len(site) > MaxSize:
-		return nil, errors.New("the site's robots.txt is over 500 KiB, so added groups would push rules out of what crawlers read")
+		return nil, errors.New("the site's robots.txt is over 500 KiB, so crawlers would miss more of its rules")
 	case bytes.ContainsFunc(site, func(r rune) bool { return r < '\t' }):
 		return nil, errors.New("the site's robots.txt is compressed, UTF-16 or not text; serve it as plain UTF-8")
 	}
