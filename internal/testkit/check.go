@@ -51,12 +51,11 @@ func AsSaved(text string) map[string]string {
 		big = append(big, byte(unit>>8), byte(unit))
 	}
 	return map[string]string{
-		"CRLF":               crlf,
-		"BOM":                "\ufeff" + text,
-		"blank lines":        "\n" + strings.ReplaceAll(text, "\n", "\n \n"),
-		"no final newline":   strings.TrimRight(text, "\n"),
-		"UTF-16":             string(little),
-		"UTF-16 big-endian":  string(big),
-		"UTF-16 without BOM": string(little[2:]),
+		"CRLF":              crlf,
+		"BOM":               "\ufeff" + text,
+		"blank lines":       "\n" + strings.ReplaceAll(text, "\n", "\n \n"),
+		"no final newline":  strings.TrimRight(text, "\n"),
+		"UTF-16":            string(little),
+		"UTF-16 big-endian": string(big),
 	}
 }

@@ -1,8 +1,10 @@
 // Package textfile reads files as people save them, and notices when they change.
+//
+// Text is UTF-8, unless a byte order mark says that it is UTF-16. Bytes that are
+// not valid UTF-8 pass through unchanged, because logs hold what clients sent.
 package textfile
 
 import (
-	"bufio"
 	"bytes"
 	"io"
 
@@ -10,22 +12,9 @@ import (
 	"golang.org/x/text/transform"
 )
 
-const (
-	utf8BOM    = "\xef\xbb\xbf"
-	sniffBytes = 4
-)
-
-// NewReader returns r without a byte order mark, converted to UTF-8 if it is UTF-16.
+// NewReader returns r without its byte order mark, and converted to UTF-8 if the mark is that of UTF-16.
 func NewReader(r io.Reader) io.Reader {
-	buffered := bufio.NewReader(r)
-	head, _ := buffered.Peek(sniffBytes) // a read error comes back on the next read
-	if order, ok := utf16Order(head); ok {
-		return transform.NewReader(buffered, unicode.UTF16(order, unicode.UseBOM).NewDecoder())
-	}
-	if bytes.HasPrefix(head, []byte(utf8BOM)) {
-		_, _ = buffered.Discard(len(utf8BOM)) // already buffered
-	}
-	return buffered
+	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
 }
 
 // Decode is NewReader for text in memory.
@@ -34,25 +23,7 @@ func Decode(data []byte) []byte {
 	return text
 }
 
-// IsUTF16 reports whether data begins as UTF-16 text does.
+// IsUTF16 reports whether data begins with a byte order mark of UTF-16.
 func IsUTF16(data []byte) bool {
-	_, ok := utf16Order(data)
-	return ok
-}
-
-// utf16Order recognises a byte order mark, or two ASCII characters padded with zeros.
-func utf16Order(b []byte) (order unicode.Endianness, ok bool) {
-	switch {
-	case bytes.HasPrefix(b, []byte("\xff\xfe")):
-		return unicode.LittleEndian, true
-	case bytes.HasPrefix(b, []byte("\xfe\xff")):
-		return unicode.BigEndian, true
-	case len(b) < sniffBytes:
-		return order, false
-	case b[0] != 0 && b[1] == 0 && b[2] != 0 && b[3] == 0:
-		return unicode.LittleEndian, true
-	case b[0] == 0 && b[1] != 0 && b[2] == 0 && b[3] != 0:
-		return unicode.BigEndian, true
-	}
-	return order, false
+	return bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff"))
 }

@@ -1,6 +1,7 @@
 package textfile
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -10,44 +11,58 @@ import (
 // maxSize keeps a wrong path, such as a log or a device, from filling memory.
 const maxSize = 32 << 20
 
+var errTooLarge = fmt.Errorf("over %d MiB; is it the right file?", maxSize>>20)
+
 // Watcher tells when a file needs reading again. It polls, because change
 // notifications miss network mounts and the symlink swaps of container volumes.
 // It is safe for concurrent use.
 type Watcher struct {
 	Path string
 
-	mu      sync.Mutex
-	last    os.FileInfo
-	missing bool
+	mu sync.Mutex
+	// last describes the file as it was when it was last read.
+	last os.FileInfo
+	// reported is the error that Poll last returned for a file that it could not read.
+	reported string
 }
 
 // Poll hands the file's content to use, at first and whenever it has changed.
-// An error, from the file or from use, is returned once per change.
+// An error from use is returned once for each change. A file that cannot be read
+// is tried again at every call, and its error is returned once.
 func (w *Watcher) Poll(use func(data []byte) error) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 
 	info, err := os.Stat(w.Path)
 	if err != nil {
-		if w.missing {
-			return nil
-		}
-		w.last, w.missing = nil, true
-		return err
+		return w.failLocked(err)
 	}
 	if w.last != nil && unchanged(w.last, info) {
 		return nil
 	}
-	w.last, w.missing = info, false
-
 	data, err := Read(w.Path)
+	if err != nil && !errors.Is(err, errTooLarge) {
+		return w.failLocked(err)
+	}
+	w.last = info
+	w.reported = ""
 	if err != nil {
-		return err
+		return err // reading it again would not make it smaller
 	}
 	if err := use(data); err != nil {
 		return fmt.Errorf("%s: %w", w.Path, err)
 	}
 	return nil
+}
+
+// failLocked has the next Poll read the file, and returns err unless it was returned before.
+func (w *Watcher) failLocked(err error) error {
+	w.last = nil
+	if err.Error() == w.reported {
+		return nil
+	}
+	w.reported = err.Error()
+	return err
 }
 
 func unchanged(a, b os.FileInfo) bool {
@@ -63,7 +78,7 @@ func Read(path string) ([]byte, error) {
 	defer f.Close()
 	data, err := io.ReadAll(io.LimitReader(f, maxSize+1))
 	if len(data) > maxSize {
-		return nil, fmt.Errorf("%s is over %d MiB; is it the right file?", path, maxSize>>20)
+		return nil, fmt.Errorf("%s is %w", path, errTooLarge)
 	}
 	return data, err
 }
