@@ -1,4 +1,7 @@
 // Package cidr parses and classifies network addresses.
+//
+// An IPv4 address has several spellings in IPv6. Lists, budgets and logs agree on
+// a client only if each uses the same one, so this package always gives the IPv4 form.
 package cidr
 
 import (
@@ -21,7 +24,8 @@ func Parse(s string) (netip.Prefix, error) {
 
 // Canonical clears host bits and unmaps.
 func Canonical(p netip.Prefix) netip.Prefix {
-	if p = p.Masked(); p.Addr().Is4In6() {
+	p = p.Masked()
+	if p.Addr().Is4In6() {
 		return netip.PrefixFrom(p.Addr().Unmap(), p.Bits()-96)
 	}
 	return p
@@ -32,11 +36,60 @@ func Contains(prefixes []netip.Prefix, addr netip.Addr) bool {
 	return slices.ContainsFunc(prefixes, func(p netip.Prefix) bool { return p.Contains(addr) })
 }
 
+// The networks in which a translator shows an IPv4 client, whose address is the last 32 bits.
+var (
+	nat64      = netip.MustParsePrefix("64:ff9b::/96")    // RFC 6052
+	localNAT64 = netip.MustParsePrefix("64:ff9b:1::/48")  // RFC 8215
+	translated = netip.MustParsePrefix("::ffff:0:0:0/96") // RFC 2765
+	compatible = netip.MustParsePrefix("::/96")           // RFC 4291 section 2.5.5.1
+)
+
+// Client returns the one form of a client's address: without a zone, and as IPv4
+// if it is IPv4-mapped or came through NAT64 or a like translator.
+//
+// 6to4 and Teredo addresses stay as they are. They belong to IPv6 clients, and a
+// Teredo client can put any IPv4 address in its own.
+func Client(addr netip.Addr) netip.Addr {
+	if !addr.Is6() {
+		return addr
+	}
+	addr = addr.WithZone("").Unmap()
+	b := addr.As16()
+	if addr.Is4() || b[0] != 0 || b[12] == 0 { // every network above is in ::/8; ::1 is not 0.0.0.1
+		return addr
+	}
+	// An operator may cut shorter prefixes from localNAT64, which put the IPv4 address elsewhere.
+	isLocalNAT64 := localNAT64.Contains(addr) && [4]byte(b[8:12]) == [4]byte{}
+	if nat64.Contains(addr) || isLocalNAT64 || translated.Contains(addr) || compatible.Contains(addr) {
+		return netip.AddrFrom4([4]byte(b[12:]))
+	}
+	return addr
+}
+
 var carrierNAT = netip.MustParsePrefix("100.64.0.0/10")
 
 // Local reports whether addr is invalid, or means something only inside one
 // network. Documentation ranges are not local.
 func Local(addr netip.Addr) bool {
-	addr = addr.Unmap()
-	return !addr.IsGlobalUnicast() || addr.IsPrivate() || carrierNAT.Contains(addr)
+	addr = Client(addr)
+	return !addr.IsGlobalUnicast() || addr.IsPrivate() || carrierNAT.Contains(addr) || localNAT64.Contains(addr)
+}
+
+var localNetworks = []netip.Prefix{
+	netip.MustParsePrefix("10.0.0.0/8"),
+	netip.MustParsePrefix("172.16.0.0/12"),
+	netip.MustParsePrefix("192.168.0.0/16"),
+	netip.MustParsePrefix("127.0.0.0/8"),
+	netip.MustParsePrefix("169.254.0.0/16"),
+	carrierNAT,
+	netip.MustParsePrefix("::1/128"),
+	netip.MustParsePrefix("fc00::/7"),
+	netip.MustParsePrefix("fe80::/10"),
+}
+
+// LocalPrefix reports whether all of p lies in one private, loopback or link-local network.
+func LocalPrefix(p netip.Prefix) bool {
+	return slices.ContainsFunc(localNetworks, func(local netip.Prefix) bool {
+		return local.Contains(p.Addr()) && local.Bits() <= p.Bits()
+	})
 }
