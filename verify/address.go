@@ -23,70 +23,67 @@ func unverified(reason Reason, evidence string) Identity {
 	return Identity{Verdict: Unverified, Reason: reason, Evidence: evidence}
 }
 
-// judgeAddress tries the cheap proof, which is all that most crawlers need.
+// judgeAddress gives the verdict on a claim by the client's address. Most real
+// crawlers are in their own lists, so that check comes first and never waits.
 func (v *Verifier) judgeAddress(ctx context.Context, r *Request, bot *bots.Bot) Identity {
-	r.Addr = r.Addr.Unmap().WithZone("")
+	r.Addr = cidr.Client(r.Addr)
 	now := v.config.Now()
-	own := v.search(r.Addr, now, bot.Lists, nil)
-	if !own.found {
-		own.prefix, own.found = v.prefixes[bot].Find(r.Addr)
-	}
-	if own.found {
+	addresses := v.addresses[bot]
+	if own := addresses.own.find(r.Addr, now); own.found {
 		return verified(ByRange, own.prefix)
 	}
-	return v.judgeMiss(ctx, r, bot, now, own)
+	return v.judgeMiss(ctx, r, bot, now)
 }
 
-// judgeMiss tries the dear proofs for an address that the bot's own lists lack,
-// and calls a client spoofed only when nothing is left that could excuse it.
-func (v *Verifier) judgeMiss(ctx context.Context, r *Request, bot *bots.Bot, now time.Time, own finding) Identity {
+// judgeMiss handles an address that is not in the bot's own lists. It may wait
+// for a newer list and for DNS. The verdict is Spoofed only if nothing else
+// could explain the miss.
+func (v *Verifier) judgeMiss(ctx context.Context, r *Request, bot *bots.Bot, now time.Time) Identity {
 	addr := r.Addr
-	if !v.canJudge(bot) {
-		if hint := v.search(addr, now, bot.Inconclusive.Lists, v.inconclusive[bot]); hint.found {
-			return unverified(NoMatch, hint.prefix)
+	addresses := v.addresses[bot]
+	hasMethod := len(addresses.own.lists)+len(bot.Prefixes) > 0 || len(bot.Hosts) > 0 && v.resolver != nil
+	if !hasMethod {
+		if shared := addresses.inconclusive.find(addr, now); shared.found {
+			return unverified(NoMatch, shared.prefix)
 		}
 		return unverified(NoMethod, "")
 	}
 
-	cdn := v.search(addr, now, v.cdns, nil)
-	if cdn.found || cidr.Local(addr) || r.IsProxy != nil && r.IsProxy(addr) {
-		return unverified(ProxyAddress, cdn.prefix)
+	proxy := v.proxies.find(addr, now)
+	if proxy.found || cidr.Local(addr) || r.IsProxy != nil && r.IsProxy(addr) {
+		return unverified(ProxyAddress, proxy.prefix)
 	}
-	if v.lists.Recheck(ctx, slices.Concat(bot.Lists, bot.Inconclusive.Lists)) {
-		if own = v.search(addr, now, bot.Lists, nil); own.found {
-			return verified(ByRange, own.prefix)
-		}
+	v.lists.Recheck(ctx, slices.Concat(bot.Lists, bot.Inconclusive.Lists))
+	own := addresses.own.find(addr, now)
+	if own.found {
+		return verified(ByRange, own.prefix)
 	}
-	hint := v.search(addr, now, bot.Inconclusive.Lists, v.inconclusive[bot])
+	shared := addresses.inconclusive.find(addr, now)
+	lacksList := own.unsure || proxy.unsure || len(v.missingCDNs) > 0 || shared.unsure && bot.MismatchIsFake
+	lacksDNS := v.resolver == nil && len(bot.Hosts) > 0 && !bot.ListIsComplete
 
-	named := v.judgeName(ctx, addr, now, bot)
+	byName := v.judgeName(ctx, addr, now, bot)
 	switch {
-	case named.Verdict == Verified:
-		return named
-	case hint.found:
-		return unverified(NoMatch, hint.prefix)
-	case named.Reason == NoMatch:
-		return named
-	case own.unsure || cdn.unsure || hint.unsure && bot.MismatchIsFake:
+	case byName.Verdict == Verified:
+		return byName
+	case shared.found:
+		return unverified(NoMatch, shared.prefix)
+	case byName.Reason == NoMatch:
+		return byName
+	case lacksList:
 		return unverified(ListUnavailable, "")
-	case named.Reason == DNSError:
-		return named
-	case !bot.MismatchIsFake:
-		return unverified(NoMatch, named.Evidence)
+	case byName.Reason == DNSError:
+		return byName
+	case !bot.MismatchIsFake || lacksDNS:
+		return unverified(NoMatch, byName.Evidence)
 	case r.Time.Before(v.OldBefore()):
 		return unverified(OldLog, "")
 	}
-	return named
+	return byName
 }
 
-// canJudge reports whether any of the bot's address methods is switched on.
-func (v *Verifier) canJudge(bot *bots.Bot) bool {
-	return len(bot.Prefixes) > 0 || len(bot.Hosts) > 0 && v.resolver != nil ||
-		slices.ContainsFunc(bot.Lists, func(id string) bool { return v.lists.Lists[id] != nil })
-}
-
-// judgeName gives the verdict of reverse DNS alone: Spoofed if it has nothing
-// to say for the client.
+// judgeName gives the verdict of reverse DNS alone. It is Spoofed if DNS is off,
+// or if the address has no name that speaks for the client.
 func (v *Verifier) judgeName(ctx context.Context, addr netip.Addr, now time.Time, bot *bots.Bot) Identity {
 	masks := bot.Hosts
 	if bot.MismatchIsFake { // otherwise an inconclusive name changes nothing
@@ -114,22 +111,4 @@ func (v *Verifier) judgeName(ctx context.Context, addr netip.Addr, now time.Time
 		return unverified(NoMatch, host)
 	}
 	return Identity{Verdict: Spoofed, Evidence: host}
-}
-
-// DNSCounts returns how many look-ups have been made, by result: answer, none,
-// error or busy. It is nil if DNS is off.
-func (v *Verifier) DNSCounts() map[string]uint64 {
-	if v.resolver == nil {
-		return nil
-	}
-	return v.resolver.Counts()
-}
-
-// CheckDNS reports whether the resolvers give a definite answer about addr.
-func (v *Verifier) CheckDNS(ctx context.Context, addr netip.Addr) error {
-	if v.resolver == nil {
-		return nil
-	}
-	_, _, err := v.resolver.Confirm(ctx, rdns.Query{Addr: addr, Now: v.config.Now(), Timeout: v.config.DNSTimeout})
-	return err
 }

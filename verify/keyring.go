@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"crypto/x509"
@@ -8,18 +9,25 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"sync"
 	"sync/atomic"
+	"time"
 
+	"github.com/botgate/botgate/internal/reload"
 	"github.com/botgate/botgate/internal/textfile"
+	"github.com/botgate/botgate/verify/bots"
 	"github.com/botgate/botgate/webbotauth"
 )
 
 // keyring decides where a signer's keys come from: a file, a fetch or nowhere.
+//
+// A signer is known if the catalogue, a key file or a rule names it.
 type keyring struct {
+	catalogue   *bots.Catalogue
 	files       map[string]*keyFile // by signer
-	known       map[string]bool
+	named       map[string]bool     // the signers of files and rules
 	discoverAny bool
-	directories *webbotauth.Directories
+	directories *directories
 }
 
 type keyFile struct {
@@ -27,39 +35,61 @@ type keyFile struct {
 	keys    atomic.Pointer[webbotauth.Keys]
 }
 
-func newKeyring(c Config, held *Cache) (*keyring, error) {
-	k := &keyring{files: map[string]*keyFile{}, known: map[string]bool{}, discoverAny: c.Signatures.DiscoverAny}
-	for _, bot := range c.Catalogue.Bots() {
-		for _, signer := range bot.Signers {
-			k.known[signer] = true
-		}
+// directories is the cache of fetched keys, and what the owner has been told of it.
+type directories struct {
+	*webbotauth.Directories
+
+	mu     sync.Mutex
+	warned map[string]time.Time // by known signer
+}
+
+func newKeyring(c Config, generation reload.Generation) (*keyring, error) {
+	k := &keyring{
+		catalogue:   c.Catalogue,
+		files:       map[string]*keyFile{},
+		named:       map[string]bool{},
+		discoverAny: c.Signatures.DiscoverAny,
 	}
 	for url, path := range c.Signatures.KeyFiles {
 		agent, err := webbotauth.ParseAgent(url)
 		file := &keyFile{watcher: textfile.Watcher{Path: path}}
-		if err = errors.Join(err, file.read()); err != nil {
+		if err := errors.Join(err, file.read()); err != nil {
 			return nil, fmt.Errorf("keys: %w", err)
 		}
-		k.files[agent.Signer], k.known[agent.Signer] = file, true
+		k.files[agent.Signer] = file
+		k.named[agent.Signer] = true
 	}
 
-	reach := webbotauth.Reach{AllowNetworks: c.Signatures.AllowNetworks, Offline: c.Offline}
-	var pem []byte
-	if path := c.Signatures.CAFile; path != "" {
-		var err error
-		if pem, err = textfile.Read(path); err != nil {
-			return nil, fmt.Errorf("ca: %w", err)
-		}
-		if reach.RootCAs, err = x509.SystemCertPool(); err != nil {
-			reach.RootCAs = x509.NewCertPool()
-		}
-		if !reach.RootCAs.AppendCertsFromPEM(textfile.Decode(pem)) {
-			return nil, fmt.Errorf("ca: %s holds no PEM certificate (-----BEGIN CERTIFICATE-----)", path)
-		}
+	roots, pem, err := readRoots(c.Signatures.CAFile)
+	if err != nil {
+		return nil, fmt.Errorf("ca: %w", err)
 	}
+	reach := webbotauth.Reach{AllowNetworks: c.Signatures.AllowNetworks, Offline: c.Offline, RootCAs: roots}
 	settings := fmt.Sprint(reach.AllowNetworks, reach.Offline, sha256.Sum256(pem))
-	k.directories = held.directories.borrow(&c.Cache.directories, settings, func() *webbotauth.Directories { return webbotauth.NewDirectories(reach) })
+	k.directories = c.Cache.directories.Get(generation, settings, func() *directories {
+		return &directories{Directories: webbotauth.NewDirectories(reach), warned: map[string]time.Time{}}
+	})
 	return k, nil
+}
+
+// readRoots returns the system's certificates with those of a file, and the
+// file's content. Without a path it returns nil, which means the system's.
+func readRoots(path string) (roots *x509.CertPool, pem []byte, err error) {
+	if path == "" {
+		return nil, nil, nil
+	}
+	pem, err = textfile.Read(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	roots, err = x509.SystemCertPool()
+	if err != nil {
+		roots = x509.NewCertPool()
+	}
+	if !roots.AppendCertsFromPEM(textfile.Decode(pem)) {
+		return nil, nil, fmt.Errorf("%s holds no PEM certificate (-----BEGIN CERTIFICATE-----)", path)
+	}
+	return roots, pem, nil
 }
 
 func (f *keyFile) read() error {
@@ -69,23 +99,57 @@ func (f *keyFile) read() error {
 			return err
 		}
 		// An empty set withdraws every key; a set of unusable keys is a mistake.
-		if len(keys) == 0 && strings.Contains(string(textfile.Decode(data)), `"kty"`) {
-			return errors.New("no key is usable; copy each JWK unchanged, and use Ed25519, P-256, P-384, or RSA of 2048 to 8192 bits")
+		if len(keys) == 0 && bytes.Contains(textfile.Decode(data), []byte(`"kty"`)) {
+			return errors.New("no key is usable; copy each JWK unchanged, " +
+				"and use Ed25519, P-256, P-384, or RSA of 2048 to 8192 bits")
 		}
 		f.keys.Store(&keys)
 		return nil
 	})
 }
 
-func (k *keyring) reread(log *slog.Logger) {
+// update rereads the key files, and logs the known signers' directories that fail.
+func (k *keyring) update(log *slog.Logger, now time.Time) {
 	for signer, file := range k.files {
 		if err := file.read(); err != nil {
 			log.Warn("key file is unusable; keeping the last good keys", "signer", signer, "error", err.Error())
 		}
 	}
+
+	const warnEvery = time.Hour
+	d := k.directories
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, status := range k.fetched() {
+		signer := status.Agent.Signer
+		isFault := status.Err != nil && !errors.Is(status.Err, webbotauth.ErrOffline)
+		if !isFault || now.Sub(d.warned[signer]).Abs() < warnEvery {
+			continue
+		}
+		d.warned[signer] = now
+		message := "a known signer's key directory failed; keeping the last good keys"
+		if status.Keys == 0 {
+			message = "a known signer's key directory failed; its signatures cannot be verified"
+		}
+		log.Warn(message, "signer", signer, "error", status.Err.Error())
+	}
 }
 
-func (k *keyring) knows(signer string) bool { return k.known[signer] }
+// fetched describes the directories that requests have needed, and that are still in use.
+func (k *keyring) fetched() []webbotauth.DirectoryStatus {
+	var inUse []webbotauth.DirectoryStatus
+	for _, status := range k.directories.Status() {
+		signer := status.Agent.Signer
+		if k.knows(signer) && k.files[signer] == nil {
+			inUse = append(inUse, status)
+		}
+	}
+	return inUse
+}
+
+func (k *keyring) knows(signer string) bool {
+	return k.catalogue.BySigner(signer) != nil || k.named[signer]
+}
 
 // Key implements webbotauth.KeySource.
 func (k *keyring) Key(ctx context.Context, agent webbotauth.Agent, keyID string) (webbotauth.Key, error) {
@@ -96,7 +160,8 @@ func (k *keyring) Key(ctx context.Context, agent webbotauth.Agent, keyID string)
 		}
 		return key, nil
 	}
-	switch known := k.knows(agent.Signer); {
+	known := k.knows(agent.Signer)
+	switch {
 	case known && !strings.Contains(agent.URL, "?"): // a client can vary the query without end
 		return k.directories.Pinned(ctx, agent, keyID)
 	case known || k.discoverAny:

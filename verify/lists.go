@@ -2,144 +2,145 @@ package verify
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
 	"net/netip"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/botgate/botgate/internal/suggest"
+	"github.com/botgate/botgate/internal/cidr"
 	"github.com/botgate/botgate/verify/bots"
 	"github.com/botgate/botgate/verify/internal/ranges"
 )
 
-// openLists finds a source for each list, and reads those that are files.
-func (v *Verifier) openLists() error {
-	c := v.config
-	locations, err := c.listLocations()
-	if err != nil {
-		return err
-	}
-	v.lists = &ranges.Updater{Lists: map[string]*ranges.List{}, Refresh: c.Refresh, Storage: c.Storage, Log: c.Log, Now: c.Now}
-	for _, list := range c.Catalogue.Lists() {
-		source := ranges.Source{Location: locations[list.ID], Service: list.Service}
-		if source.Location == "" {
-			continue
-		}
-		if !ranges.IsURL(source.Location) {
-			if _, err := os.Stat(source.Location); err != nil {
-				return fmt.Errorf("list %s: %w; give an existing file or an http(s) URL", list.ID, err)
-			}
-		}
-		v.lists.Lists[list.ID] = v.held.lists.borrow(&c.Cache.lists, source, func() *ranges.List { return ranges.NewList(source) })
-		if list.CDN {
-			v.cdns = append(v.cdns, list.ID)
-		}
-	}
-	v.lists.ReadFiles()
-
-	v.prefixes, v.inconclusive = map[*bots.Bot]*ranges.Set{}, map[*bots.Bot]*ranges.Set{}
-	for _, bot := range c.Catalogue.Bots() {
-		v.prefixes[bot], v.inconclusive[bot] = ranges.NewSet(bot.Prefixes), ranges.NewSet(bot.Inconclusive.Prefixes)
-		for _, id := range bot.Lists {
-			list := v.lists.Lists[id]
-			if list != nil && bot.MismatchIsFake && !slices.ContainsFunc(v.owners, func(o listOwner) bool { return o.list == list }) {
-				v.owners = append(v.owners, listOwner{id, list})
-			}
-		}
-	}
-	return nil
-}
-
-// listLocations prefers a named source, then the directory, then the operator's URL.
-func (c Config) listLocations() (map[string]string, error) {
-	locations := map[string]string{}
-	for _, list := range c.Catalogue.Lists() {
-		if locations[list.ID] = list.Source; c.Offline {
-			locations[list.ID] = ""
-		}
-	}
-	ids := slices.Sorted(maps.Keys(locations))
-	if c.RangesDir != "" {
-		files, err := c.filesInRangesDir(ids)
-		if err != nil {
-			return nil, err
-		}
-		maps.Copy(locations, files)
-	}
-	for id, location := range c.Sources {
-		if !slices.Contains(ids, id) {
-			return nil, suggest.Unknown("list", id, ids)
-		}
-		locations[id] = location
-	}
-	return locations, nil
-}
-
-func (c Config) filesInRangesDir(ids []string) (map[string]string, error) {
-	entries, err := os.ReadDir(c.RangesDir)
-	if err != nil {
-		return nil, fmt.Errorf("ranges_dir: %w; name a directory of files called <list-id>.<extension>", err)
-	}
-	files := map[string]string{}
-	for _, entry := range entries {
-		name := entry.Name()
-		id := strings.ToLower(strings.TrimSuffix(name, filepath.Ext(name)))
-		switch {
-		case entry.IsDir(), strings.HasPrefix(name, "."), strings.HasSuffix(name, "~"), id == "readme":
-		case !slices.Contains(ids, id):
-			c.Log.Warn("ignoring a file in ranges_dir", "file", name, "error", suggest.Unknown("list", id, ids).Error())
-		case files[id] != "":
-			return nil, fmt.Errorf("ranges_dir: both %s and %s are the list %s; remove one", files[id], name, id)
-		default:
-			files[id] = filepath.Join(c.RangesDir, name)
-		}
-	}
-	return files, nil
-}
-
-// finding is the result of looking for an address in several lists.
-type finding struct {
-	found  bool
-	prefix string
-	// unsure means that a list was missing or stale, so a miss proves nothing.
-	unsure bool
-}
-
-func (v *Verifier) search(addr netip.Addr, now time.Time, ids []string, fixed *ranges.Set) (f finding) {
-	f.prefix, f.found = fixed.Find(addr)
-	for i := 0; i < len(ids) && !f.found; i++ {
-		if list := v.lists.Lists[ids[i]]; list != nil {
-			set, current := list.Usable(now)
-			f.prefix, f.found = set.Find(addr)
-			f.unsure = f.unsure || !current
-		}
-	}
-	return f
-}
-
-// listOwner is a list that holds crawlers' addresses only.
-type listOwner struct {
+// namedList is a list that is switched on.
+type namedList struct {
 	id   string
 	list *ranges.List
 }
 
-// ListOf returns the id of a crawler's or CDN's list that holds addr, or "".
-func (v *Verifier) ListOf(addr netip.Addr) (id string, isCDN bool) {
-	addr, now := addr.Unmap(), v.config.Now()
-	if i := slices.IndexFunc(v.cdns, func(id string) bool { return v.search(addr, now, []string{id}, nil).found }); i >= 0 {
-		return v.cdns[i], true
+// addressGroup is some lists, and prefixes that stand in the catalogue itself.
+type addressGroup struct {
+	lists []namedList
+	fixed *ranges.Set
+}
+
+// botAddresses is what a Verifier knows of one bot's addresses.
+type botAddresses struct {
+	own, inconclusive addressGroup
+}
+
+// openLists switches on the lists that have a location, and reads those that are files.
+func (v *Verifier) openLists() {
+	c := v.config
+	v.lists = ranges.NewUpdater(c.Log)
+	v.lists.Refresh = c.Refresh
+	v.lists.Storage = c.Storage
+	v.lists.Now = c.Now
+	for id, source := range v.proxySources {
+		v.openList(id, source)
 	}
-	for _, owner := range v.owners {
-		set, _ := owner.list.Usable(now)
-		if _, ok := set.Find(addr); ok {
-			return owner.id, false
+	for _, list := range c.Catalogue.Lists() {
+		isWanted := !list.OnDemand || c.Sources[list.ID] != ""
+		if isWanted && v.locations[list.ID] != "" {
+			v.openList(list.ID, v.sourceOf(list))
 		}
 	}
-	return "", false
+	v.lists.ReadFiles()
+	v.indexBots()
+}
+
+func (v *Verifier) sourceOf(list bots.List) ranges.Source {
+	source := ranges.Source{Location: v.locations[list.ID], Service: list.Service}
+	if list.CDN {
+		source.Kind = ranges.CDN
+	}
+	return source
+}
+
+// openList switches a list on, unless one with that id is on already.
+func (v *Verifier) openList(id string, source ranges.Source) *ranges.List {
+	if list := v.lists.Copies[id]; list != nil {
+		return list
+	}
+	list := v.config.Cache.lists.Get(v.generation, source, func() *ranges.List { return ranges.NewList(source) })
+	v.lists.Copies[id] = list
+	if source.Kind == ranges.Bots {
+		v.lists.Minor[id] = true // until indexBots finds that a search crawler depends on it
+	} else {
+		v.proxies.lists = append(v.proxies.lists, namedList{id: id, list: list})
+	}
+	return list
+}
+
+func (v *Verifier) indexBots() {
+	v.addresses = map[*bots.Bot]botAddresses{}
+	isCrawlerList := map[string]bool{}
+	for _, bot := range v.config.Catalogue.Bots() {
+		own := v.groupOf(bot.Addresses)
+		v.addresses[bot] = botAddresses{own: own, inconclusive: v.groupOf(bot.Inconclusive)}
+		if !bot.MismatchIsFake {
+			continue
+		}
+		for _, named := range own.lists {
+			if bot.Purpose == bots.Search {
+				delete(v.lists.Minor, named.id)
+			}
+			if !isCrawlerList[named.id] {
+				isCrawlerList[named.id] = true
+				v.crawlerLists = append(v.crawlerLists, named)
+			}
+		}
+	}
+}
+
+func (v *Verifier) groupOf(addresses bots.Addresses) addressGroup {
+	group := addressGroup{fixed: ranges.NewSet(addresses.Prefixes)}
+	for _, id := range addresses.Lists {
+		if list := v.lists.Copies[id]; list != nil {
+			group.lists = append(group.lists, namedList{id: id, list: list})
+		}
+	}
+	return group
+}
+
+// finding is the result of looking for an address in a group.
+type finding struct {
+	found  bool
+	prefix string
+	// unsure means that a list was missing, stale or perhaps cut short, so a miss proves nothing.
+	unsure bool
+}
+
+func (g *addressGroup) find(addr netip.Addr, now time.Time) finding {
+	unsure := false
+	for _, named := range g.lists {
+		set, current := ranges.Usable(named.list, now)
+		if prefix, ok := set.Find(addr); ok {
+			return finding{found: true, prefix: prefix}
+		}
+		unsure = unsure || !current
+	}
+	prefix, found := g.fixed.Find(addr)
+	return finding{found: found, prefix: prefix, unsure: unsure}
+}
+
+// ListOf returns the id of a crawler's or CDN's list that holds addr, or "".
+func (v *Verifier) ListOf(addr netip.Addr) (id string, isCDN bool) {
+	addr = cidr.Client(addr)
+	now := v.config.Now()
+	if id := firstHolding(v.proxies.lists, addr, now); id != "" {
+		return id, true
+	}
+	return firstHolding(v.crawlerLists, addr, now), false
+}
+
+func firstHolding(lists []namedList, addr netip.Addr, now time.Time) (id string) {
+	for _, named := range lists {
+		set, _ := ranges.Usable(named.list, now)
+		if _, ok := set.Find(addr); ok {
+			return named.id
+		}
+	}
+	return ""
 }
 
 // ListStatus describes a list that is switched on.
@@ -157,16 +158,25 @@ type ListStatus struct {
 	Error string `json:"error,omitempty"`
 }
 
-// Lists describes the lists that are switched on, in order of id.
+// Lists describes the lists that are switched on, in order of id. That includes
+// the list of a named CDN that has no source.
 func (v *Verifier) Lists() []ListStatus {
-	all := make([]ListStatus, 0, len(v.lists.Lists))
-	for id, list := range v.lists.Lists {
-		s := list.Status(v.config.Now())
-		status := ListStatus{id, s.Location, s.Prefixes, int64(s.Age.Seconds()), s.Current, s.Failures, ""}
-		if s.Err != nil {
-			status.Error = s.Err.Error()
+	now := v.config.Now()
+	all := make([]ListStatus, 0, len(v.lists.Copies))
+	for id, list := range v.lists.Copies {
+		set, current := ranges.Usable(list, now)
+		status := ListStatus{ID: id, Source: list.Location(), Prefixes: len(set.Prefixes()), Current: current}
+		status.Failures, status.Error = list.Failures()
+		if edition := list.Current(); edition != nil {
+			status.AgeSeconds = int64(edition.Age(now).Seconds())
+			if edition.Unconfirmed {
+				status.Error = cmp.Or(status.Error, "the download may have been cut short, and will be repeated")
+			}
 		}
 		all = append(all, status)
+	}
+	for _, list := range v.missingCDNs {
+		all = append(all, ListStatus{ID: list.ID, Source: list.Source, Error: "not downloaded, because of offline"})
 	}
 	slices.SortFunc(all, func(a, b ListStatus) int { return cmp.Compare(a.ID, b.ID) })
 	return all

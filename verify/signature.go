@@ -19,20 +19,22 @@ func (s signature) describe() string { return fmt.Sprintf("%s: %.200s", s.Reason
 
 var errReplayed = errors.New("the nonce has been used before")
 
-// checkSignatures verifies every signature, and returns the one that says most.
+// checkSignatures verifies every signature, and returns the one with the highest rank.
 func (v *Verifier) checkSignatures(ctx context.Context, r Request, claim *bots.Bot) (best signature) {
 	for _, result := range v.signatures.Verify(ctx, r.Message, r.Time) {
-		s := signature{result, SignatureUnverified}
+		s := signature{Result: result, status: SignatureUnverified}
 		switch {
 		case s.Reason.Invalid():
 			s.status = SignatureInvalid
 		case s.Reason != "":
 		case v.isReplay(r, result):
-			s.Reason, s.Err, s.Digest = webbotauth.Reason(Replayed), errReplayed, nil
+			s.Reason = webbotauth.Reason(Replayed)
+			s.Err = errReplayed
+			s.Digest = nil
 		default:
 			s.status = SignatureValid
 		}
-		if v.weight(s, claim) > v.weight(best, claim) {
+		if v.rank(s, claim) > v.rank(best, claim) {
 			best = s
 		}
 	}
@@ -41,33 +43,36 @@ func (v *Verifier) checkSignatures(ctx context.Context, r Request, claim *bots.B
 
 func (v *Verifier) isReplay(r Request, valid webbotauth.Result) bool {
 	firstUse := v.config.Signatures.FirstUse
-	return firstUse != nil && valid.Nonce != "" &&
-		!firstUse(r.Time, Nonce{valid.Signer, v.keys.knows(valid.Signer), valid.KeyID + " " + valid.Nonce, valid.ValidUntil})
+	if firstUse == nil || valid.Nonce == "" {
+		return false
+	}
+	return !firstUse(r.Time, Nonce{
+		Signer: valid.Signer,
+		Known:  v.keys.knows(valid.Signer),
+		Value:  valid.KeyID + " " + valid.Nonce,
+		Until:  valid.ValidUntil,
+	})
 }
 
-// weight ranks signatures, so that one added on the way neither hides the
-// bot's own nor, by being broken, makes the bot an impostor.
-func (v *Verifier) weight(s signature, claim *bots.Bot) int {
+// rank orders signatures by how much they prove. A proxy may add a signature of
+// its own. That one must not hide the bot's, nor make the bot an impostor if it is broken.
+func (v *Verifier) rank(s signature, claim *bots.Bot) int {
 	signerBot := v.config.Catalogue.BySigner(s.Signer)
 	switch {
 	case s.status == "":
 		return 0
 	case s.status == SignatureInvalid:
 		return 1
-	case s.Signer == "":
+	case s.Signer == "": // no key was found
 		return 2
-	case s.status == SignatureUnverified:
+	case s.status == SignatureUnverified: // a replay
 		return 3
 	case !v.keys.knows(s.Signer):
 		return 4
-	case signerBot == nil:
+	case signerBot == nil: // only a rule or a key file names it
 		return 5
 	case signerBot != claim:
 		return 6
 	}
 	return 7
 }
-
-// KnowSigner has keys fetched for a signer that a rule names, even without
-// DiscoverAny. Call it before the first request.
-func (v *Verifier) KnowSigner(signer string) { v.keys.known[signer] = true }

@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/botgate/botgate/internal/reload"
 	"github.com/botgate/botgate/verify/bots"
 	"github.com/botgate/botgate/verify/internal/ranges"
 	"github.com/botgate/botgate/verify/internal/rdns"
@@ -15,16 +18,24 @@ import (
 
 // Verifier identifies requests. It is safe for concurrent use.
 type Verifier struct {
-	config Config
-	held   Cache           // the part of config.Cache that is in use
-	lists  *ranges.Updater // holds only the lists that have a source
-	cdns   []string        // list ids
-	owners []listOwner
-	// prefixes and inconclusive index the addresses that stand in a bot's own entry.
-	prefixes, inconclusive map[*bots.Bot]*ranges.Set
-	resolver               *rdns.Resolver // nil if DNS is off
-	keys                   *keyring
-	signatures             webbotauth.Verifier
+	config     Config
+	generation reload.Generation
+
+	// locations gives the URL or file of each list in the catalogue, or "".
+	locations map[string]string
+	// lists holds the lists that are switched on.
+	lists     *ranges.Updater
+	addresses map[*bots.Bot]botAddresses
+	// crawlerLists hold only bots' addresses, and proxies only those of CDNs and other proxies.
+	crawlerLists []namedList
+	proxies      addressGroup
+	// KnowProxies adds to proxySources, by list id, or to missingCDNs for a CDN without a source.
+	proxySources map[string]ranges.Source
+	missingCDNs  []bots.List
+
+	resolver   *rdns.Resolver // nil if DNS is off
+	keys       *keyring
+	signatures webbotauth.Verifier
 }
 
 // New reads the files that config names. It does not use the network.
@@ -38,19 +49,66 @@ func New(config Config) (*Verifier, error) {
 		config.Now = time.Now
 	}
 
-	v := &Verifier{config: config}
-	err := v.openLists()
+	locations, err := config.listLocations()
 	if err != nil {
 		return nil, err
 	}
-	if !config.Offline || len(config.Resolvers) > 0 {
-		v.resolver = v.held.resolvers.borrow(&config.Cache.resolvers, strings.Join(config.Resolvers, " "), func() *rdns.Resolver { return rdns.New(config.Resolvers) })
-	}
-	if v.keys, err = newKeyring(config, &v.held); err != nil {
+	if err := config.checkLocations(locations); err != nil {
 		return nil, err
 	}
-	v.signatures = webbotauth.Verifier{Keys: v.keys, MaxLifetime: config.Signatures.MaxLifetime, AllowTestKeys: config.Signatures.AllowTestKeys}
+	generation := reload.NextGeneration()
+	keys, err := newKeyring(config, generation)
+	if err != nil {
+		return nil, err
+	}
+	v := &Verifier{
+		config:       config,
+		generation:   generation,
+		locations:    locations,
+		proxySources: map[string]ranges.Source{},
+		keys:         keys,
+		signatures: webbotauth.Verifier{
+			Keys:          keys,
+			MaxLifetime:   config.Signatures.MaxLifetime,
+			AllowTestKeys: config.Signatures.AllowTestKeys,
+		},
+	}
+	if !config.Offline || len(config.Resolvers) > 0 {
+		v.resolver = config.Cache.resolvers.Get(generation, strings.Join(config.Resolvers, " "), func() *rdns.Resolver {
+			return rdns.New(config.Resolvers)
+		})
+	}
+	v.openLists()
 	return v, nil
+}
+
+// WithCatalogue returns a Verifier like v, for another catalogue. The two share
+// lists, DNS answers and keys, and what KnowSigner and KnowProxies have added.
+// From then on, call Update on the new one only. It fails only for a fault in RangesDir.
+func (v *Verifier) WithCatalogue(catalogue *bots.Catalogue) (*Verifier, error) {
+	config := v.config
+	config.Catalogue = catalogue
+	locations, err := config.listLocations()
+	if err != nil {
+		return nil, err
+	}
+	keys := *v.keys
+	keys.catalogue = catalogue
+	keys.named = maps.Clone(keys.named)
+
+	next := &Verifier{
+		config:       config,
+		generation:   v.generation,
+		locations:    locations,
+		proxySources: maps.Clone(v.proxySources),
+		missingCDNs:  slices.Clone(v.missingCDNs),
+		resolver:     v.resolver,
+		keys:         &keys,
+		signatures:   v.signatures,
+	}
+	next.signatures.Keys = next.keys
+	next.openLists()
+	return next, nil
 }
 
 // Catalogue returns the catalogue in use.
@@ -58,13 +116,17 @@ func (v *Verifier) Catalogue() *bots.Catalogue { return v.config.Catalogue }
 
 // Update starts the downloads that are due, and rereads the files that have
 // changed. Call it once before serving, then about every second. Downloads end with ctx.
+//
+// The lists of search crawlers and CDNs start at once. Of the others, each call
+// starts one, and a request that needs one starts it too.
 func (v *Verifier) Update(ctx context.Context) {
-	v.config.Cache.replace(&v.held)
+	v.config.Cache.dropBefore(v.generation)
 	v.lists.Update(ctx)
-	v.keys.reread(v.config.Log)
+	v.keys.update(v.config.Log, v.config.Now())
 }
 
-// Wait waits for the downloads in progress.
+// Wait waits for the downloads in progress. While the context of Update lasts,
+// it first starts those that Update has left for later.
 func (v *Verifier) Wait() { v.lists.Wait() }
 
 // Identify says who a request is from. It may wait, for a bounded time, for a
@@ -87,7 +149,10 @@ func (v *Verifier) Identify(ctx context.Context, r Request) Identity {
 
 // WrongBody identifies a request anew once its body has failed Identity.Digest.
 func (v *Verifier) WrongBody(ctx context.Context, r Request) Identity {
-	failed := signature{Result: webbotauth.Result{Reason: webbotauth.BadSignature, Err: webbotauth.ErrDigest}, status: SignatureInvalid}
+	failed := signature{
+		Result: webbotauth.Result{Reason: webbotauth.BadSignature, Err: webbotauth.ErrDigest},
+		status: SignatureInvalid,
+	}
 	return v.judge(ctx, r, v.config.Catalogue.Claim(r.UserAgent), failed)
 }
 
@@ -96,13 +161,15 @@ func (v *Verifier) judge(ctx context.Context, r Request, claim *bots.Bot, s sign
 	if claim == nil && s.status == "" {
 		return Identity{}
 	}
-	bot, signerBot := claim, v.config.Catalogue.BySigner(s.Signer)
+	signerBot := v.config.Catalogue.BySigner(s.Signer)
+	bot := claim
 	if claim == nil || claim == bots.Unlisted {
 		bot = cmp.Or(signerBot, bots.Unlisted)
 	}
 
 	var id Identity
-	switch valid := s.status == SignatureValid; {
+	valid := s.status == SignatureValid
+	switch {
 	case valid && bot == signerBot:
 		id = Identity{Verdict: Verified, Proof: BySignature, Evidence: s.KeyID}
 	case valid && bot == bots.Unlisted:
@@ -115,7 +182,10 @@ func (v *Verifier) judge(ctx context.Context, r Request, claim *bots.Bot, s sign
 		id = Identity{Verdict: Unverified}
 	}
 
-	id.Bot, id.Signature, id.Signer, id.Digest = bot, s.status, s.Signer, s.Digest
+	id.Bot = bot
+	id.Signature = s.status
+	id.Signer = s.Signer
+	id.Digest = s.Digest
 	id.Reason = cmp.Or(id.Reason, Reason(s.Reason))
 	if s.Err != nil {
 		id.SignatureError = s.describe()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -39,14 +40,14 @@ func parseAgent(rawURL, kind string) (Agent, error) {
 	isOrigin := path == "/" && u.RawQuery == ""
 	switch {
 	case path == DirectoryPath, isOrigin && kind != "jwks_uri":
-		// Without its query, or anyone could make us fetch one directory without end.
-		return Agent{origin + DirectoryPath, origin}, nil
+		// The query is dropped. Otherwise a client could vary it to make us fetch one directory again and again.
+		return Agent{URL: origin + DirectoryPath, Signer: origin}, nil
 	case kind == "directory":
 		return Agent{}, errors.New("an agent of type directory must be an origin")
 	case u.RawQuery != "":
-		return Agent{origin + path + "?" + u.RawQuery, origin + path}, nil
+		return Agent{URL: origin + path + "?" + u.RawQuery, Signer: origin + path}, nil
 	}
-	return Agent{origin + path, origin + path}, nil
+	return Agent{URL: origin + path, Signer: origin + path}, nil
 }
 
 // normalPath follows RFC 3986 section 6.2.2.
@@ -56,7 +57,8 @@ func normalPath(escaped string) string {
 	}
 	escaped = percent.ReplaceAllStringFunc(escaped, func(escape string) string {
 		code, _ := strconv.ParseUint(escape[1:], 16, 8)
-		if char := string(rune(code)); url.QueryEscape(char) == char {
+		char := string(rune(code))
+		if url.QueryEscape(char) == char {
 			return char
 		}
 		return strings.ToUpper(escape)
@@ -108,11 +110,11 @@ func (s *Signature) dictionaryAgent(lines []string) (Agent, error) {
 	var covered []string
 	for _, key := range dictionary.Names() {
 		if s.covers("signature-agent", key) {
-			if covered = append(covered, key); key == s.Label {
-				covered = []string{key}
-				break
-			}
+			covered = append(covered, key)
 		}
+	}
+	if slices.Contains(covered, s.Label) {
+		covered = []string{s.Label}
 	}
 	if len(covered) != 1 {
 		return Agent{}, errAgentNotCovered
@@ -125,7 +127,9 @@ func (s *Signature) dictionaryAgent(lines []string) (Agent, error) {
 	}
 	params := member.(httpsfv.Item).Params
 	kind, _ := param[httpsfv.Token](params, "type")
-	if n := len(params.Names()); n > 1 || n == 1 && kind != "directory" && kind != "jwks_uri" {
+	count := len(params.Names())
+	isKnownKind := kind == "directory" || kind == "jwks_uri"
+	if count > 1 || count == 1 && !isKnownKind {
 		return Agent{}, errNoAgent // the drafts say to ignore such a member
 	}
 	return parseAgent(value, string(kind))

@@ -28,14 +28,24 @@ const (
 
 var (
 	joseAlgorithms = map[string]string{
-		"EdDSA": algEd25519, "Ed25519": algEd25519, "PS512": algRSAPSS, "RS256": algRSA, "ES256": algP256, "ES384": algP384,
+		"EdDSA":   algEd25519,
+		"Ed25519": algEd25519,
+		"PS512":   algRSAPSS,
+		"RS256":   algRSA,
+		"ES256":   algP256,
+		"ES384":   algP384,
 	}
-	hashes     = map[string]crypto.Hash{algRSAPSS: crypto.SHA512, algRSA: crypto.SHA256, algP256: crypto.SHA256, algP384: crypto.SHA384}
+	hashes = map[string]crypto.Hash{
+		algRSAPSS: crypto.SHA512,
+		algRSA:    crypto.SHA256,
+		algP256:   crypto.SHA256,
+		algP384:   crypto.SHA384,
+	}
 	pssOptions = &rsa.PSSOptions{SaltLength: 64, Hash: crypto.SHA512}
 )
 
-// algorithm settles on one algorithm. The key's type, its JWK and the
-// signature must agree.
+// algorithm returns the algorithm to use with the key. It fails unless the key's
+// type, its JWK and the algorithm that the signature requests all agree.
 func (k Key) algorithm(requested string) (string, error) {
 	var possible []string
 	switch public := k.public.(type) {
@@ -44,7 +54,8 @@ func (k Key) algorithm(requested string) (string, error) {
 			possible = []string{algEd25519}
 		}
 	case *rsa.PublicKey:
-		if bits := public.N.BitLen(); 2048 <= bits && bits <= 8192 { // larger ones cost too much to check
+		bits := public.N.BitLen()
+		if 2048 <= bits && bits <= 8192 { // larger ones cost too much to check
 			possible = []string{algRSAPSS, algRSA}
 		}
 	case *ecdsa.PublicKey:
@@ -78,7 +89,8 @@ func (k Key) verify(requested string, base, signature []byte) error {
 	if err != nil {
 		return err
 	}
-	hash, ok := hashes[alg], false
+	hash := hashes[alg]
+	var ok bool
 	switch public := k.public.(type) {
 	case ed25519.PublicKey:
 		ok = ed25519.Verify(public, base, signature)
@@ -90,8 +102,11 @@ func (k Key) verify(requested string, base, signature []byte) error {
 		}
 	case *ecdsa.PublicKey:
 		size := coordinateSize(public)
-		ok = len(signature) == 2*size &&
-			ecdsa.Verify(public, sum(hash, base), new(big.Int).SetBytes(signature[:size]), new(big.Int).SetBytes(signature[size:]))
+		if len(signature) == 2*size {
+			r := new(big.Int).SetBytes(signature[:size])
+			s := new(big.Int).SetBytes(signature[size:])
+			ok = ecdsa.Verify(public, sum(hash, base), r, s)
+		}
 	}
 	if !ok {
 		return errors.New("the signature does not match the message")

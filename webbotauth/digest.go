@@ -18,6 +18,15 @@ type Digest struct {
 	sum  []byte
 }
 
+// digestAlgorithms are the supported members of Content-Digest, the strongest first.
+var digestAlgorithms = []struct {
+	key  string
+	hash crypto.Hash
+}{
+	{key: "sha-512", hash: crypto.SHA512},
+	{key: "sha-256", hash: crypto.SHA256},
+}
+
 // digest returns the strongest covered member of Content-Digest, or nil if the
 // field is not covered.
 func (s *Signature) digest(header http.Header) (*Digest, error) {
@@ -29,13 +38,10 @@ func (s *Signature) digest(header http.Header) (*Digest, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, alg := range []struct {
-		key  string
-		hash crypto.Hash
-	}{{"sha-512", crypto.SHA512}, {"sha-256", crypto.SHA256}} {
+	for _, alg := range digestAlgorithms {
 		member, _ := members.Get(alg.key)
 		if sum, ok := bare[[]byte](member); ok && s.covers(name, alg.key) {
-			return &Digest{alg.hash, sum}, nil
+			return &Digest{hash: alg.hash, sum: sum}, nil
 		}
 	}
 	return nil, errors.New("Content-Digest has neither sha-256 nor sha-512")

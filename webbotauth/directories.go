@@ -10,22 +10,28 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/botgate/botgate/internal/refresh"
 )
 
 const (
 	// Keys are kept for the directory's max-age, within these bounds.
-	minKeyTTL, defaultKeyTTL, maxKeyTTL = time.Minute, time.Hour, 24 * time.Hour
+	minKeyTTL     = time.Minute
+	defaultKeyTTL = time.Hour
+	maxKeyTTL     = 24 * time.Hour
 	// maxStaleness is how long keys outlast an outage of their directory.
 	maxStaleness = 30 * 24 * time.Hour
 	// refetchGap is the least time between fetches caused by unknown key ids.
 	refetchGap = 15 * time.Second
 	// The pause after a failure doubles between these bounds.
-	minBackoff, maxBackoff = 5 * time.Second, 5 * time.Minute
+	minBackoff = 5 * time.Second
+	maxBackoff = 5 * time.Minute
 
-	maxStrangers       = 512
-	maxStrangerFetches = 8
-	strangerFetchRate  = 5 // a second
-	strangerFetchBurst = 20
+	// These bound the discovered directories: those whose URL a client chose.
+	maxDiscovered        = 512
+	maxDiscoveryFetches  = 8
+	discoveriesPerSecond = 5
+	discoveryBurst       = 20
 )
 
 var errBusy = errors.New("too many key fetches")
@@ -40,13 +46,17 @@ type Directories struct {
 	client *http.Client
 	now    func() time.Time
 
-	mu                sync.Mutex
-	pinned, strangers map[string]*directory
-	fetching          int // for strangers
-	limiter           *rate.Limiter
+	mu                 sync.Mutex
+	pinned, discovered map[string]*directory // by URL
+	discoveryFetches   int                   // in progress
+	limiter            *rate.Limiter
 }
 
+// directory is what is known of one URL. Directories.mu guards it.
 type directory struct {
+	agent  Agent
+	pinned bool
+
 	keys Keys
 	etag string
 	err  error // of the last fetch
@@ -56,41 +66,40 @@ type directory struct {
 	refetched     time.Time // when an unknown key id last caused a fetch
 	backoff       time.Duration
 
-	// fetch is set while one is in progress, and is done when it is no longer worth waiting for.
-	fetch context.Context
+	// fetch is nil unless one is in progress.
+	fetch *refresh.Flight
 }
 
 // NewDirectories returns an empty cache.
 func NewDirectories(reach Reach) *Directories {
 	return &Directories{
-		client: reach.client(), now: time.Now,
-		pinned: map[string]*directory{}, strangers: map[string]*directory{},
-		limiter: rate.NewLimiter(strangerFetchRate, strangerFetchBurst),
+		client:     reach.client(),
+		now:        time.Now,
+		pinned:     map[string]*directory{},
+		discovered: map[string]*directory{},
+		limiter:    rate.NewLimiter(discoveriesPerSecond, discoveryBurst),
 	}
 }
 
 // Key implements KeySource. A failed fetch leaves the known keys in place; a
 // successful one replaces them.
 func (d *Directories) Key(ctx context.Context, agent Agent, keyID string) (Key, error) {
-	return d.key(ctx, agent.URL, keyID, false)
+	return d.key(ctx, agent, keyID, false)
 }
 
 // Pinned is Key for a URL that configuration names. No flood of other URLs can
 // evict it or delay its fetch.
 func (d *Directories) Pinned(ctx context.Context, agent Agent, keyID string) (Key, error) {
-	return d.key(ctx, agent.URL, keyID, true)
+	return d.key(ctx, agent, keyID, true)
 }
 
-func (d *Directories) key(ctx context.Context, url, keyID string, pinned bool) (Key, error) {
-	dir, wait := d.prepare(ctx, url, keyID, pinned)
+func (d *Directories) key(ctx context.Context, agent Agent, keyID string, pinned bool) (Key, error) {
+	dir, awaited := d.prepare(ctx, agent, keyID, pinned)
 	if dir == nil {
 		return Key{}, errBusy
 	}
-	if wait != nil {
-		select {
-		case <-wait.Done():
-		case <-ctx.Done():
-		}
+	if awaited != nil {
+		awaited.Wait(ctx)
 	}
 
 	d.mu.Lock()
@@ -102,22 +111,24 @@ func (d *Directories) key(ctx context.Context, url, keyID string, pinned bool) (
 	case dir.err != nil:
 		return Key{}, dir.err
 	case dir.fetch != nil:
-		return Key{}, fmt.Errorf("%s has not answered yet", url)
+		return Key{}, fmt.Errorf("%s has not answered yet", agent.URL)
 	}
-	return Key{}, fmt.Errorf("%s does not list the key", url)
+	return Key{}, fmt.Errorf("%s does not list the key", agent.URL)
 }
 
-// prepare starts a fetch if one is called for, and returns what to wait for, if anything.
-func (d *Directories) prepare(ctx context.Context, url, keyID string, pinned bool) (*directory, context.Context) {
+// prepare starts a fetch if one is needed. It returns the directory, or nil if
+// the bounds leave no room for it, and the fetch to wait for, or nil.
+func (d *Directories) prepare(ctx context.Context, agent Agent, keyID string, pinned bool) (*directory, *refresh.Flight) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	now, cache := d.now(), d.strangers
+	now := d.now()
+	cache := d.discovered
 	if pinned {
 		cache = d.pinned
 	}
-	dir, cached := cache[url]
+	dir, cached := cache[agent.URL]
 	if !cached {
-		dir = new(directory)
+		dir = &directory{agent: agent, pinned: pinned}
 	}
 	dir.used = now
 
@@ -125,8 +136,8 @@ func (d *Directories) prepare(ctx context.Context, url, keyID string, pinned boo
 	due := !now.Before(dir.due)
 	mayBeNew := !listed && dir.err == nil && now.Sub(dir.refetched) >= refetchGap
 	if dir.fetch == nil && (due || mayBeNew) {
-		if !pinned && (d.fetching >= maxStrangerFetches || !d.limiter.AllowN(now, 1)) {
-			return cache[url], nil
+		if !pinned && (d.discoveryFetches >= maxDiscoveryFetches || !d.limiter.AllowN(now, 1)) {
+			return cache[agent.URL], nil
 		}
 		if !due {
 			dir.refetched = now
@@ -134,12 +145,12 @@ func (d *Directories) prepare(ctx context.Context, url, keyID string, pinned boo
 		if !cached && !pinned {
 			d.makeRoomLocked()
 		}
-		cache[url] = dir
-		d.startLocked(context.WithoutCancel(ctx), url, dir, pinned)
+		cache[agent.URL] = dir
+		d.startFetchLocked(context.WithoutCancel(ctx), dir)
 	}
 
 	// A request with a known key waits only to learn whether an old copy still
-	// holds, and not even for that during an outage.
+	// holds. During an outage it does not wait at all.
 	if listed && (!due || dir.err != nil) {
 		return dir, nil
 	}
@@ -147,56 +158,91 @@ func (d *Directories) prepare(ctx context.Context, url, keyID string, pinned boo
 }
 
 func (d *Directories) makeRoomLocked() {
-	if len(d.strangers) < maxStrangers {
+	if len(d.discovered) < maxDiscovered {
 		return
 	}
-	var victim *directory
-	var victimURL string
-	for url, dir := range d.strangers {
-		if dir.fetch == nil && (victim == nil || dir.lessUsefulThan(victim)) {
-			victim, victimURL = dir, url
+	var leastUseful *directory
+	for _, dir := range d.discovered {
+		if dir.fetch == nil && (leastUseful == nil || dir.lessUsefulThan(leastUseful)) {
+			leastUseful = dir
 		}
 	}
-	delete(d.strangers, victimURL)
+	delete(d.discovered, leastUseful.agent.URL) // only a few are being fetched, so there is one
 }
 
 func (dir *directory) lessUsefulThan(other *directory) bool {
-	if isEmpty := len(dir.keys) == 0; isEmpty != (len(other.keys) == 0) {
+	isEmpty := len(dir.keys) == 0
+	if isEmpty != (len(other.keys) == 0) {
 		return isEmpty
 	}
 	return dir.used.Before(other.used)
 }
 
-func (d *Directories) startLocked(ctx context.Context, url string, dir *directory, pinned bool) {
-	var done context.CancelFunc
-	dir.fetch, done = context.WithTimeout(context.Background(), keyWait)
-	if !pinned {
-		d.fetching++
+func (d *Directories) startFetchLocked(ctx context.Context, dir *directory) {
+	if !dir.pinned {
+		d.discoveryFetches++
 	}
 	etag := dir.etag
-	go func() {
-		defer done()
-		f := fetch(ctx, d.client, url, etag)
+	dir.fetch = new(refresh.Flight)
+	dir.fetch.Start(keyWait, func(func()) {
+		result := fetch(ctx, d.client, dir.agent.URL, etag)
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		if !pinned {
-			d.fetching--
+		if !dir.pinned {
+			d.discoveryFetches--
 		}
-		dir.update(f, d.now())
-	}()
+		dir.update(result, d.now())
+	})
 }
 
-func (dir *directory) update(f fetched, now time.Time) {
-	dir.fetch, dir.err = nil, f.err
-	if f.err != nil {
+func (dir *directory) update(result fetchResult, now time.Time) {
+	dir.fetch = nil
+	dir.err = result.err
+	if result.err != nil {
 		dir.backoff = min(max(2*dir.backoff, minBackoff), maxBackoff)
 		jittered := dir.backoff - rand.N(dir.backoff/4) //nolint:gosec // jitter is no secret
-		dir.due = now.Add(min(max(jittered, f.pause), maxBackoff))
+		dir.due = now.Add(min(max(jittered, result.pause), maxBackoff))
 		return
 	}
-	if f.keys != nil {
-		dir.keys, dir.etag = f.keys, f.etag
+	if result.keys != nil {
+		dir.keys = result.keys
+		dir.etag = result.etag
 	}
-	dir.fetched, dir.backoff = now, 0
-	dir.due = now.Add(min(max(f.pause, minKeyTTL), maxKeyTTL))
+	dir.fetched = now
+	dir.backoff = 0
+	dir.due = now.Add(min(max(result.pause, minKeyTTL), maxKeyTTL))
+}
+
+// DirectoryStatus describes one signer's directory.
+type DirectoryStatus struct {
+	Agent Agent
+	// Keys is how many usable keys are known.
+	Keys int
+	// Fetched is when the directory last answered, or zero if it never has.
+	Fetched time.Time
+	// Err is the error of the last fetch.
+	Err error
+}
+
+// Status describes the pinned directories whose first fetch has ended, in no order.
+func (d *Directories) Status() []DirectoryStatus {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	var all []DirectoryStatus
+	for _, dir := range d.pinned {
+		if dir.err != nil || !dir.fetched.IsZero() {
+			all = append(all, DirectoryStatus{Agent: dir.agent, Keys: len(dir.keys), Fetched: dir.fetched, Err: dir.err})
+		}
+	}
+	return all
+}
+
+// Check fetches a directory now, and describes it. It neither reads nor changes
+// the cache, and it is outside the cache's bounds.
+func (d *Directories) Check(ctx context.Context, agent Agent) DirectoryStatus {
+	result := fetch(ctx, d.client, agent.URL, "")
+	if result.err != nil {
+		return DirectoryStatus{Agent: agent, Err: result.err}
+	}
+	return DirectoryStatus{Agent: agent, Keys: len(result.keys), Fetched: d.now()}
 }

@@ -71,10 +71,10 @@ func (r *rig) agent(path string) Agent {
 func (r *rig) has(keyID string) bool {
 	_, err := r.Key(r.t.Context(), r.agent(""), keyID)
 	r.mu.Lock()
-	pending := r.strangers[r.agent("").URL].fetch
+	pending := r.discovered[r.agent("").URL].fetch
 	r.mu.Unlock()
 	if pending != nil {
-		<-pending.Done()
+		pending.Join()
 	}
 	return err == nil
 }
@@ -109,6 +109,23 @@ func TestKeysAreKeptForTheirMaxAgeWithinBounds(t *testing.T) {
 	}
 }
 
+func TestTimeSpentInOtherCachesCountsTowardTheMaxAge(t *testing.T) {
+	r := newRig(t)
+	key := r.publish("max-age=600")
+	directory := *r.handler.Load()
+	r.serve(func(w http.ResponseWriter, request *http.Request) {
+		testkit.Contains(t, request.UserAgent(), "botgate (+https://")
+		w.Header().Set("Age", "480")
+		directory(w, request)
+	})
+	r.has(key)
+	r.publish("")
+	r.clock.Advance(119 * time.Second)
+	testkit.Equal(t, "cached", r.has(key), true)
+	r.clock.Advance(time.Second)
+	testkit.Equal(t, "withdrawn", r.has(key), false)
+}
+
 func TestOutageEvictsNothing(t *testing.T) {
 	r := newRig(t)
 	key := r.publish("")
@@ -130,12 +147,12 @@ func TestOutageEvictsNothing(t *testing.T) {
 	testkit.Equal(t, "after a month", r.has(key), false)
 }
 
-func TestSlowStrangersNeitherMultiplyNorHoldUpAPinnedSigner(t *testing.T) {
+func TestSlowDiscoveredSignersNeitherMultiplyNorHoldUpAPinnedSigner(t *testing.T) {
 	r := newRig(t)
 	key := r.publish("")
 	directory, release := *r.handler.Load(), make(chan struct{})
 	var arrived sync.WaitGroup
-	arrived.Add(maxStrangerFetches)
+	arrived.Add(maxDiscoveryFetches)
 	r.serve(func(w http.ResponseWriter, request *http.Request) {
 		if request.URL.Path != DirectoryPath {
 			arrived.Done()
@@ -148,12 +165,12 @@ func TestSlowStrangersNeitherMultiplyNorHoldUpAPinnedSigner(t *testing.T) {
 	cancel()
 	for i := range 1000 {
 		_, err := r.Key(impatient, r.agent(fmt.Sprint("/", i/3)), key)
-		testkit.Equal(t, "a stranger has keys", err == nil, false)
+		testkit.Equal(t, "a discovered signer has keys", err == nil, false)
 	}
 	arrived.Wait()
 	_, err := r.Pinned(t.Context(), r.agent(""), key)
 	testkit.Must(t, err)
-	testkit.Equal(t, "fetches", r.fetches.Load(), maxStrangerFetches+1)
+	testkit.Equal(t, "fetches", r.fetches.Load(), maxDiscoveryFetches+1)
 }
 
 func TestFloodOfURLsIsBoundedAndKeepsWorkingKeys(t *testing.T) {
@@ -161,12 +178,12 @@ func TestFloodOfURLsIsBoundedAndKeepsWorkingKeys(t *testing.T) {
 	key := r.publish("")
 	r.has(key)
 	r.client = Reach{Offline: true}.client() // refuses before it connects
-	for i := range 2 * maxStrangers {
+	for i := range 2 * maxDiscovered {
 		r.clock.Advance(time.Second)
 		_, err := r.Key(t.Context(), r.agent(fmt.Sprint("/", i)), key)
 		testkit.Fails(t, err, "outside the networks")
 	}
-	testkit.Equal(t, "cached URLs", len(r.strangers), maxStrangers)
+	testkit.Equal(t, "cached URLs", len(r.discovered), maxDiscovered)
 	testkit.Equal(t, "the working key", r.has(key), true)
 }
 

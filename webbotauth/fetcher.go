@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -15,12 +16,16 @@ import (
 	"time"
 
 	"github.com/botgate/botgate/internal/cidr"
+	"github.com/botgate/botgate/internal/refresh"
 )
 
 const (
 	fetchTimeout      = 5 * time.Second
 	maxDirectoryBytes = 64 << 10
 )
+
+// ErrOffline is the cause of a fetch that was not tried because of [Reach.Offline].
+var ErrOffline = errors.New("offline")
 
 // Reach says where key fetches may connect. A client chooses the URL, so the
 // zero Reach allows public addresses only.
@@ -63,12 +68,14 @@ func (r Reach) mayResolve(host string) bool {
 }
 
 func (r Reach) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	if host, _, _ := net.SplitHostPort(address); !r.mayResolve(host) {
-		return nil, fmt.Errorf("offline: not looking up %s", host)
+	host, _, _ := net.SplitHostPort(address)
+	if !r.mayResolve(host) {
+		return nil, fmt.Errorf("%w: not looking up %s", ErrOffline, host)
 	}
 	// The check sees the very address being dialled, so DNS cannot change it afterwards.
 	dialer := net.Dialer{Timeout: fetchTimeout, Control: func(_, address string, _ syscall.RawConn) error {
-		if target, err := netip.ParseAddrPort(address); err != nil || !r.allows(target.Addr()) {
+		target, err := netip.ParseAddrPort(address)
+		if err != nil || !r.allows(target.Addr()) {
 			return fmt.Errorf("%s is outside the networks that key fetches may reach", address)
 		}
 		return nil
@@ -91,8 +98,8 @@ func (r Reach) client() *http.Client {
 	}
 }
 
-// fetched is the outcome of one request for a directory.
-type fetched struct {
+// fetchResult is the outcome of one request for a directory.
+type fetchResult struct {
 	keys Keys // nil if unchanged or failed
 	etag string
 	// pause is how long the server asks us to stay away.
@@ -100,46 +107,58 @@ type fetched struct {
 	err   error
 }
 
-func fetch(ctx context.Context, client *http.Client, url, etag string) (f fetched) {
+const acceptKeys = "application/http-message-signatures-directory+json, application/jwk-set+json, application/json"
+
+func fetch(ctx context.Context, client *http.Client, url, etag string) fetchResult {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
-		return fetched{err: err}
+		return fetchResult{err: err}
 	}
-	request.Header.Set("Accept", "application/http-message-signatures-directory+json, application/jwk-set+json, application/json")
+	request.Header.Set("User-Agent", refresh.UserAgent) // some hosts refuse Go's own
+	request.Header.Set("Accept", acceptKeys)
 	if etag != "" {
 		request.Header.Set("If-None-Match", etag)
 	}
 	response, err := client.Do(request)
 	if err != nil {
-		return fetched{err: err}
+		return fetchResult{err: err}
 	}
 	defer response.Body.Close()
 
-	f.pause = maxAge(response.Header.Get("Cache-Control"))
+	// Age is the part of max-age that caches on the way have used up (RFC 9111 section 4.2.3).
+	freshFor := maxAge(response.Header.Get("Cache-Control")) - seconds(response.Header.Get("Age"))
 	if response.StatusCode == http.StatusNotModified && etag != "" {
-		return f
+		return fetchResult{pause: freshFor}
 	}
 	if response.StatusCode != http.StatusOK {
-		return fetched{pause: seconds(response.Header.Get("Retry-After")), err: fmt.Errorf("%s answered %d", url, response.StatusCode)}
+		return fetchResult{
+			pause: seconds(response.Header.Get("Retry-After")),
+			err:   fmt.Errorf("%s answered %d", url, response.StatusCode),
+		}
 	}
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxDirectoryBytes+1))
-	if err == nil && len(body) > maxDirectoryBytes {
-		err = fmt.Errorf("over %d KiB", maxDirectoryBytes>>10)
-	}
-	if err == nil {
-		f.keys, err = ParseKeys(body)
-	}
+	keys, err := readKeys(response.Body)
 	if err != nil {
-		return fetched{err: fmt.Errorf("%s: %w", url, err)}
+		return fetchResult{err: fmt.Errorf("%s: %w", url, err)}
 	}
-	f.etag = response.Header.Get("ETag")
-	return f
+	return fetchResult{keys: keys, etag: response.Header.Get("ETag"), pause: freshFor}
+}
+
+func readKeys(body io.Reader) (Keys, error) {
+	data, err := io.ReadAll(io.LimitReader(body, maxDirectoryBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > maxDirectoryBytes {
+		return nil, fmt.Errorf("over %d KiB", maxDirectoryBytes>>10)
+	}
+	return ParseKeys(data)
 }
 
 func maxAge(cacheControl string) time.Duration {
 	age := defaultKeyTTL
 	for directive := range strings.SplitSeq(strings.ToLower(cacheControl), ",") {
-		switch name, value, _ := strings.Cut(strings.TrimSpace(directive), "="); name {
+		name, value, _ := strings.Cut(strings.TrimSpace(directive), "=")
+		switch name {
 		case "no-store", "no-cache":
 			return 0
 		case "max-age":

@@ -65,9 +65,10 @@ func ParseKeys(data []byte) (Keys, error) {
 	keys := Keys{}
 	for _, raw := range document.Keys {
 		if key, err := parseKey(raw); err == nil {
-			if keys = append(keys, key); len(keys) == maxKeys {
-				break
-			}
+			keys = append(keys, key)
+		}
+		if len(keys) == maxKeys {
+			break
 		}
 	}
 	return keys, nil
@@ -86,7 +87,9 @@ func parseKey(raw json.RawMessage) (Key, error) {
 	if err != nil {
 		return Key{}, err
 	}
-	key.ID, key.notBefore, key.expires = jwk.KeyID, keyTime(validity.Nbf), keyTime(validity.Exp)
+	key.ID = jwk.KeyID
+	key.notBefore = keyTime(validity.Nbf)
+	key.expires = keyTime(validity.Exp)
 	key.alg = cmp.Or(joseAlgorithms[jwk.Algorithm], jwk.Algorithm)
 	_, err = key.algorithm("")
 	return key, err
@@ -114,7 +117,9 @@ func keyTime(seconds float64) time.Time {
 }
 
 func (k Key) validAt(now time.Time) bool {
-	return !now.Add(clockSkew).Before(k.notBefore) && (k.expires.IsZero() || !now.Add(-clockSkew).After(k.expires))
+	tooEarly := now.Add(clockSkew).Before(k.notBefore)
+	tooLate := !k.expires.IsZero() && now.Add(-clockSkew).After(k.expires)
+	return !tooEarly && !tooLate
 }
 
 // testKeys are the thumbprints of RFC 9421's example keys, whose private halves are public.

@@ -42,24 +42,40 @@ type Message struct {
 // FromRequest describes a request that a server received or a client will send.
 // Call it before any rewrite. Behind a proxy that ends TLS, set Scheme afterwards.
 func FromRequest(r *http.Request) *Message {
-	m := &Message{Method: r.Method, Scheme: r.URL.Scheme, Authority: r.Host, Target: r.RequestURI, Header: r.Header, Trailer: r.Trailer}
+	m := &Message{
+		Method:    r.Method,
+		Scheme:    r.URL.Scheme,
+		Authority: r.Host,
+		Target:    r.RequestURI,
+		Header:    r.Header,
+		Trailer:   r.Trailer,
+	}
 	if m.Authority == "" {
 		m.Authority = r.URL.Host
 	}
-	if m.Target == "" {
+	switch {
+	case m.Target == "": // a client's request, whose URL has the scheme
 		m.Target = r.URL.RequestURI()
-	} else if m.Scheme = "http"; r.TLS != nil {
+	case r.TLS != nil:
 		m.Scheme = "https"
+	default:
+		m.Scheme = "http"
 	}
 	return m
 }
 
 // component is one covered part of a message (RFC 9421 section 2).
 type component struct {
-	name            string
-	identifier      string // as it stands in the base
-	key, queryName  *string
-	sf, bs, req, tr bool
+	name       string
+	identifier string // as it stands in the signature base
+
+	// The rest are its parameters.
+	key       *string // one member of a dictionary field
+	queryName *string // one parameter of the query
+	sf        bool    // serialise the field as a structured field
+	bs        bool    // wrap each line as a byte sequence
+	req       bool    // take it from the request that a response answers
+	tr        bool    // take it from the trailer
 }
 
 func parseComponent(item httpsfv.Item) (c component, err error) {
@@ -67,11 +83,13 @@ func parseComponent(item httpsfv.Item) (c component, err error) {
 	if !ok || name == "" || name != strings.ToLower(name) {
 		return c, errors.New("a component's name must be a string in lower case")
 	}
-	if c.name = name; len(item.Params.Names()) == 0 && !strings.ContainsAny(name, `"\`) {
+	c.name = name
+	if len(item.Params.Names()) == 0 && !strings.ContainsAny(name, `"\`) {
 		c.identifier = `"` + name + `"` // the usual case, for a fraction of Marshal's cost
 		return c, nil
 	}
-	if c.identifier, err = httpsfv.Marshal(item); err != nil {
+	c.identifier, err = httpsfv.Marshal(item)
+	if err != nil {
 		return c, err
 	}
 	isField := name[0] != '@'
@@ -104,9 +122,10 @@ func parseComponent(item httpsfv.Item) (c component, err error) {
 
 func (m *Message) value(c component) (string, error) {
 	if c.req {
-		if m = m.Request; m == nil {
+		if m.Request == nil {
 			return "", errors.New("req is for responses")
 		}
+		m = m.Request
 	}
 	switch {
 	case c.name[0] != '@':
@@ -168,7 +187,8 @@ func normalAuthority(scheme, authority string) string {
 func queryParam(query, name string) (string, error) {
 	var values []string
 	for pair := range strings.SplitSeq(query, "&") {
-		if key, value, _ := strings.Cut(pair, "="); pair != "" && reencode(key) == name {
+		key, value, _ := strings.Cut(pair, "=")
+		if pair != "" && reencode(key) == name {
 			values = append(values, reencode(value))
 		}
 	}
@@ -213,7 +233,8 @@ func (m *Message) field(c component) (string, error) {
 		if strings.Contains(line, "\n") {
 			line = obsoleteFold.ReplaceAllString(line, " ")
 		}
-		if values[i] = strings.Trim(line, " \t"); c.bs {
+		values[i] = strings.Trim(line, " \t")
+		if c.bs {
 			values[i] = ":" + base64.StdEncoding.EncodeToString([]byte(values[i])) + ":"
 		}
 	}

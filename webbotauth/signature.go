@@ -32,7 +32,7 @@ type Signature struct {
 
 // ParseSignatures reads the Signature-Input and Signature fields. It fails if
 // Signature-Input is unparsable. A fault in a single signature is left for its
-// Base and Verify to report, since signatures stand or fall alone.
+// Base and Verify to report, since it does not affect the others.
 func ParseSignatures(header http.Header) ([]*Signature, error) {
 	inputs, err := boundedDictionary(header, "Signature-Input")
 	if err != nil {
@@ -43,9 +43,11 @@ func ParseSignatures(header http.Header) ([]*Signature, error) {
 	for _, label := range inputs.Names() {
 		s := &Signature{Label: label}
 		input, _ := inputs.Get(label)
-		if s.err = errors.Join(s.parseInput(input), valuesErr); s.err == nil {
+		s.err = errors.Join(s.parseInput(input), valuesErr)
+		if s.err == nil {
 			member, _ := values.Get(label)
-			if s.value, _ = bare[[]byte](member); len(s.value) == 0 {
+			s.value, _ = bare[[]byte](member)
+			if len(s.value) == 0 {
 				s.err = fmt.Errorf("the Signature field has no bytes labelled %q", label)
 			}
 		}
@@ -144,9 +146,13 @@ func (s *Signature) Base(m *Message) ([]byte, error) {
 		if strings.ContainsFunc(value, func(r rune) bool { return r > '~' || r < ' ' && r != '\t' }) {
 			return nil, fmt.Errorf("%s: the value is not printable ASCII", c.identifier)
 		}
-		base = append(append(append(append(base, c.identifier...), ": "...), value...), '\n')
+		base = append(base, c.identifier...)
+		base = append(base, ": "...)
+		base = append(base, value...)
+		base = append(base, '\n')
 	}
-	return append(append(base, `"@signature-params": `...), s.params...), nil
+	base = append(base, `"@signature-params": `...)
+	return append(base, s.params...), nil
 }
 
 // Verify checks that key made the signature over m. It checks neither the times

@@ -93,7 +93,8 @@ func (s *Signer) covered(label string, header http.Header) httpsfv.InnerList {
 	}
 	seen := map[string]bool{}
 	for _, name := range append(names, "signature-agent") {
-		if name = strings.ToLower(name); seen[name] {
+		name = strings.ToLower(name)
+		if seen[name] {
 			continue
 		}
 		seen[name] = true

@@ -12,11 +12,21 @@ import (
 
 // structuredFields gives the types of the registered structured fields.
 var structuredFields = map[string]string{
-	"accept-signature": "dictionary", "signature": "dictionary", "signature-input": "dictionary", "signature-agent": "dictionary",
-	"content-digest": "dictionary", "repr-digest": "dictionary", "want-content-digest": "dictionary", "want-repr-digest": "dictionary",
-	"priority": "dictionary", "cdn-cache-control": "dictionary",
-	"accept-ch": "list", "cache-status": "list", "proxy-status": "list", "client-cert-chain": "list",
-	"client-cert": "item",
+	"accept-signature":    "dictionary",
+	"signature":           "dictionary",
+	"signature-input":     "dictionary",
+	"signature-agent":     "dictionary",
+	"content-digest":      "dictionary",
+	"repr-digest":         "dictionary",
+	"want-content-digest": "dictionary",
+	"want-repr-digest":    "dictionary",
+	"priority":            "dictionary",
+	"cdn-cache-control":   "dictionary",
+	"accept-ch":           "list",
+	"cache-status":        "list",
+	"proxy-status":        "list",
+	"client-cert-chain":   "list",
+	"client-cert":         "item",
 }
 
 func (m *Message) reserialise(name string, lines []string) (string, error) {
@@ -62,13 +72,14 @@ var unpaddedBytes = regexp.MustCompile(`:[A-Za-z0-9+/]+:`)
 
 // parse runs one of httpsfv's parsers on a client's text. It forgives base64
 // without padding, as RFC 9651 asks and httpsfv does not.
-func parse[T any](unmarshal func([]string) (T, error), lines []string) (value T, err error) {
-	if value, err = unmarshal(lines); err == nil {
+func parse[T any](unmarshal func([]string) (T, error), lines []string) (T, error) {
+	if value, err := unmarshal(lines); err == nil {
 		return value, nil
 	}
 	padded := unpaddedBytes.ReplaceAllStringFunc(strings.Join(lines, ", "), func(bytes string) string {
 		digits := len(bytes) - len("::")
-		return bytes[:len(bytes)-1] + strings.Repeat("=", -digits&3) + ":"
+		padding := strings.Repeat("=", (4-digits%4)%4)
+		return strings.TrimSuffix(bytes, ":") + padding + ":"
 	})
 	return unmarshal([]string{padded})
 }

@@ -109,24 +109,27 @@ func (v *Verifier) Verify(ctx context.Context, m *Message, now time.Time) []Resu
 		defer cancel()
 	}
 	results := make([]Result, len(ours))
-	for i := range results {
-		s, r := ours[i], &results[i]
-		r.Label, r.KeyID = s.Label, s.KeyID
-		if r.Reason, r.Err = v.checkProfile(s, signatures, now); r.Err == nil {
+	for i, s := range ours {
+		r := &results[i]
+		r.Label = s.Label
+		r.KeyID = s.KeyID
+		r.Reason, r.Err = v.checkProfile(s, signatures, now)
+		if r.Err == nil {
 			r.Reason, r.Err = v.checkSignature(ctx, s, m, now, r)
 		}
 	}
 	return results
 }
 
-// unreadable tells a broken attempt at Web Bot Auth from some other scheme's signature.
+// unreadable returns the result for a request in which no Web Bot Auth signature
+// was found: Malformed if it tried to send one, and none if it uses another scheme.
 func unreadable(header http.Header, inputErr error) []Result {
 	err := inputErr
 	if err == nil {
 		_, err = boundedDictionary(header, "Signature")
 	}
-	isOurs := header["Signature-Agent"] != nil ||
-		oversized(header, "Signature-Input") && strings.Contains(strings.Join(header["Signature-Input"], ""), `tag="`+tag+`"`)
+	hasOurTag := strings.Contains(strings.Join(header["Signature-Input"], ""), `tag="`+tag+`"`)
+	isOurs := header["Signature-Agent"] != nil || oversized(header, "Signature-Input") && hasOurTag
 	if err == nil || !isOurs {
 		return nil
 	}
@@ -157,11 +160,13 @@ func (v *Verifier) checkProfile(s *Signature, all []*Signature, now time.Time) (
 	return "", nil
 }
 
+// coversInPart reports whether s covers the value of inner, but not all that inner covers.
 func (s *Signature) coversInPart(inner *Signature) bool {
 	return s.covers("signature", inner.Label) && (!s.covers("signature-input", inner.Label) ||
 		slices.ContainsFunc(inner.components, func(c component) bool { return !s.coversExactly(c.identifier) }))
 }
 
+// checkSignature finds the key and verifies s with it. If s is valid, it fills in what r says of the signer.
 func (v *Verifier) checkSignature(ctx context.Context, s *Signature, m *Message, now time.Time, r *Result) (Reason, error) {
 	agent, agentErr := s.agent(m.Header)
 	if errors.Is(agentErr, errAgentNotCovered) {
@@ -195,6 +200,9 @@ func (v *Verifier) checkSignature(ctx context.Context, s *Signature, m *Message,
 	if err := key.verify(s.Alg, base, s.value); err != nil {
 		return BadSignature, err
 	}
-	r.Signer, r.Nonce, r.ValidUntil, r.Digest = agent.Signer, s.Nonce, s.Expires.Add(clockSkew), digest
+	r.Signer = agent.Signer
+	r.Nonce = s.Nonce
+	r.ValidUntil = s.Expires.Add(clockSkew)
+	r.Digest = digest
 	return "", nil
 }

@@ -2,6 +2,11 @@
 //
 // A copy is fetched once however many requests need it, a request waits only
 // briefly for it, and the last good copy stands when a fetch fails.
+//
+// A [Flight] is one such fetch. A [Copy] is the last good edition of a file or a
+// URL, parsed; it outlives a configuration. An [Updater] belongs to one
+// configuration. It rereads files, downloads with conditional requests, pauses
+// after failures, and keeps what it downloads in storage.
 package refresh
 
 import (

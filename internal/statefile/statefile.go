@@ -76,7 +76,7 @@ func (f File[T]) decode(raw []byte) (*T, error) {
 
 // Save replaces the document.
 func (f File[T]) Save(ctx context.Context, document T) error {
-	raw, err := json.Marshal(envelope[T]{f.Version, document})
+	raw, err := json.Marshal(envelope[T]{Version: f.Version, Data: document})
 	if err != nil {
 		return err
 	}

@@ -65,6 +65,9 @@ type Network struct {
 	Inconclusive Addresses `toml:"inconclusive"`
 	// ForwardOptional means that a host name without a forward record is no disproof.
 	ForwardOptional bool `toml:"forward_optional"`
+	// ListIsComplete means that the operator says that its lists hold every address.
+	// Without it, a bot that has Hosts is not disproven while DNS is off.
+	ListIsComplete bool `toml:"list_is_complete"`
 }
 
 // Bot is one catalogue entry. Bots are shared, and must not be modified.
@@ -118,8 +121,12 @@ type List struct {
 	ID string `toml:"-"`
 	// Source is a URL or, for a list that configuration adds, a file.
 	Source string `toml:"url"`
-	// Service picks one service out of a SAIL document.
+	// Service picks one service out of a document that has several, such as SAIL.
 	Service string `toml:"service"`
 	// CDN marks a list of proxies rather than of a bot's own addresses.
 	CDN bool `toml:"cdn"`
+	// Provider is the name by which configuration trusts the CDN. A CDN may have several lists.
+	Provider string `toml:"provider"`
+	// OnDemand means that the list is loaded only if configuration names it.
+	OnDemand bool `toml:"on_demand"`
 }

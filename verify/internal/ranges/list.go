@@ -1,13 +1,14 @@
 package ranges
 
 import (
-	"net/url"
-	"strings"
-	"sync"
-	"sync/atomic"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"net/netip"
 	"time"
 
-	"github.com/botgate/botgate/internal/textfile"
+	"github.com/botgate/botgate/internal/refresh"
 )
 
 const (
@@ -17,124 +18,94 @@ const (
 	dropAfter = 30 * 24 * time.Hour
 )
 
+// Kind says whose addresses a list holds. It decides what happens to private ones.
+type Kind int
+
+// The kinds of list.
+const (
+	// Bots is the list of a bot's operator.
+	Bots Kind = iota
+	// CDN is the list of a CDN's edges. Private addresses in it are dropped: they are not the CDN's.
+	CDN
+	// Proxies is the owner's own list of proxies. It may hold whole private networks.
+	Proxies
+)
+
 // Source says where a list comes from.
 type Source struct {
-	Location string // a URL or a file
-	Service  string // within a SAIL document
+	// Location is a URL or a file.
+	Location string
+	// Service picks one service out of a document that has several.
+	Service string
+	Kind    Kind
 }
 
-// String gives the location without any password in it.
-func (s Source) String() string {
-	if u, err := url.Parse(s.Location); err == nil && IsURL(s.Location) {
-		return u.Redacted()
-	}
-	return s.Location
-}
+// List is the last good copy of one source.
+type List = refresh.Copy[*Set]
 
-// IsURL reports whether a location is fetched rather than read from disk.
-func IsURL(location string) bool {
-	location = strings.ToLower(location)
-	return strings.HasPrefix(location, "https://") || strings.HasPrefix(location, "http://")
-}
-
-// List is the last good copy of one source. It outlives a configuration, so it
-// holds no logger or context: an Updater does the work. It is safe for
-// concurrent use, and Usable takes no lock.
-type List struct {
-	source   Source
-	file     *textfile.Watcher // nil for a URL
-	current  atomic.Pointer[edition]
-	failures atomic.Uint64
-
-	// restored means that storage has been read, and so may be written.
-	// Only the job in progress touches it.
-	restored bool
-
-	mu        sync.Mutex
-	tried     time.Time // when the last download began
-	lastError error
-	working   *job
-}
-
-// edition is a list's content at one time.
-type edition struct {
-	set                *Set
-	fetched            time.Time
-	etag, lastModified string
-}
+// Updater keeps lists current.
+type Updater = refresh.Updater[*Set]
 
 // NewList returns a list that has not loaded yet.
 func NewList(source Source) *List {
-	l := &List{source: source}
-	if !IsURL(source.Location) {
-		l.file = &textfile.Watcher{Path: source.Location}
+	return refresh.NewCopy(refresh.Source[*Set]{
+		Location: source.Location,
+		Parse: func(data []byte) (*Set, error) {
+			prefixes, err := source.parse(data)
+			return NewSet(prefixes), err
+		},
+		Count:     func(s *Set) int { return len(s.prefixes) },
+		Key:       source.storageKey(),
+		Field:     "prefixes",
+		Marshal:   func(s *Set) ([]byte, error) { return json.Marshal(s.prefixes) },
+		Unmarshal: source.unmarshal,
+	})
+}
+
+// storageKey names a stored list by its source, so that a list that is pointed
+// elsewhere does not inherit the old addresses.
+func (s Source) storageKey() string {
+	name := s.Location + "\n" + s.Service
+	if s.Kind == Proxies {
+		name += "\nproxies"
 	}
-	return l
+	sum := sha256.Sum256([]byte(name))
+	return fmt.Sprintf("botgate/lists/%x.json", sum[:8])
 }
 
-// Status describes a list for people and metrics.
-type Status struct {
-	Location string
-	Prefixes int           // 0 if there is no usable copy
-	Age      time.Duration // since the last good download; 0 for a file
-	Current  bool          // a miss is a definite no
-	Failures uint64
-	Err      error // of the last attempt
+func (s Source) unmarshal(data []byte) (*Set, error) {
+	var prefixes []netip.Prefix
+	if err := json.Unmarshal(data, &prefixes); err != nil {
+		return nil, err
+	}
+	prefixes, err := s.Kind.check(prefixes)
+	return NewSet(prefixes), err
 }
 
-// Status describes the list as it is now.
-func (l *List) Status(now time.Time) Status {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	status := Status{Location: l.source.String(), Failures: l.failures.Load(), Err: l.lastError}
-	if e := l.current.Load(); e != nil {
-		status.Age = l.age(e, now)
-		status.Current = status.Age < staleAfter
-		if status.Age < dropAfter {
-			status.Prefixes = len(e.set.prefixes)
+// NewUpdater returns an Updater that has no lists yet, and that logs their failures.
+func NewUpdater(log *slog.Logger) *Updater {
+	u := &Updater{Copies: map[string]*List{}, Minor: map[string]bool{}, Log: log, Noun: "address list"}
+	u.Warn = func(id string, err error) {
+		list := u.Copies[id]
+		message := "address list is unusable; keeping the last good copy"
+		if list.Current() == nil {
+			message = "address list is unavailable; nobody is called spoofed for missing it"
 		}
+		log.Warn(message, "list", id, "source", list.Location(), "error", err.Error())
 	}
-	return status
+	return u
 }
 
-// Usable returns the prefixes that may be relied on, or nil, and whether
-// they are recent enough for a miss to be a definite no.
-func (l *List) Usable(now time.Time) (set *Set, current bool) {
-	e := l.current.Load()
-	if e == nil || l.age(e, now) >= dropAfter {
+// Usable returns the prefixes of a list that may be relied on, or nil. current
+// means that they are recent and complete, so that a miss is a definite no.
+func Usable(list *List, now time.Time) (set *Set, current bool) {
+	edition := list.Current()
+	if edition == nil {
 		return nil, false
 	}
-	return e.set, l.age(e, now) < staleAfter
-}
-
-func (l *List) age(e *edition, now time.Time) time.Duration {
-	if l.file != nil {
-		return 0
+	age := edition.Age(now)
+	if age >= dropAfter {
+		return nil, false
 	}
-	return max(now.Sub(e.fetched), 0)
-}
-
-func (l *List) record(err error) {
-	if err != nil {
-		l.failures.Add(1)
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.lastError = err
-}
-
-// readFile loads a local list if it has changed.
-func (l *List) readFile() error {
-	err := l.file.Poll(func(data []byte) error {
-		prefixes, err := parse(data, l.source.Service)
-		if err == nil {
-			l.current.Store(&edition{set: NewSet(prefixes)})
-			l.record(nil)
-		}
-		return err
-	})
-	if err != nil {
-		l.record(err)
-	}
-	return err
+	return edition.Value, age < staleAfter && !edition.Unconfirmed
 }

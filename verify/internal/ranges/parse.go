@@ -2,6 +2,7 @@ package ranges
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -27,8 +28,7 @@ const (
 var leadingComments = regexp.MustCompile(`^(\s*(#|//)[^\r\n]*)*`)
 
 // parse reads a list in any known format, recognised by its content.
-// service picks one service out of a SAIL document; "" takes them all.
-func parse(data []byte, service string) ([]netip.Prefix, error) {
+func (s Source) parse(data []byte) ([]netip.Prefix, error) {
 	data = textfile.Decode(data)
 	text := bytes.TrimSpace(data[len(leadingComments.Find(data)):])
 	var prefixes []netip.Prefix
@@ -37,7 +37,9 @@ func parse(data []byte, service string) ([]netip.Prefix, error) {
 	case bytes.HasPrefix(text, []byte("<")):
 		prefixes, err = parseHTML(text)
 	case bytes.Contains(text, []byte("[[prefix_sets]]")):
-		prefixes, err = parseSAIL(text, service)
+		prefixes, err = parseSAIL(text, s.Service)
+	case bytes.HasPrefix(text, []byte("{")) && bytes.Contains(text, []byte(`"service"`)) && s.Kind != Bots:
+		prefixes, err = s.parseServices(text)
 	case bytes.HasPrefix(text, []byte("{")), bytes.HasPrefix(text, []byte("[")):
 		prefixes, err = parseJSON(text)
 	default:
@@ -46,10 +48,17 @@ func parse(data []byte, service string) ([]netip.Prefix, error) {
 	if err != nil {
 		return nil, err
 	}
-	return vet(prefixes)
+	return s.Kind.check(prefixes)
 }
 
-func vet(prefixes []netip.Prefix) ([]netip.Prefix, error) {
+// check sorts a list's prefixes, and refuses a list that cannot be right.
+func (k Kind) check(prefixes []netip.Prefix) ([]netip.Prefix, error) {
+	if k == CDN && len(prefixes) > 0 {
+		prefixes = slices.DeleteFunc(prefixes, cidr.LocalPrefix)
+		if len(prefixes) == 0 {
+			return nil, errors.New("the list holds only private addresses, which are not a CDN's")
+		}
+	}
 	slices.SortFunc(prefixes, netip.Prefix.Compare)
 	prefixes = slices.Compact(prefixes)
 	if len(prefixes) == 0 {
@@ -59,8 +68,12 @@ func vet(prefixes []netip.Prefix) ([]netip.Prefix, error) {
 		return nil, fmt.Errorf("the list has %d prefixes; the limit is %d", len(prefixes), maxPrefixes)
 	}
 	for _, p := range prefixes {
+		if k == Proxies && cidr.LocalPrefix(p) {
+			continue
+		}
 		if p.Bits() < widestIPv4 || p.Addr().Is6() && p.Bits() < widestIPv6 {
-			return nil, fmt.Errorf("prefix %s is too wide: the limits are /%d for IPv4 and /%d for IPv6", p, widestIPv4, widestIPv6)
+			return nil, fmt.Errorf("prefix %s is too wide: the limits are /%d for IPv4 and /%d for IPv6",
+				p, widestIPv4, widestIPv6)
 		}
 	}
 	return prefixes, nil
@@ -75,11 +88,17 @@ func parseJSON(text []byte) ([]netip.Prefix, error) {
 	var prefixes []netip.Prefix
 	decoder := json.NewDecoder(bytes.NewReader(document))
 	decoder.UseNumber()
-	for token, err := decoder.Token(); err == nil; token, err = decoder.Token() {
-		if s, ok := token.(string); ok {
-			if p, err := cidr.Parse(strings.TrimSpace(s)); err == nil {
-				prefixes = append(prefixes, p)
-			}
+	for {
+		token, err := decoder.Token()
+		if err != nil {
+			break // the document is valid, so this is its end
+		}
+		s, isString := token.(string)
+		if !isString {
+			continue
+		}
+		if p, err := cidr.Parse(strings.TrimSpace(s)); err == nil {
+			prefixes = append(prefixes, p)
 		}
 	}
 
@@ -88,6 +107,43 @@ func parseJSON(text []byte) ([]netip.Prefix, error) {
 	_ = json.Unmarshal(document, &failure) // an array has no such members
 	if len(prefixes) <= 1 && len(failure.Error)+len(failure.Errors)+len(failure.Message) > 0 {
 		return nil, errors.New("this JSON is an error message, not a list")
+	}
+	return prefixes, nil
+}
+
+// parseServices reads JSON whose entries name a service, as in Amazon's ip-ranges.json.
+// Most of that file is machines that anyone can rent, so a list of proxies must pick a service.
+func (s Source) parseServices(text []byte) ([]netip.Prefix, error) {
+	type entry struct {
+		Service string `json:"service"`
+		IPv4    string `json:"ip_prefix"`
+		IPv6    string `json:"ipv6_prefix"`
+	}
+	var document struct {
+		IPv4 []entry `json:"prefixes"`
+		IPv6 []entry `json:"ipv6_prefixes"`
+	}
+	err := json.Unmarshal(text, &document)
+	entries := slices.Concat(document.IPv4, document.IPv6)
+	if s.Service == "" {
+		if slices.ContainsFunc(entries, func(e entry) bool { return e.Service == "EC2" }) {
+			return nil, errors.New(`this lists all of AWS, where anyone can rent a machine; write "cloudfront" instead`)
+		}
+		return parseJSON(text)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the list is not valid JSON: %w", err)
+	}
+	var prefixes []netip.Prefix
+	for _, e := range entries {
+		if !strings.EqualFold(e.Service, s.Service) {
+			continue
+		}
+		p, err := cidr.Parse(cmp.Or(e.IPv4, e.IPv6))
+		if err != nil {
+			return nil, fmt.Errorf("service %s: %w", e.Service, err)
+		}
+		prefixes = append(prefixes, p)
 	}
 	return prefixes, nil
 }
@@ -132,6 +188,7 @@ type sail struct {
 	}
 }
 
+// parseSAIL takes the addresses of one service, or of all if service is "".
 func parseSAIL(text []byte, service string) ([]netip.Prefix, error) {
 	var document sail
 	if err := toml.Unmarshal(text, &document); err != nil {
@@ -167,22 +224,26 @@ var (
 	addressShape = regexp.MustCompile(`\d\.\d+\.\d|[[:xdigit:]]:[[:xdigit:]]*:`)
 )
 
+func isSeparator(r rune) bool { return strings.ContainsRune(",;| \t\"\u00a0\ufeff", r) }
+
 // parseLines reads plain lines or CSV, with comments and a heading. Any other
 // bad line fails the list: skipping it would turn a real crawler into an impostor.
 func parseLines(text string) ([]netip.Prefix, error) {
 	const maxHeadingLines = 3
 	var prefixes []netip.Prefix
-	headings, isTable := 0, false
+	var headings int
+	var isTable bool
 	for i, line := range strings.Split(lineEnds.Replace(text), "\n") {
 		line, _, _ = strings.Cut(line, "#")
-		fields := strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune(",;| \t\"\u00a0\ufeff", r) })
+		fields := strings.FieldsFunc(line, isSeparator)
 		if len(fields) == 0 {
 			continue
 		}
 		var found []netip.Prefix
 		var firstErr error
 		for column, field := range fields {
-			if p, err := cidr.Parse(field); err == nil {
+			p, err := cidr.Parse(field)
+			if err == nil {
 				found = append(found, p)
 			} else if column == 0 {
 				firstErr = err

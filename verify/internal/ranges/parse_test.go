@@ -9,6 +9,8 @@ import (
 	"github.com/botgate/botgate/internal/testkit"
 )
 
+var agentList = Source{Service: "Agent"}
+
 // formats all hold the same two prefixes.
 var formats = map[string]string{
 	"prefixes JSON": `{"creationTime": "2026-01-01T00:00:00", "prefixes": [{"ipv4Prefix": "192.0.2.0/24"},` + "\n" + `{"ipv6Prefix": "2001:db8::1/128"}]}`,
@@ -35,7 +37,7 @@ prefix_sets = ["a"]
 func TestEveryFormatAsPeopleSaveIt(t *testing.T) {
 	for format, clean := range formats {
 		for form, text := range testkit.AsSaved(clean) {
-			got, err := parse([]byte(text), "Agent")
+			got, err := agentList.parse([]byte(text))
 			testkit.Equal(t, format+", "+form, fmt.Sprint(got, err), "[192.0.2.0/24 2001:db8::1/128] <nil>")
 		}
 	}
@@ -56,7 +58,7 @@ func TestBadListsAreRefusedWithTheCause(t *testing.T) {
 		"::ffff:0:0/96":                                 "too wide",
 		"[[prefix_sets]]\nname = 'a'":                   `service "Agent"`,
 	} {
-		_, err := parse([]byte(text), "Agent")
+		_, err := agentList.parse([]byte(text))
 		testkit.Fails(t, err, want)
 	}
 }
@@ -66,7 +68,7 @@ func TestRealListsLoad(t *testing.T) {
 	testkit.Must(t, err)
 	sizes := map[string]int{}
 	for _, path := range paths {
-		prefixes, err := parse(testkit.Read(t, path), "")
+		prefixes, err := Source{}.parse(testkit.Read(t, path))
 		if err != nil {
 			t.Errorf("%s: %v", path, err)
 		}
@@ -97,7 +99,7 @@ func FuzzParse(f *testing.F) {
 		f.Add([]byte(text))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		prefixes, err := parse(data, "Agent")
+		prefixes, err := agentList.parse(data)
 		testkit.Equal(t, "either prefixes or an error", len(prefixes) > 0, err == nil)
 		set := NewSet(prefixes)
 		for _, p := range prefixes {

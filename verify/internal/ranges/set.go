@@ -1,4 +1,8 @@
-// Package ranges keeps the address lists that operators publish.
+// Package ranges keeps the address lists that bots' operators and CDNs publish.
+//
+// A list is parsed by its content into a [Set], and package refresh keeps the
+// last good one. An address in a list is proof. An address outside it is disproof
+// only while the list is recent and known to be complete; see [Usable].
 package ranges
 
 import (
@@ -40,17 +44,27 @@ func NewSet(prefixes []netip.Prefix) *Set {
 	s := &Set{prefixes: make([]netip.Prefix, 0, len(prefixes))}
 	for _, p := range prefixes {
 		// cidranger never matches an IPv4-mapped prefix, and can panic on one.
-		if p = cidr.Canonical(p); p.IsValid() {
-			s.prefixes = append(s.prefixes, p)
-			for i := range 1 << max(16-p.Bits(), 0) {
-				b := block(p.Addr()) + i
-				s.occupied[b/64] |= 1 << (b % 64)
-			}
+		p = cidr.Canonical(p)
+		if !p.IsValid() {
+			continue
+		}
+		s.prefixes = append(s.prefixes, p)
+		for i := range 1 << max(16-p.Bits(), 0) {
+			b := block(p.Addr()) + i
+			s.occupied[b/64] |= 1 << (b % 64)
 		}
 	}
 	slices.SortFunc(s.prefixes, netip.Prefix.Compare)
 	s.trie = sync.OnceValue(s.buildTrie)
 	return s
+}
+
+// Prefixes returns the set's prefixes in order. They must not be modified.
+func (s *Set) Prefixes() []netip.Prefix {
+	if s == nil {
+		return nil
+	}
+	return s.prefixes
 }
 
 // block numbers the /16s of IPv4, then those of IPv6.
@@ -75,15 +89,17 @@ func (s *Set) buildTrie() cidranger.Ranger {
 
 // Find returns the narrowest prefix that holds addr.
 func (s *Set) Find(addr netip.Addr) (prefix string, ok bool) {
-	if b := block(addr); s == nil || s.occupied[b/64]&(1<<(b%64)) == 0 {
+	b := block(addr)
+	if s == nil || s.occupied[b/64]&(1<<(b%64)) == 0 {
 		return "", false
 	}
 	slot := &s.recent[addr.As16()[15]]
 	if last := slot.Load(); last != nil && last.addr == addr {
 		return last.prefix, true
 	}
-	if prefix, ok = s.search(addr); ok {
-		slot.Store(&hit{addr, prefix})
+	prefix, ok = s.search(addr)
+	if ok {
+		slot.Store(&hit{addr: addr, prefix: prefix})
 	}
 	return prefix, ok
 }

@@ -1,6 +1,7 @@
 package ranges
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -49,10 +50,11 @@ func newRig(t *testing.T, body string) *rig {
 }
 
 func (r *rig) restart() {
-	r.Updater = &Updater{
-		Lists:   map[string]*List{"a": NewList(Source{Location: r.location})},
-		Refresh: 6 * time.Hour, Storage: r.storage, Log: r.log.Logger(), Now: r.clock.Now,
-	}
+	r.Updater = NewUpdater(r.log.Logger())
+	r.Copies["a"] = NewList(Source{Location: r.location})
+	r.Refresh = 6 * time.Hour
+	r.Storage = r.storage
+	r.Now = r.clock.Now
 	r.after(0)
 }
 
@@ -64,7 +66,7 @@ func (r *rig) after(d time.Duration) {
 
 func (r *rig) expect(when, ip string, found, current bool) {
 	r.t.Helper()
-	set, isCurrent := r.Lists["a"].Usable(r.clock.Now())
+	set, isCurrent := Usable(r.Copies["a"], r.clock.Now())
 	_, ok := set.Find(netip.MustParseAddr(ip))
 	testkit.Equal(r.t, when+": found and current", [2]bool{ok, isCurrent}, [2]bool{found, current})
 }
@@ -89,7 +91,8 @@ func TestLastGoodListStandsThenAgesOut(t *testing.T) {
 		r.expect(bad, "192.0.2.1", true, true)
 	}
 	testkit.Contains(t, r.log.String(), "HTML page", "empty", "too wide", "answered 502")
-	testkit.Equal(t, "failures", r.Lists["a"].Status(r.clock.Now()).Failures, 4)
+	failures, _ := r.Copies["a"].Failures()
+	testkit.Equal(t, "failures", failures, 4)
 	r.after(24 * time.Hour)
 	r.expect("after 48 hours", "192.0.2.1", true, false)
 	r.after(28 * 24 * time.Hour)
@@ -120,7 +123,8 @@ func TestListSurvivesARestartWithItsAge(t *testing.T) {
 
 func TestStoredListOfVersion1Opens(t *testing.T) {
 	r := newRig(t, "down")
-	testkit.Write(t, string(r.storage), r.fileOf(r.Lists["a"]).Key,
+	sum := sha256.Sum256([]byte(r.location + "\n"))
+	testkit.Write(t, string(r.storage), fmt.Sprintf("botgate/lists/%x.json", sum[:8]),
 		`{"version":1,"data":{"fetched":"2026-12-01T11:00:00Z","etag":"\"x\"","prefixes":["192.0.2.0/24"]}}`)
 	r.restart()
 	r.expect("restored", "192.0.2.1", true, true)
