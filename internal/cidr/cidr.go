@@ -7,6 +7,7 @@ package cidr
 import (
 	"fmt"
 	"net/netip"
+	"regexp"
 	"slices"
 )
 
@@ -21,6 +22,12 @@ func Parse(s string) (netip.Prefix, error) {
 	}
 	return netip.Prefix{}, fmt.Errorf("%.60q is not an address or a prefix such as 192.0.2.0/24", s)
 }
+
+var addressShape = regexp.MustCompile(`^([\d.]+|[[:xdigit:].]*:[[:xdigit:]:.]*)(/\d*)?$`)
+
+// Resembles reports whether s was meant as an address or a prefix. It keeps a
+// mistyped one from being taken for a file name.
+func Resembles(s string) bool { return addressShape.MatchString(s) }
 
 // Canonical clears host bits and unmaps.
 func Canonical(p netip.Prefix) netip.Prefix {
