@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
@@ -95,6 +96,16 @@ func (p *replay) Start() {
 
 // Gate implements audit.Rules.
 func (p *replay) Gate() *gate.Gate { return p.app.gate }
+
+// IsProxy implements cli.Configuration.
+func (p *replay) IsProxy(addr netip.Addr) bool {
+	for server := range p.chains {
+		if trusts(server, addr) {
+			return true
+		}
+	}
+	return false
+}
 
 // Siteless implements cli.Configuration.
 func (p *replay) Siteless() int { return p.siteless }
@@ -198,9 +209,12 @@ func loggedRequest(ctx context.Context, e *accesslog.Entry, host string) *http.R
 		Body:       http.NoBody,
 		RemoteAddr: net.JoinHostPort(e.Addr.String(), "0"),
 	}
+	if e.Referer != "" {
+		r.Header.Set("Referer", e.Referer)
+	}
 	r.ProtoMajor, r.ProtoMinor, _ = http.ParseHTTPVersion(r.Proto)
 	if e.Detail != nil {
-		r.Header = e.Detail.Header.Clone()
+		r.Header = e.Detail.Headers()
 		r.RemoteAddr = net.JoinHostPort(e.Detail.Peer.String(), "0")
 		if e.Detail.TLS {
 			r.TLS = completedTLS(host)

@@ -104,7 +104,7 @@ func (c *replayConfig) override(flags cli.Settings) {
 // isolate takes out all that would reach beyond this process.
 func (s *replayServer) isolate() {
 	s.AutomaticHTTPS.Disable = true
-	if proxies := s.TrustedProxies; proxies != nil && proxies.Source != "static" {
+	if proxies := s.TrustedProxies; proxies != nil && proxies.Source != "static" && proxies.Source != appName {
 		proxies.Source = "static" // other sources use the network
 		proxies.Ranges = nil
 	}
@@ -148,7 +148,7 @@ func (r *replayRoute) addHandler(raw json.RawMessage) {
 	case "subroute":
 		h.Routes = stubResponders(h.Routes)
 		raw = caddyconfig.JSON(h, nil)
-	case "static_response", "error", "file_server", "reverse_proxy":
+	case "static_response", "error", "file_server", "reverse_proxy", "botgate_dashboard":
 		isForwardAuth := h.HandleResponse != nil && h.Rewrite != nil
 		if h.PassThru || isForwardAuth {
 			return

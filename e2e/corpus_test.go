@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"net/url"
 	"strings"
 	"testing"
@@ -24,7 +25,7 @@ func TestRealTrafficRefusesNoBrowserAndNoRealGooglebot(t *testing.T) {
 			site: "header Verdict \"{botgate.verdict} {botgate.reason}\"\n" + withRobots(disallowPrivate),
 		})
 		googlebots, outcomes, malformed := map[string]int{}, map[string]int{}, 0
-		_, err := accesslog.Read(bytes.NewReader(log), func(batch []accesslog.Entry) error {
+		_, err := accesslog.Read(t.Context(), asSource(log), nil, func(batch []accesslog.Entry) error {
 			for _, e := range batch {
 				if _, err := url.ParseRequestURI(e.URI); err != nil || e.Method == "PRI" || strings.Contains(e.URI, " ") {
 					malformed++
@@ -55,4 +56,8 @@ func TestRealTrafficRefusesNoBrowserAndNoRealGooglebot(t *testing.T) {
 		t.Logf("%s: %d malformed; %v", name, malformed, outcomes)
 		testkit.Equal(t, name+": Googlebot", fmt.Sprint(googlebots), wantGooglebot)
 	}
+}
+
+func asSource(log []byte) []accesslog.Source {
+	return []accesslog.Source{{Open: func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(log)), nil }}}
 }

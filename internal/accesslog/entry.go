@@ -1,5 +1,13 @@
-// Package accesslog reads request logs as a stream: Caddy's, Apache's and
-// nginx's, and botgate's decision log. Formats are recognised by content.
+// Package accesslog reads request logs as one stream of entries.
+//
+// A line goes through three steps. Wrappers, such as Docker's or syslog's, are
+// taken off. The table of formats is then tried on what is left, so nobody has
+// to name a format and one file may mix several. Last, the files are merged by
+// time, and each line of botgate's decision log is joined to the access line of
+// the same request.
+//
+// An entry says only what the log says. Where the log hides the client's
+// address, the entry says how, so that nobody is judged by it.
 package accesslog
 
 import (
@@ -10,25 +18,38 @@ import (
 	"github.com/botgate/botgate/internal/decision"
 )
 
-// Entry is one logged request. Its strings point into a large block of the log,
-// so whoever keeps one must clone it.
+// Entry is one logged request.
 type Entry struct {
 	// Time is when the request began, as nearly as the log tells.
 	Time time.Time
-	// Addr is the client, and may be invalid.
+	// Addr is the address that the server took for the client. It may be invalid.
 	Addr netip.Addr
+	// Doubt is set if Addr may not be the client's. It is one of the causes
+	// of doubt in package decision.
+	Doubt string
+	// Forwarded is the log's X-Forwarded-For field, if it has one.
+	Forwarded string
+
+	Host string
 	// Method and URI are empty if the client did not speak HTTP.
-	Host, Method, URI, Proto, UserAgent string
+	Method, URI, Proto string
+	UserAgent, Referer string
 
 	Status   int // 0 if not logged
 	Bytes    int64
 	Duration time.Duration
 
-	// Detail is set for Caddy's access log, and Decision for the decision log.
-	Detail   *Detail
+	// Detail is set for Caddy's access log.
+	Detail *Detail
+	// Decision is set if the decision log has a line for the request.
 	Decision *decision.Record
+	// DecisionOnly means that no access log has one.
+	DecisionOnly bool
 
-	hasUserAgent bool
+	// logged is when the line was written, which is the order of a file.
+	logged time.Time
+	// size is the length of the line, which the entry's strings keep in memory.
+	size int
 }
 
 // Detail is what Caddy logs beyond the combined format.
@@ -38,31 +59,33 @@ type Detail struct {
 	Peer     netip.Addr
 	Resolved bool
 	TLS      bool
-	Header   http.Header
 	// ContentType is the response's.
 	ContentType string
+	// Signed means that the request has a header of Web Bot Auth.
+	Signed bool
+
+	// Header holds the headers of a request that is made up. For a logged one it is
+	// nil, since most never need the map: call Headers.
+	Header http.Header
+
+	// headers is the logged JSON object.
+	headers string
 }
 
-// parseAddr takes an address with or without a port.
-func parseAddr(s string) netip.Addr {
-	addr, err := netip.ParseAddr(s)
-	if err != nil {
-		withPort, _ := netip.ParseAddrPort(s)
-		addr = withPort.Addr()
+// Headers returns the request's headers, as a new map.
+func (d *Detail) Headers() http.Header {
+	if d.Header != nil {
+		return d.Header.Clone()
 	}
-	return addr.Unmap().WithZone("")
-}
-
-const commonLogTime = "02/Jan/2006:15:04:05 -0700"
-
-// timeLayouts are Caddy's named formats. Each also takes a fraction of a second.
-var timeLayouts = []string{commonLogTime, time.RFC3339, "2006-01-02T15:04:05Z0700", "2006/01/02 15:04:05", time.DateTime, "02/Jan/2006:15:04:05"}
-
-func parseTime(s string) (time.Time, bool) {
-	for _, layout := range timeLayouts {
-		if t, err := time.Parse(layout, s); err == nil {
-			return t.UTC(), true
+	const usual = 16
+	header := make(http.Header, usual)
+	values := make([]string, 0, usual) // One allocation holds the values of all.
+	for name, list := range members(d.headers) {
+		start := len(values)
+		for value := range elements(list) {
+			values = append(values, jsonText(value))
 		}
+		header[http.CanonicalHeaderKey(name)] = values[start:len(values):len(values)]
 	}
-	return time.Time{}, false
+	return header
 }

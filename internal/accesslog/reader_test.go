@@ -2,11 +2,14 @@ package accesslog
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 	"unicode/utf8"
 
 	"github.com/klauspost/compress/gzip"
@@ -15,50 +18,76 @@ import (
 	"github.com/botgate/botgate/internal/testkit"
 )
 
-func read(log string) (entries []string, summary Summary, err error) {
-	summary, err = Read(strings.NewReader(log), func(batch []Entry) error {
-		for _, e := range batch {
-			entries = append(entries, fmt.Sprintf("%s %s %s|%s %s|%d %d %s|%s", e.Time.Round(1e6).Format("2006-01-02T15:04:05.999"), e.Addr, e.Host, e.Method, e.URI, e.Status, e.Bytes, e.Duration, e.UserAgent))
-		}
+func source(name, log string) Source {
+	open := func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(log)), nil }
+	return Source{Name: name, Open: open, Reopens: true}
+}
+
+func readAll(layout *Layout, logs ...string) (entries []Entry, result Result, err error) {
+	var sources []Source
+	for i, log := range logs {
+		sources = append(sources, source(fmt.Sprint("log", i), log))
+	}
+	result, err = Read(context.Background(), sources, layout, func(batch []Entry) error {
+		entries = append(entries, batch...)
 		return nil
 	})
-	return entries, summary, err
+	return entries, result, err
+}
+
+func describe(entries []Entry) (texts []string) {
+	for _, e := range entries {
+		at := e.Time.Round(time.Millisecond).Format("2006-01-02T15:04:05.999")
+		texts = append(texts, fmt.Sprintf("%s %s %s|%s %s|%d %d %s|%s",
+			at, e.Addr, e.Host, e.Method, e.URI, e.Status, e.Bytes, e.Duration, e.UserAgent))
+	}
+	return texts
+}
+
+func read(log string) ([]string, Summary, error) {
+	entries, result, err := readAll(nil, log)
+	if len(result.Files) == 0 {
+		return describe(entries), Summary{}, err
+	}
+	return describe(entries), result.Files[0], err
 }
 
 const (
 	combined = `192.0.2.1 - - [01/Dec/2026:13:00:05 +0100] "GET /café HTTP/1.1" 200 12 "-" "Bot/1"`
 	parsed   = "2026-12-01T12:00:05 192.0.2.1 |GET /café|200 12 0s|Bot/1"
-	request  = `"request":{"remote_ip":"10.0.0.1","client_ip":"192.0.2.1","method":"GET","host":"a","uri":"/","headers":{"User-Agent":["Bot/1"]}}`
+	asked    = `"request":{"remote_ip":"10.0.0.1","client_ip":"192.0.2.1","method":"GET","host":"a","uri":"/","headers":{"User-Agent":["Bot/1"]}}`
 	caddy    = "2026-12-01T12:00:05 192.0.2.1 a|GET /|200 12 1s|Bot/1"
 )
 
-var lines = map[string]string{
-	combined:                    parsed,
-	"a.example:443 " + combined: "2026-12-01T12:00:05 192.0.2.1 a.example:443|GET /café|200 12 0s|Bot/1",
-	combined + ` "10.0.0.1" rt=0.250 uct="0.001"`:                                                                                                                            "2026-12-01T12:00:05 192.0.2.1 |GET /café|200 12 250ms|Bot/1",
-	strings.Replace(combined, "é", "\xe9", 1):                                                                                                                                parsed,
-	strings.Replace(combined, "é", `\xc3\xa9`, 1):                                                                                                                            parsed,
-	strings.Replace(combined, "- -", "- Jo Ann", 1):                                                                                                                          parsed,
-	strings.Replace(combined, "- -", "ident user", 1):                                                                                                                        parsed,
-	strings.Replace(combined, "192.0.2.1", "::ffff:192.0.2.1, 10.0.0.1", 1):                                                                                                  parsed,
-	strings.Replace(combined, "/café", "http://a.example/café", 1):                                                                                                           parsed,
-	strings.Replace(combined, "01/Dec/2026:13:00:05 +0100", "2026-12-01T12:00:05+00:00", 1):                                                                                  parsed,
-	strings.TrimSuffix(combined, `/1"`):                                                                                                                                      strings.TrimSuffix(parsed, "/1"),
-	`::1 - - [01/Dec/2026:12:00:05 +0000] "\x16\x03" 400 - "-" "a \"b\" \\"`:                                                                                                 `2026-12-01T12:00:05 ::1 | |400 0 0s|a "b" \`,
-	`{"ts":1796126406,"logger":"http.log.access.log0",` + request + `,"duration":1,"size":12,"status":200}`:                                                                  caddy,
-	`{"ts":1796126406000.0,` + request + `,"duration":1000000000,"size":12,"status":200}`:                                                                                    caddy,
-	`{"ts":1796126406000000000,` + request + `,"duration":"1s","size":12,"status":200}`:                                                                                      caddy,
-	`{"ts":"2026-12-01T13:00:06.000+0100",` + request + `,"duration":1.0,"size":12,"status":200}`:                                                                            caddy,
-	`{"ts":"2026-12-01T12:00:06.000000001Z",` + request + `,"duration":1,"size":12,"status":200}`:                                                                            caddy,
-	`{"ts":"2026/12/01 12:00:06.000",` + request + `,"duration":1,"size":12,"status":200}`:                                                                                   caddy,
-	`{"ts":"01/Dec/2026:12:00:06 +0000",` + request + `,"duration":1,"size":12,"status":200,"resp_headers":{"`:                                                               caddy,
-	"2026/12/01 12:00:06.000\tINFO\thttp.log.access\thandled request\t{" + request + `, "duration": 1, "size": 12, "status": 200}`:                                           caddy,
-	`{"ts":1796126406,"request":{"remote_addr":"192.0.2.1:4711","method":"GET","host":"a","uri":"/","headers":{"User-Agent":["Bot/1"]}},"latency":1,"size":12,"status":200}`: caddy,
-	`{"ts":1796126405,` + strings.TrimSuffix(request, `/1"]}}`):                                                                                                              "2026-12-01T12:00:05 192.0.2.1 a|GET /|0 0 0s|Bot",
+// lines holds log lines, each with the entry that it gives.
+var lines = [][2]string{
+	{combined, parsed},
+	{"a.example:443 " + combined, "2026-12-01T12:00:05 192.0.2.1 a.example:443|GET /café|200 12 0s|Bot/1"},
+	{combined + ` "10.0.0.1" rt=0.250 uct="0.001"`, "2026-12-01T12:00:05 192.0.2.1 |GET /café|200 12 250ms|Bot/1"},
+	{strings.Replace(combined, "é", "\xe9", 1), parsed},
+	{strings.Replace(combined, "é", `\xc3\xa9`, 1), parsed},
+	{strings.Replace(combined, "- -", "- Jo Ann", 1), parsed},
+	{strings.Replace(combined, "- -", "ident user", 1), parsed},
+	{strings.Replace(combined, "192.0.2.1", "10.0.0.1, ::ffff:192.0.2.1", 1), parsed},
+	{strings.Replace(combined, "/café", "http://a.example/café", 1), parsed},
+	{strings.Replace(combined, "01/Dec/2026:13:00:05 +0100", "2026-12-01T12:00:05+00:00", 1), parsed},
+	{strings.TrimSuffix(combined, `/1"`), strings.TrimSuffix(parsed, "/1")},
+	{`::1 - - [01/Dec/2026:12:00:05 +0000] "\x16\x03" 400 - "-" "a \"b\" \\"`, `2026-12-01T12:00:05 ::1 | |400 0 0s|a "b" \`},
+	{`{"ts":1796126406,"logger":"http.log.access.log0",` + asked + `,"duration":1,"size":12,"status":200}`, caddy},
+	{`{"ts":1796126406000.0,` + asked + `,"duration":1000000000,"size":12,"status":200}`, caddy},
+	{`{"ts":1796126406000000000,` + asked + `,"duration":"1s","size":12,"status":200}`, caddy},
+	{`{"ts":"2026-12-01T13:00:06.000+0100",` + asked + `,"duration":1.0,"size":12,"status":200}`, caddy},
+	{`{"ts":"2026-12-01T12:00:06.000000001Z",` + asked + `,"duration":1,"size":12,"status":200}`, caddy},
+	{`{"ts":"2026/12/01 12:00:06.000",` + asked + `,"duration":1,"size":12,"status":200}`, caddy},
+	{`{"ts":"01/Dec/2026:12:00:06 +0000",` + asked + `,"duration":1,"size":12,"status":200,"resp_headers":{"`, caddy},
+	{"2026/12/01 12:00:06.000\tINFO\thttp.log.access\thandled request\t{" + asked + `, "duration": 1, "size": 12, "status": 200}`, caddy},
+	{`{"ts":1796126406,"request":{"remote_addr":"192.0.2.1:4711","method":"GET","host":"a","uri":"/","headers":{"User-Agent":["Bot/1"]}},"latency":1,"size":12,"status":200}`, caddy},
+	{`{"ts":1796126405,` + strings.TrimSuffix(asked, `/1"]}}`), "2026-12-01T12:00:05 192.0.2.1 a|GET /|0 0 0s|Bot"},
 }
 
 func TestEveryFormat(t *testing.T) {
-	for line, want := range lines {
+	for _, pair := range lines {
+		line, want := pair[0], pair[1]
 		entries, _, err := read(line)
 		testkit.Equal(t, line, fmt.Sprint(entries, err), "["+want+"] <nil>")
 	}
@@ -89,12 +118,13 @@ func TestLogAsPeopleSaveAndPackIt(t *testing.T) {
 
 func TestUnreadableLinesAreCountedAndTheRunGoesOn(t *testing.T) {
 	entries, summary, err := read(strings.Join([]string{
-		combined, "", "rubbish", strings.Repeat("x", 3*blockSize), `{"level":"info","logger":"tls","msg":"renewed","status":"ok"}`,
-		`{"logger":"http.log.error","msg":"x",` + request + "}", strings.Replace(combined, "Dec", "Dez", 1), combined,
+		combined, "", "rubbish", strings.Repeat("x", 3*maxLine), `{"level":"info","logger":"tls","msg":"renewed","status":"ok"}`,
+		`{"logger":"http.log.error","msg":"x",` + asked + "}", strings.Replace(combined, "Dec", "Dez", 1), combined,
 	}, "\n"))
 	testkit.Must(t, err)
 	testkit.Equal(t, "entries", len(entries), 2)
-	testkit.Equal(t, "summary", fmt.Sprint(summary), "{7 3 2 0 [line 3: not in a known format line 4: not in a known format line 7: the time is not in a known format]}")
+	testkit.Equal(t, "summary", fmt.Sprint(summary.Lines, summary.Unreadable, summary.Other, summary.Problems),
+		"7 3 2 [line 3: not in a known format line 4: not in a known format line 7: the time is not in a known format]")
 }
 
 func TestUselessLogsAreNamedForWhatTheyAre(t *testing.T) {
@@ -112,30 +142,34 @@ func TestUselessLogsAreNamedForWhatTheyAre(t *testing.T) {
 
 func TestDecisionLogOfVersion1OpensWhole(t *testing.T) {
 	log := string(testkit.Read(t, filepath.Join(testkit.Root(), "testdata/formats/decisions-v1.log")))
-	summary, err := Read(strings.NewReader(log), func(batch []Entry) error {
-		for _, e := range batch {
-			fields, err := json.Marshal(e.Decision)
-			testkit.Must(t, err)
-			testkit.Contains(t, log, `"msg":"decision",`+string(fields[1:]))
-		}
-		return nil
-	})
-	testkit.Equal(t, "summary", fmt.Sprint(summary, err), "{3 0 0 0 []} <nil>")
-
-	entries, summary, _ := read(log + combined)
-	testkit.Equal(t, "entries and doubles beside an access line", [2]int{len(entries), summary.Doubled}, [2]int{1, 3})
+	entries, result, err := readAll(nil, log)
+	testkit.Must(t, err)
+	for _, e := range entries {
+		fields, err := json.Marshal(e.Decision)
+		testkit.Must(t, err)
+		testkit.Contains(t, log, `"msg":"decision",`+string(fields[1:]))
+	}
+	testkit.Equal(t, "entries and lines", [2]int{len(entries), result.Files[0].Lines}, [2]int{3, 3})
 }
 
 func FuzzRead(f *testing.F) {
-	for line := range lines {
-		f.Add(line)
+	for _, pair := range lines {
+		f.Add(pair[0])
+	}
+	for _, sample := range samples(f) {
+		f.Add(sample[:min(len(sample), 1200)])
+	}
+	for _, wrap := range wrappers {
+		f.Add(wrap(combined))
 	}
 	f.Fuzz(func(t *testing.T, log string) {
-		entries, summary, _ := read(log)
-		if len(entries)+summary.Other+summary.Doubled+summary.Unreadable < summary.Lines {
-			t.Errorf("lines were lost: %d entries, %+v", len(entries), summary)
+		entries, result, _ := readAll(nil, log)
+		for _, summary := range result.Files {
+			if len(entries)+result.Joined+summary.Other+summary.Unreadable < summary.Lines {
+				t.Errorf("lines were lost: %d entries, %+v", len(entries), summary)
+			}
 		}
-		if text := strings.Join(entries, ""); !utf8.ValidString(text) {
+		if text := strings.Join(describe(entries), ""); !utf8.ValidString(text) {
 			t.Errorf("not UTF-8: %q", text)
 		}
 	})

@@ -1,16 +1,21 @@
 // Package audit works out from logs who crawled a site, who lied, what it cost,
-// and what a policy would have done. Its memory does not grow with the log.
+// and what a policy would have done.
+//
+// It is a loop. Package accesslog gives the requests in the order of time, a
+// judge turns each into the record that the live gate would have made, and
+// package stats counts the records. Its memory does not grow with the log.
 package audit
 
 import (
+	"cmp"
 	"context"
-	"fmt"
-	"io"
-	"slices"
+	"net/netip"
 	"time"
 
 	"github.com/botgate/botgate/internal/accesslog"
+	"github.com/botgate/botgate/internal/challenge"
 	"github.com/botgate/botgate/internal/gate"
+	"github.com/botgate/botgate/internal/hostname"
 	"github.com/botgate/botgate/internal/report"
 	"github.com/botgate/botgate/internal/stats"
 	"github.com/botgate/botgate/policy/robots"
@@ -34,49 +39,88 @@ type Options struct {
 	Baseline Rules
 	// Robots, if set, is checked for every bot's request.
 	Robots *robots.File
-	// Since leaves out earlier requests.
-	Since time.Time
+
+	// Layout, if set, is that of the access logs.
+	Layout *accesslog.Layout
+	// IsProxy, if set, reports whether an address is a trusted proxy's.
+	IsProxy func(netip.Addr) bool
+	// Host, if set, is that of the requests that were logged without one.
+	Host string
+
+	// Since and Until, if set, leave out the requests before Since, and those from Until on.
+	Since, Until time.Time
+	// Site, if set, leaves out the requests for other hosts.
+	Site string
 }
 
-// Audit gathers a report from one log after another.
-type Audit struct {
-	options         Options
+var limits = stats.Limits{Totals: 5000, Rows: 2000, Addresses: 1000}
+
+// audit is one run over some logs.
+type audit struct {
+	Options
 	judge, baseline *judge
-	tally           *stats.Tally
-	// read holds what is known of the files.
-	read stats.Report
+	counter         *stats.Counter
+	changes         stats.Changes
+	seen            seen
 }
 
-// New begins an audit.
-func New(options Options) *Audit {
-	a := &Audit{options: options, judge: newJudge(options.Gate, options.Rules, options.Robots), tally: stats.New(options.Gate.Verifier())}
+// Run audits some logs, which may be in any order.
+func Run(ctx context.Context, options Options, logs []accesslog.Source) (*stats.Report, error) {
+	if options.IsProxy == nil {
+		options.IsProxy = func(netip.Addr) bool { return false }
+	}
+	options.Site = hostname.Canonical(options.Site)
+	a := &audit{
+		Options: options,
+		judge:   newJudge(options.Gate, options.Rules, &options),
+		counter: stats.NewCounter(stats.Config{
+			Directory: options.Gate.Verifier(),
+			Limits:    limits,
+			Replayed:  options.Rules != nil,
+		}),
+	}
 	if options.Baseline != nil {
-		a.baseline = newJudge(options.Baseline.Gate(), options.Baseline, nil)
+		a.baseline = newJudge(options.Baseline.Gate(), options.Baseline, &options)
 	}
-	return a
-}
 
-// Read adds a log. Give the oldest first, or budgets are replayed out of order.
-func (a *Audit) Read(ctx context.Context, name string, log io.Reader) error {
-	summary, err := accesslog.Read(log, func(batch []accesslog.Entry) error { return a.add(ctx, batch) })
+	read, err := accesslog.Read(ctx, logs, options.Layout, func(batch []accesslog.Entry) error {
+		return a.add(ctx, a.choose(batch))
+	})
 	if err != nil {
-		return fmt.Errorf("%s: %w", name, err)
+		return nil, err
 	}
-	r := &a.read
-	r.Lines, r.Skipped = r.Lines+summary.Lines, r.Skipped+summary.Unreadable
-	for _, problem := range summary.Problems {
-		r.Unreadable = append(r.Unreadable, name+": "+problem)
-	}
-	if summary.Doubled > 0 {
-		r.Notes = append(r.Notes, fmt.Sprintf("%s holds both access and decision lines; %d of one kind were left out, so that no request counts twice.", name, summary.Doubled))
-	}
-	return nil
+
+	r := a.counter.Take(a.seen.latestCounted).Report("")
+	r.Replayed = a.Rules != nil
+	r.Compared = a.baseline != nil
+	r.Changes = a.changes.List()
+	a.describeLogs(r, read)
+	report.Explain(r, a.judge.catalogue)
+	return r, nil
 }
 
-func (a *Audit) add(ctx context.Context, batch []accesslog.Entry) error {
-	if !a.options.Since.IsZero() {
-		batch = slices.DeleteFunc(batch, func(e accesslog.Entry) bool { return e.Time.Before(a.options.Since) })
+// choose returns the entries that the options ask for, each with its client's address.
+func (a *audit) choose(batch []accesslog.Entry) []accesslog.Entry {
+	chosen := 0
+	for i := range batch {
+		e := &batch[i]
+		e.Host = cmp.Or(e.Host, a.Host)
+		a.seen.noteLogged(e)
+		inPeriod := !e.Time.Before(a.Since) && (a.Until.IsZero() || e.Time.Before(a.Until))
+		if !inPeriod || a.Site != "" && hostname.Canonical(e.Host) != a.Site {
+			continue
+		}
+		e.FindClient(a.IsProxy)
+		e.URI = challenge.Strip(e.URI) // The gate takes its ticket off before any rule sees the URL.
+		if chosen != i {
+			batch[chosen] = *e
+		}
+		chosen++
 	}
+	return batch[:chosen]
+}
+
+func (a *audit) add(ctx context.Context, batch []accesslog.Entry) error {
 	a.judge.prepare(ctx, batch)
 	if a.baseline != nil {
 		a.baseline.prepare(ctx, batch)
@@ -87,27 +131,15 @@ func (a *Audit) add(ctx context.Context, batch []accesslog.Entry) error {
 		if err != nil {
 			return err
 		}
-		a.tally.Add(r)
+		a.counter.Add(r)
+		a.seen.noteCounted(e, r)
 		if a.baseline != nil {
 			before, err := a.baseline.record(ctx, i, e)
 			if err != nil {
 				return err
 			}
-			a.tally.Compare(before, r)
+			a.changes.Add(before, r)
 		}
 	}
 	return ctx.Err()
-}
-
-// Report returns what was found.
-func (a *Audit) Report() *stats.Report {
-	r := a.tally.Report()
-	r.Lines = a.read.Lines
-	r.Skipped = a.read.Skipped
-	r.Unreadable = a.read.Unreadable
-	r.Notes = slices.Clone(a.read.Notes)
-	r.Replayed = a.options.Rules != nil
-	r.Compared = a.baseline != nil
-	report.Explain(r, a.judge.catalogue)
-	return r
 }

@@ -3,8 +3,8 @@ package audit
 import (
 	"cmp"
 	"context"
-	"net/http"
 	"net/netip"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -12,23 +12,24 @@ import (
 	"github.com/botgate/botgate/internal/accesslog"
 	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/gate"
-	"github.com/botgate/botgate/policy/robots"
+	"github.com/botgate/botgate/internal/hostname"
 	"github.com/botgate/botgate/verify"
 	"github.com/botgate/botgate/verify/bots"
-	"github.com/botgate/botgate/webbotauth"
 )
 
 const (
-	// maxRemembered bounds each cache of an audit; a full one starts again.
+	// maxRemembered bounds the identities that a judge keeps. Past it, it starts again.
 	maxRemembered = 20_000
-	parallelDNS   = 64
+	// maxRecorded bounds the bots that only a decision log knows, and the hosts whose proxy is watched.
+	maxRecorded = 1000
+	parallelDNS = 64
 )
 
 // judge turns entries into decision records.
 type judge struct {
+	options   *Options
 	gate      *gate.Gate
-	rules     Rules        // may be nil
-	robots    *robots.File // may be nil
+	rules     Rules // may be nil
 	catalogue *bots.Catalogue
 	oldBefore time.Time
 
@@ -37,8 +38,13 @@ type judge struct {
 	identities map[claimant]*verify.Identity
 	// recorded stands in for bots that a decision log names and the catalogue lacks.
 	recorded map[string]*bots.Bot
-	known    gate.Known
-	last     decision.Record
+	// loggedHeaders holds, by host, the browser headers that are known to reach the log.
+	loggedHeaders map[string]*verify.ProxyHeaders
+
+	known gate.Known
+	// excused means that known was a miss, and is in doubt only because the log is.
+	excused bool
+	last    decision.Record
 }
 
 // claimant is all that an unsigned request's identity depends on.
@@ -48,14 +54,28 @@ type claimant struct {
 	old  bool
 }
 
-func newJudge(g *gate.Gate, rules Rules, file *robots.File) *judge {
+func newJudge(g *gate.Gate, rules Rules, options *Options) *judge {
 	return &judge{
-		gate: g, rules: rules, robots: file, catalogue: g.Verifier().Catalogue(), oldBefore: g.Verifier().OldBefore(),
-		identities: map[claimant]*verify.Identity{}, recorded: map[string]*bots.Bot{},
+		options:       options,
+		gate:          g,
+		rules:         rules,
+		catalogue:     g.Verifier().Catalogue(),
+		oldBefore:     g.Verifier().OldBefore(),
+		identities:    map[claimant]*verify.Identity{},
+		recorded:      map[string]*bots.Bot{},
+		loggedHeaders: map[string]*verify.ProxyHeaders{},
 	}
 }
 
-// prepare verifies a batch's new claimants side by side: one after another, DNS would take hours.
+func (j *judge) claimantOf(bot *bots.Bot, e *accesslog.Entry) claimant {
+	c := claimant{bot: bot, addr: e.Addr, old: e.Time.Before(j.oldBefore)}
+	if e.Doubt == decision.MaskedAddress {
+		c.addr = netip.Addr{} // Part of an address proves nothing either.
+	}
+	return c
+}
+
+// prepare verifies a batch's new claimants side by side. One after another, DNS would take hours.
 func (j *judge) prepare(ctx context.Context, batch []accesslog.Entry) {
 	if len(j.identities) > maxRemembered {
 		clear(j.identities)
@@ -66,68 +86,150 @@ func (j *judge) prepare(ctx context.Context, batch []accesslog.Entry) {
 	for i := range batch {
 		e := &batch[i]
 		bot := j.catalogue.Claim(e.UserAgent)
-		if j.claims = append(j.claims, bot); bot == nil || e.Decision != nil {
+		j.claims = append(j.claims, bot)
+		if bot == nil || e.Decision != nil {
 			continue
 		}
-		if key := (claimant{bot, e.Addr, e.Time.Before(j.oldBefore)}); j.identities[key] == nil {
-			id := new(verify.Identity)
-			j.identities[key] = id
-			lookups.Go(func() error {
-				*id = j.gate.Verifier().Identify(ctx, verify.Request{Time: e.Time, UserAgent: e.UserAgent, Addr: e.Addr})
-				return nil
-			})
+		who := j.claimantOf(bot, e)
+		if j.identities[who] != nil {
+			continue
 		}
+		id := new(verify.Identity)
+		j.identities[who] = id
+		request := verify.Request{Time: e.Time, UserAgent: e.UserAgent, Addr: who.addr, IsProxy: j.options.IsProxy}
+		lookups.Go(func() error {
+			*id = j.gate.Verifier().Identify(ctx, request)
+			return nil
+		})
 	}
 	_ = lookups.Wait() // none fails
 }
 
 // record returns the record of the batch's ith entry. It is valid until the next call.
 func (j *judge) record(ctx context.Context, i int, e *accesslog.Entry) (*decision.Record, error) {
-	v, err := j.visit(ctx, i, e)
-	if err != nil {
-		return nil, err
+	r := &j.last
+	doubt := doubtOf(e)
+	known := j.knownOf(j.claims[i], e, doubt)
+	var browser verify.Browser
+	if known != nil && known.Identity.Bot == nil {
+		browser = j.browserOf(e)
 	}
-	if j.robots != nil && v.Identity().Bot != nil && e.URI != "" {
-		v.CheckRobots(j.robots)
+
+	switch {
+	case j.rules != nil && e.URI != "":
+		v, err := j.rules.Replay(ctx, e, func(in *gate.Input) {
+			// An old Caddy log leaves it to the replay to find the client.
+			if in.Addr == e.Addr || known == nil || known.Identity.Bot == nil || e.Decision != nil {
+				in.Known = known
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
+		j.describe(v, e, doubt)
+	case known != nil && known.Identity.Bot == nil: // Most requests are such, and need no visit.
+		*r = decision.Record{
+			Host:      e.Host,
+			Method:    e.Method,
+			URI:       e.URI,
+			ClientIP:  e.Addr,
+			UserAgent: e.UserAgent,
+			Action:    decision.Allow,
+			Unlogged:  decision.Unlogged{Time: e.Time},
+		}
+	default:
+		j.describe(j.gate.Begin(ctx, inputOf(e, known)), e, doubt)
 	}
-	v.Describe(&j.last)
-	if j.rules == nil {
-		setAsLogged(&j.last, e)
-	}
-	j.last.Response = decision.Response{Status: e.Status, Bytes: e.Bytes, Duration: e.Duration}
+
+	r.Host = e.Host // A replay may have sent it under the site's name.
+	r.Referer = e.Referer
+	r.Response = decision.Response{Status: e.Status, Bytes: e.Bytes, Duration: e.Duration}
 	if e.Detail != nil {
-		j.last.Response.ContentType = e.Detail.ContentType
+		r.Response.ContentType = e.Detail.ContentType
 	}
-	return &j.last, nil
+	if r.Bot == "" {
+		r.Doubt = doubt
+		r.Browser = browser.String()
+		r.Signals = browser.Signals()
+	}
+	if logged := e.Decision; logged != nil && j.rules == nil {
+		r.Action = cmp.Or(logged.Action, decision.Allow)
+		r.Rule = logged.Rule
+		r.Status = logged.Status
+		r.Enforced = logged.Enforced
+	}
+	return r, nil
 }
 
-// visit returns the batch's ith entry, identified and, if there are rules, decided.
-func (j *judge) visit(ctx context.Context, i int, e *accesslog.Entry) (*gate.Visit, error) {
-	if j.rules != nil && e.URI != "" {
-		return j.rules.Replay(ctx, e, func(in *gate.Input) { in.Known = j.knownOf(j.claims[i], e, in) })
+func inputOf(e *accesslog.Entry, known *gate.Known) *gate.Input {
+	in := &gate.Input{
+		Time:      e.Time,
+		Addr:      e.Addr,
+		Host:      e.Host,
+		Method:    e.Method,
+		URI:       e.URI,
+		UserAgent: e.UserAgent,
+		Known:     known,
 	}
-	in := gate.Input{Time: e.Time, Addr: e.Addr, Host: e.Host, Method: e.Method, URI: e.URI, UserAgent: e.UserAgent}
-	if e.Detail != nil {
-		in.Header = e.Detail.Header
+	if known == nil {
+		in.Header = e.Detail.Headers()
 		in.HTTPS = e.Detail.TLS
 	}
-	in.Known = j.knownOf(j.claims[i], e, &in)
-	return j.gate.Begin(ctx, &in), nil
+	return in
 }
 
-// knownOf returns nil if the gate must verify the request itself.
-func (j *judge) knownOf(claim *bots.Bot, e *accesslog.Entry, in *gate.Input) *gate.Known {
+// describe makes a visit the last record.
+func (j *judge) describe(v *gate.Visit, e *accesslog.Entry, doubt string) {
+	id := v.Identity()
+	if j.options.Robots != nil && id.Bot != nil && e.URI != "" {
+		v.CheckRobots(j.options.Robots)
+	}
+	v.Describe(&j.last)
+	if doubt != "" && (id.MissedByAddress() || id.Reason == verify.ProxyAddress || id.Reason == verify.OldLog) {
+		j.last.Doubt = doubt
+		// Where the forwarder is a known CDN or a private address, proxy_address says more.
+		if doubt != decision.UntrustedForwarder || j.excused {
+			j.last.Reason = doubt
+		}
+	}
+}
+
+// doubtOf returns the reason to doubt that an entry's verdict is about the client, or "".
+func doubtOf(e *accesslog.Entry) string {
+	logged := e.Decision
+	if logged == nil {
+		return e.Doubt
+	}
+	// The gate saw the whole address, whatever the log has kept of it. Where it
+	// saw a further hop, it answered an access rule's refusal with a 429.
+	wasSoftened := logged.Action == decision.Throttle && strings.HasPrefix(logged.Rule, "deny")
+	if e.Doubt == decision.UntrustedForwarder || wasSoftened && logged.Verdict == verify.Spoofed.String() {
+		return decision.UntrustedForwarder
+	}
+	return ""
+}
+
+// knownOf returns who an entry is from, or nil if it is signed and the gate must verify it.
+func (j *judge) knownOf(claim *bots.Bot, e *accesslog.Entry, doubt string) *gate.Known {
 	switch {
 	case e.Decision != nil:
 		j.known = gate.KnownFrom(e.Decision, j.recordedBot(e.Decision))
-	case webbotauth.MayBeSigned(in.Header):
+	case e.Detail != nil && e.Detail.Signed:
+		j.excused = false
 		return nil
 	case claim == nil:
 		j.known = gate.Known{}
-	case in.Addr != e.Addr || in.IsProxy != nil && in.IsProxy(in.Addr): // more than prepare knew
-		return nil
 	default:
-		j.known = gate.Known{Identity: *j.identities[claimant{claim, e.Addr, e.Time.Before(j.oldBefore)}]}
+		j.known = gate.Known{Identity: *j.identities[j.claimantOf(claim, e)]}
+	}
+
+	// With the headers, a replayed gate sees the further hop and answers as it would live.
+	// Without them it would take the client for an impostor.
+	id := &j.known.Identity
+	j.excused = doubt != "" && id.MissedByAddress() && (j.rules == nil || e.Detail == nil)
+	if j.excused {
+		id.Verdict = verify.Unverified
+		id.Reason = verify.ProxyAddress
 	}
 	return &j.known
 }
@@ -139,30 +241,41 @@ func (j *judge) recordedBot(r *decision.Record) *bots.Bot {
 	if bot := j.catalogue.Bot(r.Bot); bot != nil {
 		return bot
 	}
-	const maxRecorded = 1000
 	if j.recorded[r.Bot] == nil && r.Bot != bots.Unlisted.ID && len(j.recorded) < maxRecorded {
-		j.recorded[r.Bot] = &bots.Bot{ID: r.Bot, Operator: r.Operator, Purpose: bots.Purpose(r.Purpose), RobotsTokens: []string{r.Bot}}
+		j.recorded[r.Bot] = &bots.Bot{
+			ID:           r.Bot,
+			Operator:     r.Operator,
+			Purpose:      bots.Purpose(r.Purpose),
+			RobotsTokens: []string{r.Bot},
+		}
 	}
 	return cmp.Or(j.recorded[r.Bot], bots.Unlisted)
 }
 
-// setAsLogged gives a record the answer that the log shows. In an access log,
-// a refusal by whichever part of the site is read from its status.
-func setAsLogged(r *decision.Record, e *accesslog.Entry) {
-	if logged := e.Decision; logged != nil {
-		r.Action = cmp.Or(logged.Action, decision.Allow)
-		r.Rule = logged.Rule
-		r.Status = logged.Status
-		r.RetryAfter = logged.RetryAfter
-		r.Enforced = logged.Enforced
-		return
+// browserOf checks a browser's claim against what the log has of its request.
+func (j *judge) browserOf(e *accesslog.Entry) verify.Browser {
+	if logged := e.Decision; logged != nil && logged.Browser != "" {
+		return verify.ParseBrowser(e.UserAgent, logged.Browser, logged.Signals)
 	}
-	switch e.Status {
-	case http.StatusUnauthorized, http.StatusForbidden:
-		r.Action = decision.Deny
-		r.Status = e.Status
-	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
-		r.Action = decision.Throttle
-		r.Status = e.Status
+	if !strings.HasPrefix(e.UserAgent, "Mozilla/") || e.Detail == nil && j.rules == nil {
+		return verify.Browser{}
 	}
+	request := verify.BrowserRequest{UserAgent: e.UserAgent, Method: e.Method}
+	if e.Detail != nil {
+		// A log filter drops headers as a proxy does, so a missing one counts only once it has been seen.
+		request.Proxy = j.loggedHeaders[e.Host]
+		if request.Proxy == nil {
+			request.Proxy = new(verify.ProxyHeaders)
+			if len(j.loggedHeaders) < maxRecorded && len(e.Host) <= hostname.MaxLength {
+				j.loggedHeaders[strings.Clone(e.Host)] = request.Proxy
+			}
+		}
+		request.Header = e.Detail.Headers()
+		request.HTTP1 = strings.HasPrefix(e.Proto, "HTTP/1")
+		request.HTTPS = e.Detail.TLS
+		if scheme := request.Header.Get("X-Forwarded-Proto"); scheme != "" {
+			request.HTTPS = scheme == "https"
+		}
+	}
+	return verify.CheckBrowser(&request)
 }

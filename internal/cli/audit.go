@@ -2,20 +2,26 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
+	"net/netip"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
-	"github.com/schollz/progressbar/v3"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/botgate/botgate/internal/accesslog"
 	"github.com/botgate/botgate/internal/audit"
+	"github.com/botgate/botgate/internal/cidr"
 	"github.com/botgate/botgate/internal/report"
 	"github.com/botgate/botgate/internal/stats"
 	"github.com/botgate/botgate/internal/suggest"
@@ -26,9 +32,15 @@ var reportFormats = map[string]func(io.Writer, *stats.Report) error{
 	"text": report.WriteText, "json": report.WriteJSON, "html": report.WriteHTML,
 }
 
+var formatByExtension = map[string]string{".json": "json", ".html": "html", ".htm": "html"}
+
 type auditFlags struct {
 	gateFlags
-	format, output, since, baseline string
+	format, output     string
+	since, until, site string
+	baseline           string
+	logFormat          string
+	trustedProxies     []string
 }
 
 func auditCommand(loader Loader) *cobra.Command {
@@ -36,62 +48,71 @@ func auditCommand(loader Loader) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "audit [flags] <log>...",
 		Short: "Reports who crawled, who lied and what it cost",
-		Long: `Reads Caddy's access log, Apache's or nginx's combined log, or botgate's decision log:
-plain, gzip or zstd, from files (oldest first) or standard input ("-").
+		Long: `Reads the access logs of Caddy, nginx, Apache, Traefik, IIS, Cloudflare, CloudFront, AWS
+load balancers and Nginx Proxy Manager, and botgate's decision log. They may be packed,
+inside Docker's, Kubernetes' or the journal's lines, in any order, or on standard input ("-").
 
 With --config it replays that configuration's rules over the log, and with --baseline
 lists the decisions that differ from another's.`,
-		Example: `  caddy botgate audit --robots robots.txt access.log.1.gz access.log
-  caddy botgate audit --config Caddyfile.new --baseline Caddyfile --format html --output report.html access.log`,
+		Example: `  caddy botgate audit --robots robots.txt --output report.html /var/log/nginx/access.log*
+  journalctl -u caddy | caddy botgate audit --trusted-proxies cloudflare --since 7d
+  caddy botgate audit --config Caddyfile.new --baseline Caddyfile access.log`,
 		RunE: f.run,
 	}
 	f.add(cmd)
 	flags := cmd.Flags()
-	flags.StringVar(&f.format, "format", "text", "text, json or html")
+	flags.StringVar(&f.format, "format", "", "text, json or html (default: by the extension of --output, or text)")
 	flags.StringVarP(&f.output, "output", "o", "", "file to write, in place of standard output")
-	flags.StringVar(&f.since, "since", "", "leave out requests older than this, such as 24h or 7d")
+	flags.StringVar(&f.since, "since", "", "leave out requests before this age or date, such as 7d or 2026-12-01")
+	flags.StringVar(&f.until, "until", "", "leave out requests after this age or date")
+	flags.StringVar(&f.site, "site", "", "leave out requests for other hosts than this")
 	flags.StringVar(&f.baseline, "baseline", "", "configuration to compare --config with")
 	flags.StringVar(&f.Host, "host", "", "host name for a log that has none")
+	flags.StringVar(&f.logFormat, "log-format", "", "nginx log_format text, for a layout that is not recognised")
+	flags.StringSliceVar(&f.trustedProxies, "trusted-proxies", nil,
+		"a range or private_ranges, whose forwarded field names the client (repeatable)")
 	return cmd
 }
 
-func (f *auditFlags) run(cmd *cobra.Command, logs []string) error {
-	if len(logs) == 0 {
+func (f *auditFlags) run(cmd *cobra.Command, names []string) error {
+	if len(names) == 0 {
 		if term.IsTerminal(int(os.Stdin.Fd())) {
-			return needsSome("one or more logs")(cmd, logs)
+			return needsSome("one or more logs")(cmd, names)
 		}
-		logs = []string{"-"}
+		names = []string{"-"}
 	}
-	total, err := f.check(logs)
+	format := cmp.Or(f.format, formatByExtension[strings.ToLower(filepath.Ext(f.output))], "text")
+	write := reportFormats[format]
+	if write == nil {
+		return suggest.Unknown("format", format, slices.Sorted(maps.Keys(reportFormats)))
+	}
+	if err := f.checkOutput(names); err != nil {
+		return err
+	}
+	logs, err := findLogs(names, cmd.InOrStdin())
 	if err != nil {
 		return err
 	}
-	options, run, err := f.options()
+	options, err := f.readingOptions()
+	if err != nil {
+		return err
+	}
+	configuration, err := f.addRules(&options)
 	if err != nil {
 		return err
 	}
 
-	a := audit.New(options)
-	bar := progressbar.DefaultBytesSilent(total)
-	if term.IsTerminal(int(os.Stderr.Fd())) {
-		bar = progressbar.NewOptions64(total, progressbar.OptionSetWriter(os.Stderr), progressbar.OptionShowBytes(true),
-			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish(), progressbar.OptionSetRenderBlankState(true))
-	}
-	for _, name := range logs {
-		if err = readLog(cmd, a, name, bar); err != nil {
-			break
-		}
-	}
-	if _ = bar.Finish(); err != nil {
+	logs.showProgress()
+	found, err := audit.Run(cmd.Context(), options, logs.sources)
+	logs.hideProgress()
+	if err != nil {
 		return err
 	}
-
-	found := a.Report()
 	if f.Path != "" {
-		found.Notes = append(found.Notes, replayNotes(run)...)
+		found.Notes = append(found.Notes, replayNotes(configuration)...)
 	}
 	var out bytes.Buffer
-	if err := reportFormats[f.format](&out, found); err != nil {
+	if err := write(&out, found); err != nil {
 		return err
 	}
 	if f.output != "" {
@@ -100,82 +121,112 @@ func (f *auditFlags) run(cmd *cobra.Command, logs []string) error {
 	return printOut(cmd, out.String())
 }
 
-// check finds what it can before the slow work, and returns the logs' size, or -1.
-func (f *auditFlags) check(logs []string) (total int64, err error) {
-	if reportFormats[f.format] == nil {
-		return 0, suggest.Unknown("format", f.format, slices.Sorted(maps.Keys(reportFormats)))
-	}
-	if f.baseline != "" && f.Path == "" {
-		return 0, errors.New("--baseline is what --config is compared with; give both")
+// checkOutput finds a bad --output before the slow work.
+func (f *auditFlags) checkOutput(logs []string) error {
+	if _, err := os.Stat(filepath.Dir(f.output)); err != nil {
+		return fmt.Errorf("--output: %w", err)
 	}
 	output, _ := os.Stat(f.output) // nil if it is new
-	known := true
 	for _, name := range slices.Concat(logs, []string{f.Path, f.baseline, f.RobotsFile}) {
-		if name == "" || name == "-" {
-			known = known && name == ""
-			continue
-		}
-		info, err := os.Stat(name)
-		switch {
-		case err != nil:
-			return 0, err
-		case output != nil && os.SameFile(info, output):
-			return 0, fmt.Errorf("--output would overwrite %s, which is an input; name another file", name)
-		case slices.Contains(logs, name):
-			total, known = total+info.Size(), known && info.Mode().IsRegular()
+		if input, err := os.Stat(name); err == nil && os.SameFile(input, output) {
+			return fmt.Errorf("--output would overwrite %s, which is an input; name another file", name)
 		}
 	}
-	if !known || total == 0 {
-		return -1, nil
-	}
-	return total, nil
+	return nil
 }
 
-func (f *auditFlags) options() (options audit.Options, run Configuration, err error) {
-	if f.since != "" {
-		age, err := caddy.ParseDuration(f.since)
-		if err != nil || age <= 0 {
-			return options, nil, fmt.Errorf("--since %q is not an age such as 24h or 7d", f.since)
+// readingOptions returns the options that say how to read the logs, and which part of them.
+func (f *auditFlags) readingOptions() (audit.Options, error) {
+	options := audit.Options{Host: f.Host, Site: f.site}
+	var err error
+	now := time.Now()
+	options.Since, _, err = parsePeriod("since", f.since, now)
+	if err != nil {
+		return options, err
+	}
+	_, options.Until, err = parsePeriod("until", f.until, now)
+	if err != nil {
+		return options, err
+	}
+	if f.until != "" && !options.Since.Before(options.Until) {
+		return options, fmt.Errorf("--since %s is not before --until %s; swap them", f.since, f.until)
+	}
+	if f.logFormat != "" {
+		options.Layout, err = accesslog.ParseLayout(f.logFormat)
+		if err != nil {
+			return options, fmt.Errorf("--log-format: %w", err)
 		}
-		options.Since = time.Now().Add(-age)
 	}
-	if options.Robots, err = f.readRobots(); err != nil {
-		return options, nil, err
+	return options, nil
+}
+
+// parsePeriod reads an age, a time or a date. Only a date has an end that is after its start.
+func parsePeriod(flag, text string, now time.Time) (start, end time.Time, err error) {
+	if text == "" {
+		return start, end, nil
 	}
-	if run, err = f.start(f.Path, warnings()); err != nil {
-		return options, nil, err
+	if age, err := caddy.ParseDuration(text); err == nil && age > 0 {
+		return now.Add(-age), now.Add(-age), nil
 	}
-	if options.Gate = run.Gate(); f.Path != "" {
-		options.Rules = run
+	if day, err := time.Parse(time.DateOnly, text); err == nil {
+		return day, day.AddDate(0, 0, 1), nil
+	}
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04"} {
+		if at, err := time.Parse(layout, strings.Replace(text, " ", "T", 1)); err == nil {
+			return at, at, nil
+		}
+	}
+	return start, end, fmt.Errorf(`--%s %q is not an age such as 24h or 7d, or a date in UTC such as 2026-12-01 or "2026-12-01 15:00"`,
+		flag, text)
+}
+
+// addRules starts the configurations that the flags name, and returns that of --config, or the default one.
+func (f *auditFlags) addRules(options *audit.Options) (Configuration, error) {
+	if f.baseline != "" && f.Path == "" {
+		return nil, errors.New("--baseline is what --config is compared with; give both")
+	}
+	var err error
+	options.Robots, err = f.readRobots()
+	if err != nil {
+		return nil, err
+	}
+	configuration, err := f.open(f.Path, warnings())
+	if err != nil {
+		return nil, err
+	}
+	options.Gate = configuration.Gate()
+	options.IsProxy = configuration.IsProxy
+	if words := strings.Fields(strings.Join(f.trustedProxies, " ")); len(words) > 0 {
+		trusted, err := parseRanges(words)
+		if err != nil {
+			return nil, fmt.Errorf("--trusted-proxies: %w", err)
+		}
+		options.IsProxy = func(addr netip.Addr) bool { return cidr.Contains(trusted, addr) || configuration.IsProxy(addr) }
+	}
+	configuration.Start()
+
+	if f.Path != "" {
+		options.Rules = configuration
 	}
 	if f.baseline != "" {
 		options.Baseline, err = f.start(f.baseline, silence())
 	}
-	return options, run, err
+	return configuration, err
 }
 
-func readLog(cmd *cobra.Command, a *audit.Audit, name string, bar *progressbar.ProgressBar) error {
-	if name == "-" {
-		return a.Read(cmd.Context(), "standard input", progress{cmd.InOrStdin(), bar})
+func parseRanges(words []string) ([]netip.Prefix, error) {
+	if i := slices.Index(words, "private_ranges"); i >= 0 {
+		words = slices.Replace(words, i, i+1, caddyhttp.PrivateRangesCIDR()...)
 	}
-	file, err := os.Open(name)
-	if err != nil {
-		return err
+	var ranges []netip.Prefix
+	for _, word := range words {
+		prefix, err := cidr.Parse(word)
+		if err != nil {
+			return nil, err
+		}
+		ranges = append(ranges, prefix)
 	}
-	defer file.Close()
-	return a.Read(cmd.Context(), name, progress{file, bar})
-}
-
-// progress moves a bar as a log is read.
-type progress struct {
-	io.Reader
-	bar *progressbar.ProgressBar
-}
-
-func (p progress) Read(buffer []byte) (int, error) {
-	n, err := p.Reader.Read(buffer)
-	_ = p.bar.Add(n) // a log that is being written outgrows its bar
-	return n, err
+	return ranges, nil
 }
 
 // replayNotes says where a replay falls short of the live gate.

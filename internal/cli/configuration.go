@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"log/slog"
+	"net/netip"
 
 	"github.com/spf13/cobra"
 
@@ -42,6 +43,8 @@ type Configuration interface {
 	audit.Rules
 	// Start waits until every list has loaded or failed. Call it before Replay.
 	Start()
+	// IsProxy reports whether some server has an address in its trusted_proxies.
+	IsProxy(netip.Addr) bool
 	// Siteless counts the replayed requests whose host no site takes.
 	Siteless() int
 	Deployment() Deployment
@@ -81,20 +84,25 @@ func (f *gateFlags) add(cmd *cobra.Command) {
 	flags.StringVar(&f.RobotsFile, "robots", "", "the site's robots.txt, as a file")
 }
 
-// start provisions the configuration at path, with the flags on top, and waits for its lists.
+// start is open, and also waits for the configuration's lists.
 func (f *gateFlags) start(path string, log *slog.Logger) (Configuration, error) {
+	configuration, err := f.open(path, log)
+	if err != nil {
+		return nil, err
+	}
+	configuration.Start()
+	return configuration, nil
+}
+
+// open provisions the configuration at path, with the flags on top.
+func (f *gateFlags) open(path string, log *slog.Logger) (Configuration, error) {
 	if _, err := f.readRobots(); err != nil { // for a plainer error than Caddy's
 		return nil, err
 	}
 	settings := f.Settings
 	settings.Path = path
 	settings.Log = log
-	configuration, err := f.loader.Open(settings)
-	if err != nil {
-		return nil, err
-	}
-	configuration.Start()
-	return configuration, nil
+	return f.loader.Open(settings)
 }
 
 // readRobots returns nil without --robots.

@@ -2,95 +2,252 @@ package report
 
 import (
 	"fmt"
-	"net/http"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/stats"
 	"github.com/botgate/botgate/verify/bots"
 )
 
 const (
-	maxTrapRules = 3
+	maxTrapRules  = 5
+	maxSwarmRules = 3
 	// A bot is heavy with a twentieth of all requests, and at least this many.
 	minHeavyRequests = 100
 )
 
-// plainText is all of a log that may go into a Caddyfile.
-var plainText = regexp.MustCompile(`^[\w/.*~-]+$`)
+// These are all of a client's text that may go into a Caddyfile.
+var (
+	plainPath = regexp.MustCompile(`^/[\w/.*~%:-]*$`)
+	plainName = regexp.MustCompile(`^[\w.~-]+$`)
+	// fancyName is a name such as filter[colour], which only a regular expression can hold.
+	fancyName = regexp.MustCompile(`^[\w.~%:\[\]-]+$`)
+)
 
-// advise writes the Caddyfile lines that address a report's findings.
+// advice is Caddyfile text in the making.
+type advice struct {
+	*stats.Report
+	catalogue       *bots.Catalogue
+	matchers, rules []string
+}
+
+// advise writes the Caddyfile lines that address a report's findings. No line
+// refuses or slows a search crawler.
 func advise(r *stats.Report, catalogue *bots.Catalogue) []string {
-	var matchers, rules []string
-	add := func(why, rule string) {
-		if rules = append(rules, "\t# "+why); rule != "" {
-			rules = append(rules, "\t"+rule)
-		}
+	a := &advice{Report: r, catalogue: catalogue}
+	a.spareSearch()
+	if slices.ContainsFunc(r.Bots, func(b *stats.Bot) bool { return b.Spoofed > 0 && !a.isHandled(b.Impostors) }) {
+		a.add("deny spoofed", "Impostors. The defaults refuse them too.")
 	}
-	// Slowing or refusing these costs a site its ranking, its ads or its tools.
-	isFairGame := func(b *stats.Bot) bool {
-		return catalogue.Bot(b.Bot) != nil && !slices.Contains([]string{"search", "ads", "tool", "monitoring"}, b.Purpose)
+	if ids := a.botsToLimit(func(b *stats.Bot) bool { return b.RobotsViolations > 0 }); ids != "" {
+		a.add("enforce_robots "+ids, "These broke robots.txt.")
 	}
-
-	if slices.ContainsFunc(r.SearchRefusals, func(s *stats.SearchRefusal) bool { return s.Rule != "" && isDenial(s.Status) }) {
-		add("Rules refused search crawlers. Put this first, unless that is meant.", "allow verified+search")
-	} else if slices.ContainsFunc(r.SearchRefusals, func(s *stats.SearchRefusal) bool { return isDenial(s.Status) }) {
-		add("Something refused search crawlers. If that is not meant, spare the matcher 'botgate search' there.", "")
+	if ids := a.botsToLimit(func(b *stats.Bot) bool { return b.Own.Requests >= max(minHeavyRequests, r.Requests/20) }); ids != "" {
+		a.add("throttle "+ids+" 30/m", "Each of these made over a twentieth of all requests.")
 	}
-	if len(r.Impostors) > 0 {
-		add("Impostors. The defaults refuse them too.", "deny spoofed")
-	}
-	if ids := botIDs(r, func(b *stats.Bot) bool { return b.RobotsViolations > 0 && isFairGame(b) }); ids != "" {
-		add("These broke robots.txt.", "enforce_robots "+ids)
-	}
-	if ids := botIDs(r, func(b *stats.Bot) bool { return b.Requests >= max(minHeavyRequests, r.Requests/20) && isFairGame(b) }); ids != "" {
-		add("Each of these made over a twentieth of all requests.", "throttle "+ids+" 30/m")
-	}
-	for i, trap := range first(maxTrapRules, r.Traps) {
-		name := fmt.Sprintf("@trap%d", i+1)
-		if lines := trapMatcher(name, trap); lines != nil {
-			matchers = append(matchers, lines...)
-			add("A crawl trap ("+trap.Kind+"). Disallow it in robots.txt too, which stops search crawlers.", "throttle "+name+" claimed !claimed+search 10/m")
-		}
-	}
+	a.throttleTraps()
+	a.challengeSwarms()
 
 	var lines []string
-	if len(r.Warnings) > 0 {
+	if BehindUntrustedProxy(r) {
 		lines = []string{
-			"# First, in the global options, so that Caddy sees the client behind the proxy:",
-			"#   servers {", "#       trusted_proxies static <the proxy's ranges>", "#       trusted_proxies_strict", "#   }",
+			"# Unless Caddy trusts your proxy already, put this in the global options first.",
+			"# Without it Caddy cannot see the client, and no bot can be verified.",
+			"#   servers {",
+			"#       trusted_proxies botgate <the CDN's name, or the proxy's ranges>",
+			"#       trusted_proxies_strict",
+			"#   }",
 		}
 	}
-	if rules == nil {
+	if a.rules == nil {
 		return append(lines, "botgate")
 	}
-	return slices.Concat(lines, matchers, []string{"botgate {"}, rules, []string{"}"})
+	return slices.Concat(lines, a.matchers, []string{"botgate {"}, indent(a.rules), []string{"}"})
 }
 
-func isDenial(status int) bool {
-	return status < http.StatusInternalServerError && status != http.StatusTooManyRequests
+// BehindUntrustedProxy reports whether a proxy seems to hide the clients.
+func BehindUntrustedProxy(r *stats.Report) bool {
+	forwarded := Unverified(r)[decision.UntrustedForwarder]
+	verified := sum(r.Timeline["verified"])
+	return 2*(r.CDNRequests+r.PrivateRequests) > r.Requests || forwarded > verified
 }
 
-func botIDs(r *stats.Report, wanted func(*stats.Bot) bool) string {
+// add adds a rule, which may be empty, below the lines of its comment.
+func (a *advice) add(rule string, comment ...string) {
+	for _, line := range comment {
+		a.rules = append(a.rules, "# "+line)
+	}
+	if rule != "" {
+		a.rules = append(a.rules, strings.Split(rule, "\n")...)
+	}
+}
+
+func (a *advice) addMatcher(name string, conditions []string) {
+	if len(conditions) == 1 {
+		a.matchers = append(a.matchers, name+" "+conditions[0])
+		return
+	}
+	a.matchers = slices.Concat(a.matchers, []string{name + " {"}, indent(conditions), []string{"}"})
+}
+
+func indent(lines []string) []string {
+	indented := make([]string, len(lines))
+	for i, line := range lines {
+		indented[i] = "\t" + line
+	}
+	return indented
+}
+
+func (a *advice) spareSearch() {
+	byRule := func(s *stats.SearchRefusal) bool { return isDenial(s.Status) && s.Rule != "" }
+	byAnything := func(s *stats.SearchRefusal) bool { return isDenial(s.Status) }
+	if slices.ContainsFunc(a.SearchRefusals, byRule) {
+		a.add("allow verified+search", "Rules refuse search crawlers. Put this first, unless that is meant.")
+	} else if slices.ContainsFunc(a.SearchRefusals, byAnything) {
+		a.add("", "Something refused search crawlers. If that is not meant, spare the matcher 'botgate search' there.")
+	}
+}
+
+// isHandled reports whether the site refuses enough of some traffic already.
+func (a *advice) isHandled(t stats.Traffic) bool { return !a.Replayed && 2*t.Sum() > t.Requests }
+
+// neededPurposes are those of the bots that a site depends on. Slowing or
+// refusing them costs it ranking, ads, payments, subscribers or alarms.
+var neededPurposes = []string{"search", "ads", "webhook", "feed", "preview", "tool", "monitoring"}
+
+func (a *advice) botsToLimit(wanted func(*stats.Bot) bool) string {
 	var ids []string
-	for _, b := range r.Bots {
-		if wanted(b) {
-			ids = append(ids, b.Bot)
+	for _, b := range a.Bots {
+		bot := a.catalogue.Bot(b.Bot)
+		if bot == nil || !wanted(b) || a.isHandled(b.Own) {
+			continue
+		}
+		if plainName.MatchString(bot.ID) && !slices.Contains(neededPurposes, string(bot.Purpose)) {
+			ids = append(ids, bot.ID)
 		}
 	}
 	return strings.Join(ids, " ")
 }
 
-func trapMatcher(name string, t *stats.Trap) []string {
-	if !plainText.MatchString(t.Path) || !strings.HasPrefix(t.Path, "/") {
-		return nil
+// onHost returns the condition that keeps a matcher to the host of its finding.
+func (a *advice) onHost(host string) []string {
+	if len(a.Hosts) > 1 && plainName.MatchString(host) {
+		return []string{"host " + host}
 	}
-	if len(t.Parameters) == 0 {
-		return []string{name + " path " + t.Path}
+	return nil
+}
+
+func (a *advice) throttleTraps() {
+	// Traps with the same parameters, such as each category of a shop, share a rule.
+	var groups [][]*stats.Trap
+	for _, t := range a.Traps {
+		if !plainPath.MatchString(t.Path) {
+			continue
+		}
+		i := slices.IndexFunc(groups, func(group []*stats.Trap) bool {
+			like := group[0]
+			return like.Host == t.Host && like.Kind == t.Kind && hasAnyParameter(like.Parameters) == hasAnyParameter(t.Parameters)
+		})
+		if i < 0 {
+			groups = append(groups, []*stats.Trap{t})
+		} else {
+			groups[i] = append(groups[i], t)
+		}
 	}
-	if !plainText.MatchString(t.Parameters[0]) {
-		return nil
+
+	written := 0
+	for _, group := range first(maxTrapRules, groups) {
+		var paths []string
+		for _, t := range group {
+			paths = append(paths, t.Path)
+		}
+		path := "path " + strings.Join(paths, " ")
+		conditions := append(a.onHost(group[0].Host), path)
+		if query := hasAnyParameter(group[0].Parameters); query != "" {
+			conditions = append(conditions, query)
+		} else if group[0].Kind == stats.Facets || !strings.Contains(path, "*") {
+			continue // The path alone would match the page itself.
+		}
+		written++
+		name := fmt.Sprintf("@trap%d", written)
+		a.addMatcher(name, conditions)
+		a.add("throttle "+name+" ai seo archive other unlisted 10/m",
+			"A crawl trap ("+group[0].Kind+"). This slows the bots that wander in it, but not search crawlers.")
 	}
-	return []string{name + " {", "\tpath " + t.Path, "\tquery " + t.Parameters[0] + "=*", "}"}
+	if written > 0 {
+		a.add("", "A Disallow in robots.txt would stop search crawlers too, at a price: those URLs leave",
+			"search results, and so may any page that only they link to.")
+	}
+}
+
+// hasAnyParameter returns the condition that a URL has one of some parameters, or "".
+func hasAnyParameter(names []string) string {
+	if len(names) == 1 && plainName.MatchString(names[0]) {
+		return "query " + names[0] + "=*"
+	}
+	var patterns []string
+	for _, name := range slices.Sorted(slices.Values(names)) {
+		if fancyName.MatchString(name) {
+			patterns = append(patterns, regexp.QuoteMeta(name))
+		}
+	}
+	if patterns == nil {
+		return ""
+	}
+	// Caddy's query matcher wants every name that it is given.
+	return "vars_regexp {query} (^|&)(" + strings.Join(patterns, "|") + ")(=|&|$)"
+}
+
+func (a *advice) challengeSwarms() {
+	for i, s := range first(maxSwarmRules, a.Swarms) {
+		condition, ok := swarmCondition(s)
+		if !ok || 2*s.Refused > s.Requests && !a.Replayed {
+			continue
+		}
+		conditions := a.onHost(s.Host)
+		if condition != "" {
+			conditions = append(conditions, condition)
+		}
+		rule := "challenge"
+		if conditions != nil {
+			name := fmt.Sprintf("@swarm%d", i+1)
+			a.addMatcher(name, conditions)
+			rule += " " + name
+		}
+		who := "browser" // Apps and scripts cannot pass, so spare them if the swarm is not among them.
+		if 10*s.Browsers < 9*s.Requests {
+			who = "anonymous"
+		}
+		a.add(fmt.Sprintf("%s %s {\n\tover %s\n}", rule, who, allowance(s)),
+			fmt.Sprintf("A swarm from %s addresses. Past this allowance, visitors there see a short check, once.", roughly(s.Addresses)),
+			"Search crawlers never do.")
+	}
+}
+
+// swarmCondition returns the condition for a swarm's URLs, which is empty if they are all over the site.
+func swarmCondition(s *stats.Swarm) (condition string, ok bool) {
+	switch {
+	case s.Parameter != "":
+		condition = hasAnyParameter([]string{s.Parameter})
+		return condition, condition != ""
+	case s.Depth == 1:
+		return "path /" + s.Directory + "/*", plainPath.MatchString("/" + s.Directory)
+	case s.Depth > 1:
+		pattern := "^" + strings.Repeat("/[^/]+", s.Depth-1) + "/" + regexp.QuoteMeta(s.Directory) + "/"
+		return "path_regexp " + pattern, plainPath.MatchString("/" + s.Directory)
+	}
+	return "", true
+}
+
+// allowance is a tenth of a swarm's average pace, as a round rate.
+func allowance(s *stats.Swarm) string {
+	perMinute := float64(s.Requests) / 10 / max(s.Last.Sub(s.First).Minutes(), 1)
+	for _, n := range []int{300, 100, 30, 10, 3, 1} {
+		if perMinute >= float64(n) {
+			return fmt.Sprintf("%d/m", n)
+		}
+	}
+	return fmt.Sprintf("%d/h", max(int(60*perMinute), 1))
 }

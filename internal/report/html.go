@@ -1,127 +1,191 @@
 package report
 
 import (
+	"crypto/sha256"
 	_ "embed"
+	"encoding/base64"
 	"fmt"
 	"html/template"
 	"io"
+	"maps"
 	"slices"
 	"strings"
-	"time"
+	"sync"
 
 	"github.com/botgate/botgate/internal/printable"
 	"github.com/botgate/botgate/internal/stats"
+	"github.com/botgate/botgate/verify"
 )
 
 var (
-	//go:embed report.html
+	//go:embed page.html
 	pageSource string
-	//go:embed report.css
+	//go:embed page.css
 	pageStyle string
 )
+
+// pageTemplate is parsed on first use, so that a server with no dashboard never pays for it.
+var pageTemplate = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("page").Funcs(template.FuncMap{
+		"count": Count, "size": size, "duration": duration, "text": printable.Text, "join": strings.Join, "bars": bars,
+	}).Parse(pageSource))
+})
+
+// pagePolicy lets the page use its own style, and nothing else.
+func pagePolicy() string {
+	return "default-src 'none'; base-uri 'none'; style-src " + hashSource(pageStyle)
+}
+
+func hashSource(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
+}
 
 // page is the report with what its template cannot work out.
 type page struct {
 	*stats.Report
-	Style    template.CSS
-	Period   string
-	Notes    []string
-	Figures  []figure
-	Chart    chart
-	Sections []section
+	Policy string
+	Style  template.CSS
+	Script template.JS
+	// Live is nil in an audit.
+	Live *Live
+
+	Period, Banner          string
+	Warnings, Notes, Advice []string
+	// Attention is the first problem of Live.Health.
+	Attention string
+	Search    searchAnswer
+	Cost      costAnswer
+	Figures   []figure
+	Chart     chart
+	// Bots are listed at once, and MoreBots on request.
+	Bots, MoreBots   []botRow
+	Urgent, Findings []section
 }
 
-type figure struct {
-	Value, Label string
-	Alarming     bool
-}
+type figure struct{ Value, Label string }
 
 // WriteHTML writes the report as one page that loads nothing and runs no script.
 func WriteHTML(w io.Writer, r *stats.Report) error {
-	t, err := template.New("report").Funcs(template.FuncMap{
-		"count": count, "blank": blankZero, "size": size, "text": printable.Text, "join": strings.Join, "bars": bars,
-		"upstream": func(b *stats.Bot) string { return upstream(b.Traffic) }, "statuses": statusMix, "why": whyUnverified,
-	}).Parse(pageSource)
-	if err != nil {
-		return err
+	p := newPage(r)
+	p.Policy = pagePolicy()
+	return pageTemplate().Execute(w, p)
+}
+
+func newPage(r *stats.Report) *page {
+	const listedBots = 12
+	var rows []botRow
+	for _, b := range r.Bots {
+		rows = append(rows, botRowOf(r, b))
 	}
-	return t.Execute(w, page{r, template.CSS(pageStyle), period(r), notesOf(r), figuresOf(r), chartOf(r), sectionsOf(r)}) //nolint:gosec // our own file
+	return &page{
+		Report:   r,
+		Style:    template.CSS(pageStyle), //nolint:gosec // our own file
+		Period:   period(r),
+		Banner:   banner(r),
+		Warnings: warningsOf(r),
+		Advice:   r.Advice,
+		Notes:    notesOf(r),
+		Search:   answerSearch(r),
+		Cost:     answerCost(r),
+		Figures:  figuresOf(r),
+		Chart:    chartOf(r),
+		Bots:     first(listedBots, rows),
+		MoreBots: rows[min(listedBots, len(rows)):],
+		Urgent:   urgentSections(r),
+		Findings: findingSections(r),
+	}
 }
 
 func figuresOf(r *stats.Report) []figure {
-	botRequests, spoofed, refused := r.Requests-r.People.Requests, sum(r.Timeline["spoofed"]), 0
-	for _, s := range r.SearchRefusals {
-		refused += s.Requests
+	botRequests := r.Requests - r.People.Requests
+	figures := []figure{
+		{Value: Count(r.Requests), Label: strings.TrimSuffix("requests, "+size(r.Bytes), ", -")},
+		{Value: Percent(botRequests, r.Requests), Label: "claimed to come from bots"},
+		{Value: Percent(sum(r.Timeline["verified"]), botRequests), Label: "of those were proven"},
 	}
-	return []figure{
-		{count(r.Requests), "requests, " + size(r.Bytes), false},
-		{percent(botRequests, r.Requests), "claimed to come from bots", false},
-		{percent(sum(r.Timeline["verified"]), botRequests), "of those were proven", false},
-		{count(spoofed), "came from impostors", spoofed > 0},
-		{count(refused), "refusals of search crawlers", refused > 0},
+	if n := swarmRequests(r); n > 0 {
+		figures = append(figures, figure{Value: Percent(n, r.Requests), Label: "came from swarms"})
 	}
+	refused := figure{Value: Count(r.Total.Sum()), Label: "were refused"}
+	if r.Replayed {
+		refused.Label = "would be refused"
+	}
+	return append(figures, figure{Value: Count(sum(r.Timeline["spoofed"])), Label: "came from impostors"}, refused)
 }
 
-// chart is stacked columns, one for each step of the timeline.
-type chart struct {
-	Step, Peak string
-	Columns    []chartColumn
-	Ticks      []string
-	Legend     []segment
+// botRow is a line of the list of bots, which opens to show Facts.
+type botRow struct {
+	*stats.Bot
+	ID       string
+	Verdicts []part
+	// Refused leaves out the refusals of impostors.
+	Refused string
+	Facts   []fact
 }
 
-type chartColumn struct {
-	Title    string
-	Segments []segment
+type fact struct {
+	Name  string
+	Lines []string
 }
 
-type segment struct {
-	Verdict, Label string
-	// Share is of the tallest column, in percent.
-	Share float64
+// botID is the id of a bot's row in the page.
+func botID(b *stats.Bot) string {
+	return "bot-" + strings.Map(func(r rune) rune {
+		if plainName.MatchString(string(r)) {
+			return r
+		}
+		return '_'
+	}, b.Bot)
 }
 
-func chartOf(r *stats.Report) chart {
-	step := time.Duration(r.TimelineStepSeconds) * time.Second
-	c := chart{Step: span(step)}
-	for _, verdict := range []string{"verified", "signed", "unverified", "spoofed", "none"} {
-		if total := sum(r.Timeline[verdict]); total > 0 {
-			c.Legend = append(c.Legend, segment{Verdict: verdict, Label: strings.Replace(verdict, "none", "no claim", 1)})
+// detailsID is the id of what is inside a bot's row. A link to it opens the row.
+func detailsID(b *stats.Bot) string { return botID(b) + "-details" }
+
+func botRowOf(r *stats.Report, b *stats.Bot) botRow {
+	row := botRow{Bot: b, ID: botID(b), Verdicts: verdictBar(b), Refused: outcomeText(b.Own)}
+	add := func(name string, lines ...string) {
+		lines = slices.DeleteFunc(lines, func(line string) bool { return line == "" })
+		if len(lines) > 0 {
+			row.Facts = append(row.Facts, fact{Name: name, Lines: escapeAll(first(6, lines))})
 		}
 	}
-	totals := make([]int, len(r.Timeline["none"]))
-	for _, values := range r.Timeline {
-		for i, n := range values {
-			totals[i] += n
-		}
+	add("Operator", b.Operator)
+	if b.Own.Requests > 0 {
+		add("Took", costText(b.Own.Requests, b.Own.Bytes, b.Own.UpstreamSeconds))
 	}
-	peak := slices.Max(append(totals, 1))
-	c.Peak = count(peak)
-	for i := range totals {
-		column := chartColumn{Title: minute(r.TimelineStart.Add(time.Duration(i) * step))}
-		for _, s := range c.Legend {
-			if n := r.Timeline[s.Verdict][i]; n > 0 {
-				s.Share = float64(10_000*n/peak) / 100
-				column.Segments = append(column.Segments, s)
-				column.Title += fmt.Sprintf("\n%s: %s", s.Label, count(n))
-			}
-		}
-		c.Columns = append(c.Columns, column)
-	}
-	for half := range 3 {
-		c.Ticks = append(c.Ticks, r.TimelineStart.Add(step*time.Duration(len(totals)*half)/2).Format("2 Jan 15:04"))
-	}
-	return c
-}
 
-// bars returns an SVG path with a bar for each value, in a box len(values) wide and 20 high.
-func bars(values []int) string {
-	var path strings.Builder
-	peak := slices.Max(append(slices.Clone(values), 1))
-	for x, n := range values {
-		if n > 0 {
-			fmt.Fprintf(&path, "M%d 20h1v-%dh-1z", x, max(20*n/peak, 1))
+	var statuses []string
+	for _, status := range slices.Sorted(maps.Keys(b.Statuses)) {
+		statuses = append(statuses, fmt.Sprintf("%d × %s", status, Count(b.Statuses[status])))
+	}
+	add("Statuses", strings.Join(statuses, ", "))
+
+	var reasons []string
+	for _, reason := range commonestFirst(b.Reasons) {
+		text := fmt.Sprintf("%s %s: %s", Count(b.Reasons[reason]), reason, Reason(verify.Reason(reason)))
+		reasons = append(reasons, strings.TrimSuffix(text, ": "))
+	}
+	add("Why unverified", reasons...)
+
+	if b.Spoofed > 0 {
+		add("Impostors", costText(b.Spoofed, b.Impostors.Bytes, b.Impostors.UpstreamSeconds), outcomeText(b.Impostors))
+	}
+	add("Some unproven addresses", strings.Join(first(6, b.UnprovenAddresses), ", "))
+
+	var broken []string
+	for _, v := range r.Violations {
+		if v.Bot == b.Bot {
+			broken = append(broken, fmt.Sprintf("%s (%s)", v.Rule, Plural(v.Requests, "time")))
 		}
 	}
-	return path.String()
+	add("Broke in robots.txt", broken...)
+
+	if b.After429.Times > 0 {
+		add("Slowed down after a 429", slowedDown(b.After429))
+	}
+	if b.Saved.Requests > 0 {
+		add("The rules would save", costText(b.Saved.Requests, b.Saved.Bytes, b.Saved.UpstreamSeconds))
+	}
+	return row
 }

@@ -3,174 +3,348 @@ package report
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
+	"strconv"
 	"strings"
-	"time"
-
-	"github.com/dustin/go-humanize"
 
 	"github.com/botgate/botgate/internal/printable"
 	"github.com/botgate/botgate/internal/stats"
 )
 
-// shownRows is how many rows of a finding are shown. JSON has more.
-const shownRows = 15
+// How many rows of a section are shown. JSON has more.
+const (
+	shownRows  = 15
+	rankedRows = 8
+)
 
 // section is a finding as both the text and the page show it.
 type section struct {
-	Title, About string
-	// Empty is what to say when there are no rows; without it the section is left out.
-	Empty   string
+	ID, Title, About string
+	// Empty is what to say when there are no rows. Without it the section is left out.
+	Empty string
+	// Half means that two such sections fit side by side.
+	Half bool
+
 	Columns []column
 	Rows    [][]string
-	More    int
+	// More counts the rows that are left out.
+	More int
 }
 
 type column struct {
 	Name string
-	// Kind is "number", "client" for a client's own text, or "".
+	// Kind is a class of the page's style.
 	Kind string
 }
 
-// newSection takes columns as "Name", "#Number" or "$Client text".
-func newSection[R any](title, about, empty string, rows []R, columns []string, cells func(R) []string) section {
-	s := section{Title: title, About: about, Empty: empty, More: max(len(rows)-shownRows, 0)}
-	for _, name := range columns {
-		s.Columns = append(s.Columns, column{strings.TrimLeft(name, "#$"), map[byte]string{'#': "number", '$': "client"}[name[0]]})
+func words(name string) column      { return column{Name: name, Kind: "words"} }
+func number(name string) column     { return column{Name: name, Kind: "number"} }
+func clientText(name string) column { return column{Name: name, Kind: "client"} }
+
+// withRows returns a section with a row for each of the first items.
+func withRows[T any](s section, items []T, cells func(T) []string) section {
+	limit := shownRows
+	if s.Half {
+		limit = rankedRows
 	}
-	for _, row := range first(shownRows, rows) {
-		texts := cells(row)
-		for i := range texts {
-			texts[i] = printable.Text(texts[i])
+	s.More = max(len(items)-limit, 0)
+	for _, item := range first(limit, items) {
+		row := cells(item)
+		for i := range row {
+			row[i] = printable.Text(cmp.Or(row[i], "-"))
 		}
-		s.Rows = append(s.Rows, texts)
+		s.Rows = append(s.Rows, row)
 	}
 	return s
 }
 
-func sectionsOf(r *stats.Report) []section {
-	unchanged := ""
+// shown leaves out the sections that have nothing to say.
+func shown(sections ...section) []section {
+	return slices.DeleteFunc(sections, func(s section) bool { return s.Rows == nil && s.Empty == "" })
+}
+
+// urgentSections come before the list of bots, and findingSections after it.
+func urgentSections(r *stats.Report) []section {
+	return shown(changes(r), searchRefusals(r))
+}
+
+func findingSections(r *stats.Report) []section {
+	return shown(
+		impostors(r), swarms(r),
+		ranked(r, "networks", "Top networks", words("Network"), r.Anonymous.Networks),
+		ranked(r, "paths", "Top paths", clientText("Path"), r.Anonymous.Paths),
+		ranked(r, "user-agents", "Top User-Agents", clientText("User-Agent"), r.Anonymous.UserAgents),
+		signals(r), challenges(r), violations(r), traps(r), backoffs(r), referrals(r), purposes(r), hosts(r),
+		oversized(r), disguised(r), unlisted(r),
+	)
+}
+
+func changes(r *stats.Report) section {
+	s := section{
+		ID:      "changes",
+		Title:   "Changes from the baseline",
+		About:   "Search crawlers come first.",
+		Columns: []column{words("Bot"), words("Verdict"), words("Before"), words("After"), number("Requests"), clientText("Example")},
+	}
 	if r.Compared {
-		unchanged = "No decision changes."
+		s.Empty = "No decision changes."
 	}
-	all := []section{
-		newSection("Changes from the baseline", "Search crawlers come first.", unchanged, r.Changes,
-			[]string{"Bot", "Verdict", "Before", "After", "#Requests", "$Example"},
-			func(c *stats.Change) []string {
-				return []string{c.Bot, c.Verdict, c.Before, c.After, count(c.Requests), c.Example}
-			}),
-		newSection("Search crawlers refused", "Google drops a URL that answers a 4xx other than 429, or that answers 429 or 503 for days.",
-			"No search crawler was refused or slowed.", r.SearchRefusals,
-			[]string{"Bot", "Status", "Rule", "#Requests", "First", "Last", "#Longest", "$URL"},
-			func(s *stats.SearchRefusal) []string {
-				longest := span(time.Duration(s.LongestSeconds) * time.Second)
-				return []string{s.Bot, fmt.Sprint(s.Status), cmp.Or(s.Rule, "-"), count(s.Requests), minute(s.First), minute(s.Last), longest, s.Example}
-			}),
-		newSection("Impostors", "These addresses used a bot's name, and are proven not to be that bot.", "No claim was disproven.", r.Impostors,
-			[]string{"Address", "Claimed", "#Requests", "$Example"},
-			func(i *stats.Impostor) []string { return []string{i.Address, i.Bot, count(i.Requests), i.Example} }),
-		newSection("robots.txt violations", "A crawler may keep its copy of robots.txt for a day, and so break a new rule honestly.", "", r.Violations,
-			[]string{"Bot", "$Rule", "#Requests", "$Example"},
-			func(v *stats.Violation) []string { return []string{v.Bot, v.Rule, count(v.Requests), v.Example} }),
-		newSection("Likely crawl traps", "Combinations of parameters, and calendars, have no last page.", "", r.Traps,
-			[]string{"Kind", "$Path", "$Parameters", "#URLs", "#Requests", "$Example"},
-			func(t *stats.Trap) []string {
-				urls := count(t.URLs)
-				if t.URLs == stats.MaxTrapURLs {
-					urls += "+"
-				}
-				return []string{t.Kind, t.Path, cmp.Or(strings.Join(t.Parameters, ", "), "-"), urls, count(t.Requests), t.Example}
-			}),
-		newSection("Pages larger than the crawler reads", "The crawler ignores whatever lies past its limit.", "", r.Oversized,
-			[]string{"Bot", "#Size", "#Limit", "$URL"},
-			func(o *stats.Oversized) []string { return []string{o.Bot, size(o.Bytes), size(o.Limit), o.URI} }),
-		newSection("Browsers at crawlers' addresses", "These sent a browser's User-Agent from an address on a crawler's own list.", "", r.Disguised,
-			[]string{"Address", "List", "#Requests", "$User-Agent"},
-			func(d *stats.Disguised) []string { return []string{d.Address, d.List, count(d.Requests), d.UserAgent} }),
-		newSection("Unlisted bots", "These call themselves bots, and are not in the catalogue.", "", r.Unlisted,
-			[]string{"Name", "#Requests", "$User-Agent"},
-			func(u *stats.Unlisted) []string { return []string{u.Name, count(u.Requests), u.UserAgent} }),
-	}
-	return slices.DeleteFunc(all, func(s section) bool { return s.Rows == nil && s.Empty == "" })
-}
-
-// refusalSource says whose refusals the report counts.
-func refusalSource(r *stats.Report) string {
-	if !r.Replayed {
-		return "Refusals are those in the log: 401 and 403 count as denied, 429 and 503 as throttled."
-	}
-	return fmt.Sprintf("Refusals are those that the given rules would have made. Of people's requests, they would have denied %s and throttled %s.",
-		count(r.People.Denied), count(r.People.Throttled))
-}
-
-func period(r *stats.Report) string {
-	if r.Requests == 0 {
-		return "no requests"
-	}
-	return minute(r.From) + " to " + minute(r.To) + " UTC"
-}
-
-func count(n int) string        { return humanize.Comma(int64(n)) }
-func size(n int64) string       { return humanize.IBytes(uint64(max(n, 0))) }
-func minute(t time.Time) string { return t.UTC().Format("2006-01-02 15:04") }
-
-// blankZero keeps a table of mostly zeros readable.
-func blankZero(n int) string {
-	if n == 0 {
-		return "-"
-	}
-	return count(n)
-}
-
-func percent(part, whole int) string {
-	if part > 0 && 100*part < whole {
-		return "<1%"
-	}
-	return fmt.Sprintf("%.0f%%", 100*float64(part)/float64(max(whole, 1)))
-}
-
-func span(d time.Duration) string {
-	switch {
-	case d == 0:
-		return "-"
-	case d < time.Second:
-		return fmt.Sprintf("%d ms", d.Milliseconds())
-	case d < 2*time.Minute:
-		return fmt.Sprintf("%.3g s", d.Seconds())
-	case d < time.Hour:
-		return fmt.Sprintf("%.0f min", d.Minutes())
-	case d < 48*time.Hour:
-		return fmt.Sprintf("%.3g h", d.Hours())
-	}
-	return fmt.Sprintf("%.3g days", d.Hours()/24)
-}
-
-func upstream(t stats.Traffic) string {
-	return span(time.Duration(t.UpstreamSeconds * float64(time.Second)))
-}
-
-// statusMix gives the share of each class of status, as in "2xx 90%, 4xx 10%".
-func statusMix(b *stats.Bot) string {
-	var classes [10]int
-	total := 0
-	for status, n := range b.Statuses {
-		classes[status/100] += n
-		total += n
-	}
-	var parts []string
-	for class, n := range classes {
-		if n > 0 {
-			parts = append(parts, fmt.Sprintf("%dxx %s", class, percent(n, total)))
-		}
-	}
-	return cmp.Or(strings.Join(parts, ", "), "-")
-}
-
-// whyUnverified lists the reasons, the commonest first.
-func whyUnverified(b *stats.Bot) string {
-	reasons := slices.SortedFunc(maps.Keys(b.Reasons), func(x, y string) int {
-		return cmp.Or(cmp.Compare(b.Reasons[y], b.Reasons[x]), cmp.Compare(x, y))
+	return withRows(s, r.Changes, func(c *stats.Change) []string {
+		return []string{c.Bot, c.Verdict, c.Before, c.After, Count(c.Requests), c.Example}
 	})
-	return printable.Text(strings.Join(reasons, ", "))
+}
+
+func searchRefusals(r *stats.Report) section {
+	s := section{
+		ID:    "search",
+		Title: "Search crawlers refused or slowed",
+		About: "Google drops a URL that answers a 4xx other than 429, or that answers 429 or 503 for days.",
+		Columns: []column{
+			words("Bot"), words("Status"), words("Rule"), number("Requests"),
+			number("First"), number("Last"), number("Longest"), clientText("URL"),
+		},
+	}
+	return withRows(s, r.SearchRefusals, func(s *stats.SearchRefusal) []string {
+		bot, status := s.Bot, strconv.Itoa(s.Status)
+		if s.InDoubt {
+			bot += " (in doubt)"
+		}
+		if s.Observed {
+			status = "would have been " + status
+		}
+		longest := duration(float64(s.LongestSeconds))
+		return []string{bot, status, s.Rule, Count(s.Requests), minute(s.First), minute(s.Last), longest, s.Example}
+	})
+}
+
+func impostors(r *stats.Report) section {
+	var requests, refused int
+	for _, b := range r.Bots {
+		requests += b.Impostors.Requests
+		refused += b.Impostors.Sum()
+	}
+	s := section{
+		ID:    "impostors",
+		Title: "Impostors",
+		About: fmt.Sprintf("These used a bot's name, and are proven not to be that bot: %s, %s refused.",
+			Plural(requests, "request"), Count(refused)),
+		Empty:   "No claim was disproven.",
+		Columns: []column{words("Address"), words("Claimed"), number("Requests"), clientText("Example")},
+	}
+	return withRows(s, r.Impostors, func(i *stats.Impostor) []string {
+		return []string{i.Address, i.Bot, Count(i.Requests), i.Example}
+	})
+}
+
+func swarms(r *stats.Report) section {
+	s := section{
+		ID:    "swarms",
+		Title: "Swarms",
+		About: "Many addresses that name no bot, with a request or two each, on one kind of URL. " +
+			"A limit for each address cannot stop this; a challenge can.",
+		Columns: []column{
+			clientText("URLs"), number("Requests"), number("Share"), number("Addresses"), number("Refused"),
+			number("Upstream"), clientText("Example"),
+		},
+	}
+	return withRows(s, r.Swarms, func(s *stats.Swarm) []string {
+		return []string{
+			swarmURLs(s), Count(s.Requests), Percent(s.Requests, r.Requests), roughly(s.Addresses), dashZero(s.Refused),
+			duration(s.UpstreamSeconds), onHost(r, s.Host, s.Example),
+		}
+	})
+}
+
+// onHost puts the host before a URL, if the report has several.
+func onHost(r *stats.Report, host, uri string) string {
+	if len(r.Hosts) > 1 {
+		return host + uri
+	}
+	return uri
+}
+
+func ranked(r *stats.Report, id, title string, name column, items []*stats.Ranked) section {
+	s := section{
+		ID:      id,
+		Title:   title,
+		About:   "Of the clients that name no bot.",
+		Half:    true,
+		Columns: []column{name, number("Requests"), number("Share")},
+	}
+	s = withRows(s, items, func(item *stats.Ranked) []string {
+		return []string{cmp.Or(item.Name, "(none)"), Count(item.Requests), Percent(item.Requests, r.People.Requests)}
+	})
+	s.More = 0 // A ranking always has more.
+	return s
+}
+
+func signals(r *stats.Report) section {
+	grades := r.Anonymous.Browsers
+	s := section{ID: "signals", Title: "Browser signals", Half: true}
+	if len(grades) == 0 {
+		return s
+	}
+	counts := []int{grades["plausible"], grades["suspect"], grades["fake"]}
+	s.About = "Requests that claim to be a browser's: " + countList(counts, "plausible", "suspect", "fake") + "."
+	s.Empty = s.About
+	s.Columns = []column{words("Signal"), number("Requests"), number("Share")}
+	return withRows(s, commonestFirst(r.Anonymous.Signals), func(name string) []string {
+		n := r.Anonymous.Signals[name]
+		return []string{name, Count(n), Percent(n, sum(counts))}
+	})
+}
+
+func challenges(r *stats.Report) section {
+	s := section{
+		ID:      "challenges",
+		Title:   "Challenges",
+		About:   "People pass a challenge; most scrapers never try.",
+		Columns: []column{words("Host"), number("Given"), number("Passed"), number("Share passed"), number("Would have been")},
+	}
+	if r.Replayed {
+		s.About = "In a replay nobody passes, so a person is challenged on every request. Live, it is once."
+	}
+	challenged := slices.DeleteFunc(slices.Clone(r.Hosts), func(h *stats.Host) bool {
+		return h.Challenged+h.Passed+h.Observed.Challenged == 0
+	})
+	return withRows(s, challenged, func(h *stats.Host) []string {
+		passed := Percent(min(h.Passed, h.Challenged), h.Challenged)
+		return []string{h.Host, dashZero(h.Challenged), dashZero(h.Passed), passed, dashZero(h.Observed.Challenged)}
+	})
+}
+
+func violations(r *stats.Report) section {
+	s := section{
+		ID:      "violations",
+		Title:   "robots.txt violations",
+		About:   "A crawler may keep its copy of robots.txt for a day, and so break a new rule honestly.",
+		Columns: []column{words("Bot"), clientText("Rule"), number("Requests"), clientText("Example")},
+	}
+	return withRows(s, r.Violations, func(v *stats.Violation) []string {
+		return []string{v.Bot, v.Rule, Count(v.Requests), v.Example}
+	})
+}
+
+func traps(r *stats.Report) section {
+	s := section{
+		ID:    "traps",
+		Title: "Likely crawl traps",
+		About: "Filters and calendars give a page more URLs than a crawler can ever finish.",
+		Columns: []column{
+			words("Kind"), clientText("Path"), clientText("Parameters"), number("URLs"), number("Requests"), clientText("Example"),
+		},
+	}
+	return withRows(s, r.Traps, func(t *stats.Trap) []string {
+		path := onHost(r, t.Host, t.Path)
+		return []string{t.Kind, path, strings.Join(t.Parameters, ", "), roughly(t.URLs), Count(t.Requests), t.Example}
+	})
+}
+
+func backoffs(r *stats.Report) section {
+	s := section{
+		ID:      "backoffs",
+		Title:   "After a 429",
+		About:   "Requests in the minute before a bot was told to slow down, and in the minute after, on average.",
+		Half:    true,
+		Columns: []column{words("Bot"), words("Slowed down"), number("Before"), number("After")},
+	}
+	told := slices.DeleteFunc(slices.Clone(r.Bots), func(b *stats.Bot) bool { return b.After429.Times == 0 })
+	return withRows(s, told, func(b *stats.Bot) []string {
+		a := b.After429
+		return []string{b.Bot, slowedDown(a), Count(a.RequestsBefore / a.Times), Count(a.RequestsAfter / a.Times)}
+	})
+}
+
+func slowedDown(b stats.Backoff) string {
+	answer := "no"
+	if 2*b.Slowed > b.Times {
+		answer = "yes"
+	}
+	return fmt.Sprintf("%s (%s of %s)", answer, Count(b.Slowed), Plural(b.Times, "time"))
+}
+
+func referrals(r *stats.Report) section {
+	s := section{
+		ID:      "referrals",
+		Title:   "What AI products send back",
+		About:   "Visits that each one referred, beside the requests of its operator's AI bots. Apps often hide the referrer.",
+		Half:    true,
+		Columns: []column{words("Product"), number("Visits"), number("Crawled"), number("For each visit")},
+	}
+	return withRows(s, r.Referrals, func(f *stats.Referral) []string {
+		ratio := ""
+		if f.Visits > 0 && f.CrawlRequests > 0 {
+			ratio = cmp.Or(strings.Trim(dashZero(f.CrawlRequests/f.Visits), "-"), "<1")
+		}
+		return []string{f.Product, dashZero(f.Visits), dashZero(f.CrawlRequests), ratio}
+	})
+}
+
+var trafficColumns = []column{number("Requests"), number("Bytes"), number("Upstream"), number("Refused")}
+
+func trafficCells(name string, t stats.Traffic) []string {
+	return []string{name, Count(t.Requests), size(t.Bytes), duration(t.UpstreamSeconds), dashZero(t.Sum())}
+}
+
+func purposes(r *stats.Report) section {
+	s := section{
+		ID:      "purposes",
+		Title:   "By purpose",
+		About:   "Anonymous clients name no bot: they are people, apps and scripts.",
+		Half:    true,
+		Columns: append([]column{words("Purpose")}, trafficColumns...),
+	}
+	return withRows(s, r.Purposes, func(p *stats.Purpose) []string { return trafficCells(p.Purpose, p.Traffic) })
+}
+
+func hosts(r *stats.Report) section {
+	s := section{
+		ID:      "hosts",
+		Title:   "By host",
+		About:   "With the share of requests that claim to come from bots.",
+		Half:    true,
+		Columns: slices.Concat([]column{clientText("Host")}, trafficColumns, []column{number("Bots")}),
+	}
+	if len(r.Hosts) < 2 {
+		return s
+	}
+	return withRows(s, r.Hosts, func(h *stats.Host) []string {
+		return append(trafficCells(cmp.Or(h.Host, "(none)"), h.Traffic), Percent(h.BotRequests, h.Requests))
+	})
+}
+
+func oversized(r *stats.Report) section {
+	s := section{
+		ID:      "oversized",
+		Title:   "Pages larger than the crawler reads",
+		About:   "The crawler ignores whatever lies past its limit.",
+		Columns: []column{words("Bot"), number("Size"), number("Limit"), clientText("URL")},
+	}
+	return withRows(s, r.Oversized, func(o *stats.Oversized) []string {
+		return []string{o.Bot, size(o.Bytes), size(o.Limit), o.URI}
+	})
+}
+
+func disguised(r *stats.Report) section {
+	s := section{
+		ID:      "disguised",
+		Title:   "Browsers at crawlers' addresses",
+		About:   "These sent a browser's User-Agent from an address on a crawler's own list.",
+		Columns: []column{words("Address"), words("List"), number("Requests"), clientText("User-Agent")},
+	}
+	return withRows(s, r.Disguised, func(d *stats.Disguised) []string {
+		return []string{d.Address, d.List, Count(d.Requests), d.UserAgent}
+	})
+}
+
+func unlisted(r *stats.Report) section {
+	s := section{
+		ID:      "unlisted",
+		Title:   "Unlisted bots",
+		About:   "These call themselves bots, and are not in the catalogue.",
+		Columns: []column{words("Name"), number("Requests"), clientText("User-Agent")},
+	}
+	return withRows(s, r.Unlisted, func(u *stats.Unlisted) []string {
+		return []string{u.Name, Count(u.Requests), u.UserAgent}
+	})
 }

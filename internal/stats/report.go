@@ -2,7 +2,7 @@ package stats
 
 import "time"
 
-// Report is what an audit found. Its JSON form is a public interface.
+// Report is what an audit found, or the dashboard shows. Its JSON form is a public interface.
 type Report struct {
 	// Lines counts those that are not blank, and Skipped those that could not be read.
 	Lines      int      `json:"lines"`
@@ -31,9 +31,19 @@ type Report struct {
 	// Timeline is by verdict.
 	Timeline map[string][]int `json:"timeline"`
 
-	// People are the clients that make no claim.
-	People Traffic `json:"people"`
-	Bots   []*Bot  `json:"bots"`
+	Total Traffic `json:"total"`
+	// People are the clients that name no bot.
+	People   Traffic    `json:"people"`
+	Bots     []*Bot     `json:"bots"`
+	Purposes []*Purpose `json:"purposes"`
+	Hosts    []*Host    `json:"hosts"`
+	// SearchRequests came from search crawlers that are verified or in doubt.
+	SearchRequests int   `json:"search_requests"`
+	Saved          Saved `json:"saved"`
+
+	Anonymous Anonymous   `json:"anonymous"`
+	Swarms    []*Swarm    `json:"swarms"`
+	Referrals []*Referral `json:"referrals"`
 
 	Unlisted       []*Unlisted      `json:"unlisted"`
 	Impostors      []*Impostor      `json:"impostors"`
@@ -52,18 +62,49 @@ type Counted struct {
 	Requests int `json:"requests"`
 }
 
-func (c *Counted) count() *int { return &c.Requests }
+// Refusals counts requests that were turned away.
+type Refusals struct {
+	Denied     int `json:"denied"`
+	Throttled  int `json:"throttled"`
+	Challenged int `json:"challenged"`
+}
+
+// Sum adds up the refusals of every kind.
+func (r Refusals) Sum() int { return r.Denied + r.Throttled + r.Challenged }
 
 // Traffic is what some clients asked for, and were given.
 type Traffic struct {
 	Counted
-	Denied          int     `json:"denied"`
-	Throttled       int     `json:"throttled"`
+	Refusals
+	// Observed would have been refused, but for mode observe.
+	Observed Refusals `json:"observed,omitzero"`
+	// Passed counts the challenges that were passed.
+	Passed          int     `json:"passed,omitempty"`
 	Bytes           int64   `json:"bytes"`
 	UpstreamSeconds float64 `json:"upstream_seconds"`
 }
 
-// Bot is the traffic under one bot's name.
+// Saved is what the site served, and would not have if replayed or observed rules had been enforced.
+type Saved struct {
+	Requests        int     `json:"requests"`
+	Bytes           int64   `json:"bytes"`
+	UpstreamSeconds float64 `json:"upstream_seconds"`
+}
+
+// Purpose is the traffic of the bots with one purpose, or of a group such as PurposeImpostor.
+type Purpose struct {
+	Purpose string `json:"purpose"`
+	Traffic
+}
+
+// Host is the traffic of one host. Its name is empty where the log has none.
+type Host struct {
+	Host string `json:"host"`
+	Traffic
+	BotRequests int `json:"bot_requests"`
+}
+
+// Bot is the traffic under one bot's name, its impostors' included.
 type Bot struct {
 	Bot      string `json:"bot"`
 	Operator string `json:"operator,omitempty"`
@@ -80,6 +121,72 @@ type Bot struct {
 	Timeline []int          `json:"timeline"`
 	// UnprovenAddresses are the first thousand that were unverified or spoofed.
 	UnprovenAddresses []string `json:"unproven_addresses"`
+
+	// Own and Impostors split Traffic into the requests that are not disproven, and those that are.
+	Own       Traffic `json:"own"`
+	Impostors Traffic `json:"impostors,omitzero"`
+	// Saved and After429 leave impostors out.
+	Saved    Saved   `json:"saved,omitzero"`
+	After429 Backoff `json:"after_429,omitzero"`
+}
+
+// Backoff compares a bot's requests in the minute after a 429 with those in the minute before.
+type Backoff struct {
+	// Times counts the 429s that were watched, and Slowed those that at least halved the requests.
+	Times          int `json:"times"`
+	Slowed         int `json:"slowed"`
+	RequestsBefore int `json:"requests_before"`
+	RequestsAfter  int `json:"requests_after"`
+}
+
+// Anonymous describes the clients that name no bot.
+type Anonymous struct {
+	Networks   []*Ranked `json:"networks"`
+	UserAgents []*Ranked `json:"user_agents"`
+	// Paths leaves out images, styles, scripts and fonts.
+	Paths []*Ranked `json:"paths"`
+	// Browsers counts requests as plausible, suspect or fake, and Signals by what gave them away.
+	Browsers map[string]int `json:"browsers"`
+	Signals  map[string]int `json:"signals"`
+}
+
+// Ranked is one of the most frequent networks, User-Agents or paths.
+type Ranked struct {
+	Name string `json:"name"`
+	Counted
+	Bytes           int64   `json:"bytes"`
+	UpstreamSeconds float64 `json:"upstream_seconds"`
+}
+
+// Swarm is many addresses that name no bot, with a request or two each, on one kind of URL.
+type Swarm struct {
+	Host string `json:"host,omitempty"`
+	// The URLs have this Parameter, or this Directory at this Depth, which is 1 for
+	// the first. With neither, they are all over the site.
+	Parameter string `json:"parameter,omitempty"`
+	Directory string `json:"directory,omitempty"`
+	Depth     int    `json:"depth,omitempty"`
+	Counted
+	// Addresses and URLs count different ones; see ExactDistinct.
+	Addresses int `json:"addresses"`
+	URLs      int `json:"urls"`
+	// Browsers counts the requests with a browser's User-Agent, and Refused those that were turned away.
+	Browsers        int       `json:"browsers"`
+	Refused         int       `json:"refused"`
+	Bytes           int64     `json:"bytes"`
+	UpstreamSeconds float64   `json:"upstream_seconds"`
+	First           time.Time `json:"first"`
+	Last            time.Time `json:"last"`
+	Example         string    `json:"example"`
+}
+
+// Referral is the visitors that an AI product sent, beside what its operator's AI bots took.
+type Referral struct {
+	Product       string `json:"product"`
+	Operator      string `json:"operator"`
+	Visits        int    `json:"visits"`
+	CrawlRequests int    `json:"crawl_requests"`
+	CrawlBytes    int64  `json:"crawl_bytes"`
 }
 
 // Unlisted is a bot outside the catalogue.
@@ -109,7 +216,11 @@ type Violation struct {
 type SearchRefusal struct {
 	Bot    string `json:"bot"`
 	Status int    `json:"status"`
-	Rule   string `json:"rule,omitempty"`
+	// Rule is empty if the refusal is known only by its status.
+	Rule string `json:"rule,omitempty"`
+	// Observed means that the request was served, and only logged as refused.
+	Observed bool `json:"observed,omitempty"`
+	InDoubt  bool `json:"in_doubt,omitempty"`
 	Counted
 	First time.Time `json:"first"`
 	Last  time.Time `json:"last"`
@@ -120,18 +231,16 @@ type SearchRefusal struct {
 
 // Trap is a space of URLs that a crawler can never finish.
 type Trap struct {
-	// Kind is "facets" or "calendar".
+	// Kind is Facets or Calendar.
 	Kind string `json:"kind"`
+	Host string `json:"host,omitempty"`
 	// Path has * for each number.
 	Path       string   `json:"path"`
 	Parameters []string `json:"parameters,omitempty"`
 	Counted
-	// URLs counts distinct ones, up to 500.
+	// URLs counts different ones; see ExactDistinct.
 	URLs    int    `json:"urls"`
 	Example string `json:"example"`
-
-	seen       map[uint64]bool
-	parameters map[string]int
 }
 
 // Oversized is a page that is larger than a crawler reads.

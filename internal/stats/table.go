@@ -2,72 +2,290 @@ package stats
 
 import (
 	"cmp"
+	"encoding/json"
+	"hash/maphash"
 	"maps"
+	"math/bits"
+	"net/netip"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
+
+// What rows are counted under once there is no room for their own host or bot.
+const (
+	OtherHosts = "(other hosts)"
+	OtherBots  = "(other bots)"
+)
+
+// key names a row. Each table says what the parts mean, and leaves the rest empty.
+type key struct {
+	Host     string     `json:"host,omitempty"`
+	Name     string     `json:"name,omitempty"`
+	Detail   string     `json:"detail,omitempty"`
+	Addr     netip.Addr `json:"addr,omitzero"`
+	Number   int32      `json:"number,omitempty"`
+	Observed bool       `json:"observed,omitempty"`
+	Search   standing   `json:"search,omitempty"`
+}
+
+// standing says how sure it is that a client is a search crawler.
+type standing uint8
 
 const (
-	maxRows    = 2000
-	listedRows = 200
+	notSearch standing = iota
+	searchInDoubt
+	verifiedSearch
 )
 
-// key names a row. Unused parts are empty.
-type key [4]string
+func (k key) compare(other key) int {
+	return cmp.Or(
+		cmp.Compare(k.Name, other.Name),
+		k.Addr.Compare(other.Addr),
+		cmp.Compare(k.Number, other.Number),
+		cmp.Compare(k.Detail, other.Detail),
+		cmp.Compare(k.Host, other.Host),
+		cmp.Compare(k.Search, other.Search),
+		trueFirst(other.Observed, k.Observed),
+	)
+}
 
-type row interface{ count() *int }
-
-// table counts requests by key. When it is full the less frequent half goes,
-// so the frequent rows, which are the ones reported, stay.
-type table[R row] map[key]R
-
-// add counts a request. create gets the key with strings that it may keep.
-func (t table[R]) add(k key, create func(key) R) R {
-	for i := range k {
-		k[i] = clip(k[i])
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
 	}
-	r, ok := t[k]
-	if !ok {
-		if len(t) >= maxRows {
-			for _, dropped := range t.keys()[maxRows/2:] {
-				delete(t, dropped)
-			}
-		}
-		for i := range k {
-			k[i] = keep(k[i])
-		}
-		r = create(k)
-		t[k] = r
+	return 1
+}
+
+// value is what a table keeps beside each count.
+type value[V any] interface {
+	// plus returns the sum. It may reuse its receiver's memory, but never the other's.
+	plus(other V) V
+}
+
+type row[V value[V]] struct {
+	Key      key `json:"key"`
+	Requests int `json:"requests"`
+	Value    V   `json:"value,omitzero"`
+}
+
+func (r *row[V]) add(other *row[V]) {
+	r.Requests += other.Requests
+	r.Value = r.Value.plus(other.Value)
+}
+
+// table counts requests by key, and keeps the frequent keys. The zero table is empty.
+//
+// When it is full, the rarer half of its rows goes. From then on a key gets a row
+// only when it comes a second time within a short while, so a flood of one-off
+// keys allocates nothing and pushes nothing out. Rare rows can be undercounted.
+type table[V value[V]] struct {
+	// rows is by the hash of the key, which is quicker to look up than the key itself.
+	rows map[uint64]*row[V]
+	// seen holds the hashes of keys that came once. It is nil until the table has been full.
+	seen []uint32
+}
+
+// seed is random, so a client cannot make two keys share a hash.
+var seed = maphash.MakeSeed()
+
+func (k *key) hash() uint64 {
+	small := uint64(uint32(k.Number))<<16 | uint64(k.Search)<<1
+	if k.Observed {
+		small |= 1
 	}
-	*r.count()++
+	hash := maphash.String(seed, k.Host)
+	mix := func(part uint64) { hash = (bits.RotateLeft64(hash, 29) ^ part) * 0x9e3779b97f4a7c15 }
+	mix(maphash.String(seed, k.Name))
+	mix(small)
+	if k.Detail != "" {
+		mix(maphash.String(seed, k.Detail))
+	}
+	if k.Addr.IsValid() {
+		addr := k.Addr.As16()
+		mix(maphash.Bytes(seed, addr[:]))
+	}
+	return hash
+}
+
+// find returns a key's row, or nil.
+func (t *table[V]) find(k key) *row[V] { return t.rows[k.hash()] }
+
+// count counts a request, and returns its row, or nil if it has none. The rows
+// that go to make room are handed to dropped, which may be nil.
+func (t *table[V]) count(k key, limit int, dropped func(*row[V])) *row[V] {
+	hash := k.hash()
+	r := t.rows[hash]
+	if r == nil {
+		if len(t.rows) >= limit && t.seen == nil {
+			t.seen = make([]uint32, 8*limit)
+		}
+		if t.seen != nil && k.Search != verifiedSearch && !t.seenBefore(hash) {
+			return nil
+		}
+		if len(t.rows) >= limit {
+			t.trim(limit/2, dropped)
+		}
+		r = t.row(k)
+	}
+	r.Requests++
 	return r
 }
 
-// keys puts the most frequent first.
-func (t table[R]) keys() []key {
-	return slices.SortedFunc(maps.Keys(t), func(a, b key) int {
-		return cmp.Or(cmp.Compare(*t[b].count(), *t[a].count()), slices.Compare(a[:], b[:]))
-	})
+func (t *table[V]) seenBefore(hash uint64) bool {
+	slot := &t.seen[hash>>32%uint64(len(t.seen))]
+	before := *slot
+	*slot = uint32(hash)
+	return before == *slot
 }
 
-// rows puts the most frequent first.
-func (t table[R]) rows() []R {
-	rows := make([]R, 0, len(t))
-	for _, k := range t.keys() {
-		rows = append(rows, t[k])
+// row returns a key's row, and makes it if need be, whatever the limit.
+func (t *table[V]) row(k key) *row[V] {
+	hash := k.hash()
+	if r := t.rows[hash]; r != nil {
+		return r
 	}
+	if t.rows == nil {
+		t.rows = map[uint64]*row[V]{}
+	}
+	// The key's strings may be small parts of large ones.
+	k.Host = strings.Clone(k.Host)
+	k.Name = strings.Clone(k.Name)
+	k.Detail = strings.Clone(k.Detail)
+	r := &row[V]{Key: k}
+	t.rows[hash] = r
+	return r
+}
+
+func (t *table[V]) merge(other *table[V]) {
+	for _, r := range other.rows {
+		t.row(r.Key).add(r)
+	}
+}
+
+// trim keeps verified search crawlers' rows, then the most frequent, up to limit.
+func (t *table[V]) trim(limit int, dropped func(*row[V])) {
+	if len(t.rows) <= limit {
+		return
+	}
+	rows := slices.SortedFunc(maps.Values(t.rows), func(a, b *row[V]) int {
+		return cmp.Or(trueFirst(a.Key.Search == verifiedSearch, b.Key.Search == verifiedSearch), byRequests(a, b))
+	})
+	for _, r := range rows[limit:] {
+		delete(t.rows, r.Key.hash())
+		if dropped != nil {
+			dropped(r)
+		}
+	}
+}
+
+func byRequests[V value[V]](a, b *row[V]) int {
+	if a.Requests != b.Requests {
+		return cmp.Compare(b.Requests, a.Requests)
+	}
+	return a.Key.compare(b.Key)
+}
+
+// of returns the rows of one host, or of all if host is "". The most frequent come first.
+func (t *table[V]) of(host string) []*row[V] {
+	var rows []*row[V]
+	for _, r := range t.rows {
+		if host == "" || r.Key.Host == host {
+			rows = append(rows, r)
+		}
+	}
+	slices.SortFunc(rows, byRequests)
 	return rows
 }
 
-func first[T any](n int, rows []T) []T { return rows[:min(n, len(rows))] }
+// acrossHosts adds up the rows that differ only in their host.
+func acrossHosts[V value[V]](rows []*row[V]) []*row[V] {
+	var sums table[V]
+	for _, r := range rows {
+		k := r.Key
+		k.Host = ""
+		sums.row(k).add(r)
+	}
+	return sums.of("")
+}
 
-// keep frees log text from the block that it points into, and bounds its length.
+func (t *table[V]) MarshalJSON() ([]byte, error) { return json.Marshal(t.of("")) }
+
+func (t *table[V]) UnmarshalJSON(data []byte) error {
+	var rows []row[V]
+	if err := json.Unmarshal(data, &rows); err != nil {
+		return err
+	}
+	for i := range rows {
+		t.row(rows[i].Key).add(&rows[i])
+	}
+	return nil
+}
+
+// exactTable is a table that loses detail when it is full, but never a request.
+//
+// A row that finds no room in ByHost is counted in Rest, without its host. When
+// Rest is full too, the row loses its Detail, and its Name unless it is a search
+// crawler's. So the catalogue bounds how far Rest can pass its limit.
+type exactTable[V value[V]] struct {
+	ByHost table[V] `json:"by_host"`
+	Rest   table[V] `json:"rest"`
+}
+
+func (t *exactTable[V]) count(k key, limit int) *row[V] {
+	r := t.ByHost.count(k, limit, func(r *row[V]) { t.restRow(r.Key, limit).add(r) })
+	if r == nil {
+		r = t.restRow(k, limit)
+		r.Requests++
+	}
+	return r
+}
+
+func (t *exactTable[V]) restRow(k key, limit int) *row[V] {
+	k.Host = OtherHosts
+	if len(t.Rest.rows) >= limit && t.Rest.find(k) == nil {
+		k.Detail = ""
+		if k.Search == notSearch && k.Name != "" {
+			k.Name = OtherBots
+		}
+	}
+	return t.Rest.row(k)
+}
+
+func (t *exactTable[V]) merge(other *exactTable[V]) {
+	t.ByHost.merge(&other.ByHost)
+	t.Rest.merge(&other.Rest)
+}
+
+func (t *exactTable[V]) trim(limit int) {
+	rest := t.Rest.of("")
+	t.Rest = table[V]{}
+	move := func(r *row[V]) { t.restRow(r.Key, limit).add(r) }
+	for _, r := range rest {
+		move(r)
+	}
+	t.ByHost.trim(limit, move)
+}
+
+func (t *exactTable[V]) of(host string) []*row[V] {
+	return append(t.ByHost.of(host), t.Rest.of(host)...)
+}
+
+// keep returns a copy of a client's text, cut to the length that is kept.
 func keep(s string) string { return strings.Clone(clip(s)) }
 
+// clip cuts a client's text to the length that is kept. It does not allocate.
 func clip(s string) string {
 	const longest = 500
-	if len(s) > longest {
-		return strings.ToValidUTF8(s[:longest], "")
+	if len(s) <= longest {
+		return s
 	}
-	return s
+	end := longest
+	for end > 0 && !utf8.RuneStart(s[end]) {
+		end--
+	}
+	return s[:end]
 }

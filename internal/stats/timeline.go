@@ -1,71 +1,95 @@
 package stats
 
-import "time"
+import (
+	"cmp"
+	"slices"
+	"time"
+)
 
 const maxSteps = 120
 
-// Each step is a multiple of the one before, so that counts can be merged.
-var stepFactors = []int64{5, 3, 4, 3, 2, 4, 7} // from a minute to a week
+// stepFactors lead from a minute to a week. Each step is a multiple of the one
+// before, so that counts can be added up.
+var stepFactors = []int64{5, 3, 4, 3, 2, 2, 2, 7}
 
-// timeline counts requests over time without knowing the log's span in advance:
-// whenever the span outgrows maxSteps, the steps get longer.
-type timeline struct {
-	from, to time.Time
-	step     int64 // seconds
-	level    int
-	series   []*series
+// period is the time that a tally covers. Its length is not known in advance, so
+// the steps in which requests are counted grow with it.
+type period struct {
+	From time.Time `json:"from,omitzero"`
+	To   time.Time `json:"to,omitzero"`
+	// Step is in seconds, and 0 while the period is empty.
+	Step int64 `json:"step"`
 }
 
-// series holds counts by the start of their step, in Unix seconds.
-type series struct{ counts map[int64]int }
-
-func (t *timeline) newSeries() *series {
-	s := &series{map[int64]int{}}
-	t.series = append(t.series, s)
-	return s
+// cover extends the period to a time, and reports whether its step has grown.
+func (p *period) cover(at time.Time) bool {
+	switch {
+	case p.Step == 0:
+		*p = period{From: at, To: at, Step: 60}
+		return false
+	case at.Before(p.From):
+		p.From = at
+	case at.After(p.To):
+		p.To = at
+	}
+	before := p.Step
+	if p.To.Unix()-p.From.Unix() < maxSteps*p.Step {
+		return false
+	}
+	p.Step = 60
+	for level := 0; p.To.Unix()-p.From.Unix() >= maxSteps*p.Step; level++ {
+		p.Step *= stepFactors[min(level, len(stepFactors)-1)]
+	}
+	return p.Step != before
 }
 
-// slot returns the step that holds a time, once the span has grown to include it.
-func (t *timeline) slot(at time.Time) int64 {
-	if t.step == 0 {
-		t.from, t.to, t.step = at, at, 60
-	}
-	if at.Before(t.from) {
-		t.from = at
-	} else if at.After(t.to) {
-		t.to = at
-	}
-	for t.to.Unix()-t.from.Unix() >= maxSteps*t.step {
-		t.coarsen()
-	}
-	return t.floor(at.Unix())
-}
+// floor returns the start of the step that holds a Unix time.
+func (p *period) floor(unix int64) int64 { return unix - (unix%p.Step+p.Step)%p.Step }
 
-func (t *timeline) floor(unix int64) int64 { return unix - (unix%t.step+t.step)%t.step }
-
-func (t *timeline) coarsen() {
-	t.step *= stepFactors[min(t.level, len(stepFactors)-1)]
-	t.level++
-	for _, s := range t.series {
-		merged := map[int64]int{}
-		for start, n := range s.counts {
-			merged[t.floor(start)] += n
-		}
-		s.counts = merged
+// values returns a count for each step of the period.
+func (p *period) values(s series) []int {
+	if p.Step == 0 {
+		return []int{}
 	}
-}
-
-func (t *timeline) values(s *series) []int {
-	values := []int{}
-	for start := t.start(); t.step > 0 && start <= t.to.Unix(); start += t.step {
-		values = append(values, s.counts[start])
+	start := p.floor(p.From.Unix())
+	values := make([]int, (p.To.Unix()-start)/p.Step+1)
+	for _, point := range s {
+		i := (point[0] - start) / p.Step
+		values[min(max(i, 0), int64(len(values)-1))] += int(point[1])
 	}
 	return values
 }
 
-func (t *timeline) start() int64 {
-	if t.step == 0 {
-		return 0
+// series holds the start of a step and its count, for the steps that had requests, in order.
+type series [][2]int64
+
+func (s series) with(start, count int64) series {
+	if last := len(s) - 1; last >= 0 && s[last][0] == start {
+		s[last][1] += count
+		return s
 	}
-	return t.floor(t.from.Unix())
+	i, found := slices.BinarySearchFunc(s, start, func(point [2]int64, start int64) int {
+		return cmp.Compare(point[0], start)
+	})
+	if !found {
+		s = slices.Insert(s, i, [2]int64{start, 0})
+	}
+	s[i][1] += count
+	return s
+}
+
+func (s series) plus(other series) series {
+	for _, point := range other {
+		s = s.with(point[0], point[1])
+	}
+	return s
+}
+
+// in returns the series in the steps of a period.
+func (s series) in(p *period) series {
+	var coarser series
+	for _, point := range s {
+		coarser = coarser.with(p.floor(point[0]), point[1])
+	}
+	return coarser
 }

@@ -1,0 +1,27 @@
+package accesslog
+
+var cloudflareKeys = map[string]field{
+	"EdgeStartTimestamp":       timeField,
+	"ClientIP":                 clientField,
+	"ClientRequestHost":        hostField,
+	"ClientRequestMethod":      methodField,
+	"ClientRequestURI":         uriField,
+	"ClientRequestPath":        pathField,
+	"ClientRequestProtocol":    protoField,
+	"EdgeResponseStatus":       statusField,
+	"EdgeResponseBodyBytes":    bytesField,
+	"EdgeResponseBytes":        totalBytesField,
+	"OriginResponseDurationMs": millisecondsField,
+	"ClientRequestUserAgent":   userAgentField,
+	"ClientRequestReferer":     refererField,
+}
+
+// parseCloudflare reads the HTTP requests of Cloudflare's Logpush.
+func parseCloudflare(p *parser, e *Entry) error {
+	if p.value("ClientRequestURI") == "" && p.value("ClientRequestPath") == "" {
+		return errFormat
+	}
+	f := p.jsonFields(cloudflareKeys)
+	f.set(timeField, p.get("EdgeEndTimestamp"))
+	return f.fill(e)
+}

@@ -1,0 +1,95 @@
+package accesslog
+
+import (
+	"errors"
+	"strings"
+)
+
+var (
+	errFormat = errors.New("not in a known format")
+	errTime   = errors.New("the time is not in a known format")
+	// errOther marks a line that is about something other than a request.
+	errOther = errors.New("not about a request")
+)
+
+// A format fills an entry from the parser's current line. It returns errFormat
+// if the line is not its own, and then the next format is tried.
+type format func(p *parser, e *Entry) error
+
+// The formats. One that is easily mistaken for another comes after it.
+var (
+	jsonFormats = []format{parseDecision, parseCaddy, parseTraefik, parseCloudflare, parseNginxJSON}
+	textFormats = []format{parseW3C, parseLoadBalancer, parseProxyManager, parseCombined, parseCaddyConsole}
+)
+
+// parser turns the lines of one file into entries.
+type parser struct {
+	// custom is the layout that the user gave, or nil.
+	custom *Layout
+
+	// text is the current line without its wrappers, and members are its
+	// top-level keys if it is JSON.
+	text    string
+	members []member
+
+	// partial holds the start of a line that a container runtime split, by stream.
+	partial map[string]string
+	w3c     w3cHeader
+	minute  minuteCache
+}
+
+// parse reads one line of a file.
+func (p *parser) parse(line string, e *Entry) error {
+	wrapped, err := p.unwrap(line)
+	if err != nil {
+		return err
+	}
+	if p.custom != nil && (p.custom.parse(p.text, e) || wrapped && p.custom.parse(line, e)) {
+		return nil
+	}
+	formats := textFormats
+	if len(p.members) > 0 {
+		formats = jsonFormats
+	}
+	err = p.try(formats, e)
+	if err == nil && p.custom != nil && e.Decision == nil {
+		return errors.New("it does not fit --log-format")
+	}
+	// journalctl marks each boot with a line of its own.
+	if errors.Is(err, errFormat) && (wrapped || strings.HasPrefix(line, "-- ")) && !strings.Contains(p.text, " HTTP/") {
+		return errOther // A journal or a container's output holds other programs' lines too.
+	}
+	return err
+}
+
+func (p *parser) try(formats []format, e *Entry) error {
+	for _, parse := range formats {
+		*e = Entry{}
+		if err := parse(p, e); !errors.Is(err, errFormat) {
+			return err
+		}
+	}
+	return errFormat
+}
+
+// setText makes text the current line.
+func (p *parser) setText(text string) {
+	p.text = strings.TrimSpace(text)
+	p.members = p.members[:0]
+	for key, value := range members(p.text) {
+		p.members = append(p.members, member{key: key, value: value})
+	}
+}
+
+// value returns the JSON text under a top-level key of the current line, or "".
+func (p *parser) value(key string) string {
+	for _, m := range p.members {
+		if m.key == key {
+			return m.value
+		}
+	}
+	return ""
+}
+
+// get returns the string or number under a top-level key of the current line, or "".
+func (p *parser) get(key string) string { return jsonText(p.value(key)) }

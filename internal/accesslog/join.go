@@ -1,0 +1,137 @@
+package accesslog
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/botgate/botgate/internal/hostname"
+)
+
+const (
+	// joinWindow is how far apart the two lines of one request may be.
+	joinWindow = 5 * time.Second
+	// maxHeldBytes bounds the lines that wait for their other half.
+	maxHeldBytes = 2 << 20
+	// batchBytes is about how much of the logs is handed on at a time.
+	batchBytes = 256 << 10
+	// maxCandidates bounds the decisions that are tried for one access line.
+	maxCandidates = 64
+)
+
+// joiner makes one entry of a request's access line and its decision line. It
+// holds the newest entries back, because their other half may still come.
+type joiner struct {
+	pending []Entry
+	// heldBytes is the size of the entries that the last take left.
+	heldBytes int
+	joined    int
+	// used returns batches, so that their memory serves again.
+	used <-chan []Entry
+}
+
+// fill reads a batch of entries. It reports false at the end of the logs.
+func (j *joiner) fill(m *merger) (bool, error) {
+	// Reading at least as much as is held keeps the work linear.
+	for size := 0; size < max(batchBytes, j.heldBytes); {
+		j.pending = append(j.pending, Entry{})
+		e := &j.pending[len(j.pending)-1]
+		if ok, err := m.next(e); !ok {
+			j.pending = j.pending[:len(j.pending)-1]
+			return false, err
+		}
+		size += e.size
+	}
+	return true, nil
+}
+
+// take returns the entries that are complete. If no more will come, that is all of them.
+func (j *joiner) take(more bool) []Entry {
+	if slices.ContainsFunc(j.pending, func(e Entry) bool { return e.DecisionOnly }) {
+		// A refusal fits only an access line with its status, so refusals choose first.
+		j.join(true)
+		j.join(false)
+	}
+	end := len(j.pending)
+	j.heldBytes = 0
+	for more && end > 0 && j.heldBytes < maxHeldBytes && isNear(&j.pending[end-1], &j.pending[len(j.pending)-1]) {
+		end--
+		j.heldBytes += j.pending[end].size
+	}
+
+	var spare []Entry
+	select {
+	case spare = <-j.used:
+	default:
+	}
+	batch := j.pending
+	j.pending = spare[:0]
+	j.pending = append(j.pending, batch[end:]...)
+	return batch[:end]
+}
+
+// request is what both lines of a request are sure to share.
+type request struct{ method, uri, userAgent string }
+
+func requestOf(e *Entry) request {
+	return request{method: e.Method, uri: e.URI, userAgent: e.UserAgent}
+}
+
+// join gives access lines the decisions that stopped a request, or those that did not.
+func (j *joiner) join(stopped bool) {
+	waiting := map[request][]*Entry{}
+	for i := range j.pending {
+		if e := &j.pending[i]; e.DecisionOnly && e.Decision.Stopped() == stopped {
+			waiting[requestOf(e)] = append(waiting[requestOf(e)], e)
+		}
+	}
+	for i := range j.pending {
+		access := &j.pending[i]
+		if access.Decision != nil || access.DecisionOnly {
+			continue
+		}
+		key := requestOf(access)
+		candidates := waiting[key]
+		if len(candidates) == 0 {
+			continue
+		}
+		for len(candidates) > 0 && (candidates[0].Decision == nil || isTooOld(candidates[0], access)) {
+			candidates = candidates[1:]
+		}
+		waiting[key] = candidates
+		for _, candidate := range candidates[:min(len(candidates), maxCandidates)] {
+			if candidate.Decision != nil && isSameRequest(access, candidate) {
+				access.take(candidate)
+				j.joined++
+				break
+			}
+		}
+	}
+	j.pending = slices.DeleteFunc(j.pending, func(e Entry) bool { return e.DecisionOnly && e.Decision == nil })
+}
+
+// take moves a decision to its access line.
+func (e *Entry) take(decided *Entry) {
+	e.Decision = decided.Decision
+	decided.Decision = nil
+	e.Host = decided.Host
+	if decided.Addr.IsValid() && decided.Addr != e.Addr { // The gate knew better who the client was.
+		e.Addr = decided.Addr
+		e.Doubt = ""
+		if e.Detail != nil {
+			e.Detail.Resolved = true
+		}
+	}
+}
+
+func isNear(a, b *Entry) bool { return a.logged.Sub(b.logged).Abs() <= joinWindow }
+
+func isTooOld(decided, access *Entry) bool { return access.logged.Sub(decided.logged) > joinWindow }
+
+func isSameRequest(access, decided *Entry) bool {
+	sameClient := access.Addr == decided.Addr || access.Doubt != "" || decided.Doubt != "" ||
+		endsInZeros(decided.Addr) || strings.Contains(access.Forwarded, decided.Addr.String())
+	sameHost := access.Host == "" || hostname.Canonical(access.Host) == hostname.Canonical(decided.Host)
+	sameStatus := decided.Status == 0 || access.Status == 0 || decided.Status == access.Status
+	return isNear(access, decided) && sameClient && sameHost && sameStatus
+}

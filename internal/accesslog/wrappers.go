@@ -1,0 +1,198 @@
+package accesslog
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// errPartial marks a line that goes on in the next one.
+var errPartial = errors.New("part of a line")
+
+// payload is what a wrapper holds.
+type payload struct {
+	text string
+	// stream is set by container runtimes, which split long lines.
+	stream string
+	// unfinished means that the stream's next line is the rest of this one.
+	unfinished bool
+}
+
+// A wrapper returns what the parser's current line holds, if it is that wrapper.
+type wrapper func(p *parser) (payload, bool)
+
+var (
+	jsonWrappers = []wrapper{unwrapDocker, unwrapJournal}
+	textWrappers = []wrapper{unwrapKubernetes, unwrapSyslog, unwrapRFC5424, unwrapTimestamp, unwrapCompose, unwrapGrep}
+)
+
+// unwrap takes off a line's wrappers, and makes the rest the current line.
+func (p *parser) unwrap(line string) (wrapped bool, err error) {
+	const maxWrappers = 4
+	p.setText(line)
+	for range maxWrappers {
+		inner, ok := p.unwrapOnce()
+		if !ok {
+			break
+		}
+		wrapped = true
+		if start, ok := p.partial[inner.stream]; ok {
+			inner.text = start + inner.text
+			delete(p.partial, inner.stream)
+		}
+		if inner.unfinished {
+			p.partial[inner.stream] = inner.text[:min(len(inner.text), maxLine)]
+			return true, errPartial
+		}
+		p.setText(asUTF8(inner.text))
+	}
+	return wrapped, nil
+}
+
+func (p *parser) unwrapOnce() (payload, bool) {
+	wrappers := textWrappers
+	if len(p.members) > 0 {
+		wrappers = jsonWrappers
+	}
+	for _, unwrap := range wrappers {
+		if inner, ok := unwrap(p); ok {
+			return inner, true
+		}
+	}
+	return payload{}, false
+}
+
+func isStream(name string) bool { return name == "stdout" || name == "stderr" }
+
+// unwrapDocker reads Docker's json-file. It splits a line after 16 KiB, and only
+// the last part ends in a newline.
+//
+//	{"log":"<line>\n","stream":"stdout","time":"…"}
+func unwrapDocker(p *parser) (payload, bool) {
+	const partSize = 16 << 10
+	stream := p.get("stream")
+	if !isStream(stream) || p.value("log") == "" {
+		return payload{}, false
+	}
+	text := p.get("log")
+	return payload{text: text, stream: stream, unfinished: len(text) >= partSize && !strings.HasSuffix(text, "\n")}, true
+}
+
+// unwrapJournal reads "journalctl -o json". A message with control characters,
+// such as colours, is an array of bytes.
+func unwrapJournal(p *parser) (payload, bool) {
+	message := p.value("MESSAGE")
+	if !strings.HasPrefix(message, "[") {
+		return payload{text: jsonText(message)}, message != ""
+	}
+	var text []byte
+	for element := range elements(message) {
+		b, _ := strconv.ParseUint(element, 10, 8)
+		text = append(text, byte(b))
+	}
+	return payload{text: string(text)}, true
+}
+
+// unwrapKubernetes reads the CRI format, in which P marks a part and F the last one.
+//
+//	2026-12-25T10:00:00.1Z stdout F <line>
+func unwrapKubernetes(p *parser) (payload, bool) {
+	if !startsWithDate(p.text) {
+		return payload{}, false
+	}
+	_, rest := word(p.text)
+	stream, rest := word(rest)
+	tag, rest := word(rest)
+	return payload{text: rest, stream: stream, unfinished: tag == "P"}, isStream(stream) && (tag == "F" || tag == "P")
+}
+
+// unwrapSyslog reads the lines of rsyslog and journalctl.
+//
+//	Dec 25 10:00:00 web caddy[71]: <line>
+//	2026-12-25T10:00:00+00:00 web caddy[71]: <line>
+func unwrapSyslog(p *parser) (payload, bool) {
+	rest := p.text
+	if strings.HasPrefix(rest, "<") {
+		_, rest, _ = strings.Cut(rest, ">") // the priority
+	}
+	switch {
+	case startsWithDate(rest):
+	case len(rest) > len(time.Stamp) && rest[3] == ' ' && rest[9] == ':' && rest[12] == ':':
+		rest = rest[len("Dec 25 "):]
+	default:
+		return payload{}, false
+	}
+	_, rest = word(rest) // the time
+	program, rest := word(rest)
+	if !strings.HasSuffix(program, ":") { // That was the host.
+		program, rest = word(rest)
+	}
+	isProgram := strings.HasSuffix(program, ":") && !strings.HasSuffix(program, "::") && program[0] != '#'
+	return payload{text: rest}, isProgram
+}
+
+// unwrapRFC5424 reads the newer syslog format.
+//
+//	<14>1 2026-12-25T10:00:00Z fw caddy - - [meta sequenceId="1"] <line>
+func unwrapRFC5424(p *parser) (payload, bool) {
+	if !strings.HasPrefix(p.text, "<") {
+		return payload{}, false
+	}
+	version, rest := word(p.text)
+	for range 5 { // time, host, program, process and message id
+		_, rest = word(rest)
+	}
+	data, rest := nextValue(rest)
+	for strings.HasPrefix(data, "[") && strings.HasPrefix(rest, "[") {
+		data, rest = nextValue(rest)
+	}
+	return payload{text: strings.TrimPrefix(skipSpace(rest), byteOrderMark)}, strings.HasSuffix(version, ">1")
+}
+
+// unwrapTimestamp reads "docker logs --timestamps" and its twin in kubectl.
+//
+//	2026-12-25T10:00:00.000000001Z <line>
+func unwrapTimestamp(p *parser) (payload, bool) {
+	if !startsWithDate(p.text) {
+		return payload{}, false
+	}
+	stamp, rest := word(p.text)
+	isTime := strings.Contains(stamp, "T") && !strings.Contains(stamp, "\t")
+	return payload{text: rest}, isTime && !isLoadBalancer(rest)
+}
+
+// unwrapCompose reads "docker compose logs" and "kubectl logs --prefix".
+//
+//	caddy-1  | <line>
+//	[pod/caddy-0/caddy] <line>
+func unwrapCompose(p *parser) (payload, bool) {
+	name, rest := word(p.text)
+	if strings.HasPrefix(name, "[pod/") {
+		return payload{text: rest}, true
+	}
+	rest, ok := strings.CutPrefix(skipSpace(rest), "|")
+	return payload{text: strings.TrimPrefix(rest, "\x1b[0m")}, ok && !parseAddr(name).IsValid()
+}
+
+// unwrapGrep reads what grep prints for several files.
+//
+//	access.log.1:<line>
+//	access.log.1:57:<line>
+func unwrapGrep(p *parser) (payload, bool) {
+	first, _ := word(p.text)
+	name, after, ok := strings.Cut(first, ":")
+	if !ok || isNumber(after) || parseAddr(strings.TrimSuffix(first, ",")).IsValid() {
+		return payload{}, false // It is a host and port, or an IPv6 address.
+	}
+	isTime := startsWithDate(name) && len(name) == len("2006-01-02T15")
+	isStartOfIPv6 := len(name) <= 4 && strings.Trim(name, "0123456789abcdefABCDEF") == ""
+	if isTime || isStartOfIPv6 || strings.ContainsAny(name, "[\"<#\t") {
+		return payload{}, false
+	}
+	rest := p.text[len(name)+1:]
+	if number, _, ok := strings.Cut(after, ":"); ok && isNumber(number) && !parseAddr(after).IsValid() {
+		rest = rest[len(number)+1:]
+	}
+	return payload{text: rest}, true
+}

@@ -1,0 +1,169 @@
+package audit
+
+import (
+	"fmt"
+	"net/netip"
+	"time"
+
+	"github.com/botgate/botgate/internal/accesslog"
+	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/internal/report"
+	"github.com/botgate/botgate/internal/stats"
+)
+
+// seen is what the logs showed about themselves. It explains a finding that they cannot support.
+type seen struct {
+	// These are of every entry, whether or not the options chose it.
+	first, last time.Time
+	someHost    string
+
+	latestCounted time.Time
+	// fromAccessLog counts the requests that have an access line, and forwarded
+	// those that name a client beyond the chosen address.
+	fromAccessLog, forwarded int
+	// doubted counts, by cause, the claims that could not be judged.
+	doubted map[string]int
+	// forwarder is the address of the last claim in doubt that it forwarded.
+	forwarder netip.Addr
+}
+
+func (s *seen) noteLogged(e *accesslog.Entry) {
+	if s.first.IsZero() {
+		s.first = e.Time
+	}
+	s.last = e.Time
+	if s.someHost == "" {
+		s.someHost = e.Host
+	}
+}
+
+func (s *seen) noteCounted(e *accesslog.Entry, r *decision.Record) {
+	s.latestCounted = e.Time
+	if !e.DecisionOnly {
+		s.fromAccessLog++
+	}
+	if e.Doubt == decision.UntrustedForwarder {
+		s.forwarded++
+	}
+	if r.Bot == "" || r.Doubt == "" {
+		return
+	}
+	if s.doubted == nil {
+		s.doubted = map[string]int{}
+	}
+	s.doubted[r.Doubt]++
+	if r.Doubt == decision.UntrustedForwarder {
+		s.forwarder = r.ClientIP
+	}
+}
+
+// describeLogs adds what a reader must know about the logs in order not to misread the report.
+func (a *audit) describeLogs(r *stats.Report, read accesslog.Result) {
+	a.warnOfAddresses(r)
+	a.warnOfNothingChosen(r)
+	for _, file := range read.Files {
+		a.describeFile(r, file)
+	}
+	if read.Joined > 0 {
+		note(r, "%s in both an access log and the decision log. Each counts once.", were(read.Joined, "request"))
+	}
+	if r.Requests > 0 && a.seen.fromAccessLog == 0 {
+		note(r, "The decision log leaves out the people who were served, and has no sizes or times. "+
+			"For those, name the access log too.")
+	}
+	if !r.RobotsChecked {
+		note(r, "No robots.txt was checked. Give the site's with --robots.")
+	}
+}
+
+func (a *audit) describeFile(r *stats.Report, file accesslog.Summary) {
+	r.Lines += file.Lines
+	r.Skipped += file.Unreadable
+	for _, problem := range file.Problems {
+		r.Unreadable = append(r.Unreadable, file.Name+": "+problem)
+	}
+	if 10*file.Unreadable > file.Lines {
+		warn(r, "%s: %s of the lines could not be read, so the counts may be too low (%s). "+
+			"If they are requests in another layout, describe it with --log-format.",
+			file.Name, report.Percent(file.Unreadable, file.Lines), file.Problems[0])
+	}
+	if 2*file.UserAgents < file.Requests {
+		warn(r, "%s: no User-Agent was logged for %s of the requests, so they cannot name a bot.",
+			file.Name, report.Percent(file.Requests-file.UserAgents, file.Requests))
+	}
+	if file.Other > 0 {
+		note(r, "%s: %s about something other than a request.", file.Name, were(file.Other, "line"))
+	}
+	if file.OutOfOrder > 0 && a.Rules != nil {
+		warn(r, "%s: time goes back at line %d, so budgets were replayed out of order. "+
+			"If it is several logs joined together, name each as a file.", file.Name, file.OutOfOrder)
+	}
+}
+
+func (a *audit) warnOfAddresses(r *stats.Report) {
+	const (
+		useFlag = "Name your proxy with --trusted-proxies, as a CDN's name, a range or private_ranges, " +
+			"and the client is read from the log's forwarded field."
+		logMore = "Set trusted_proxies in Caddy, or real_ip in nginx, so that the client's own address is logged. " +
+			"Or log X-Forwarded-For, and name the proxy with --trusted-proxies."
+	)
+	fix := logMore
+	if 2*a.seen.forwarded > r.CDNRequests+r.PrivateRequests {
+		fix = useFlag
+	}
+	doubted := a.seen.doubted
+	switch {
+	case 2*r.CDNRequests > r.Requests:
+		warn(r, "%s of the requests came from a CDN's addresses, so nothing can be proven about them. %s",
+			report.Percent(r.CDNRequests, r.Requests), fix)
+	case 2*r.PrivateRequests > r.Requests:
+		warn(r, "%s of the requests came from private addresses, probably a proxy's, so nothing can be proven about them. %s",
+			report.Percent(r.PrivateRequests, r.Requests), fix)
+	case doubted[decision.UntrustedForwarder] > 0:
+		warn(r, "%s not judged, because the address that sent them, such as %s, names another as the client. "+
+			"It is a proxy, or a client that pretends to be one. %s",
+			were(doubted[decision.UntrustedForwarder], "bot request"), a.seen.forwarder, useFlag)
+	}
+
+	for _, cause := range []struct{ doubt, text string }{
+		{doubt: decision.MaskedAddress, text: "the log's addresses are masked. Audit a log without ip_mask or a like filter, " +
+			"or the decision log, whose verdicts are reached before any mask"},
+		{doubt: decision.HostName, text: "the log has host names in place of addresses, and a client can choose its own name. " +
+			"Log the address: in Apache, %a or HostnameLookups Off"},
+		{doubt: decision.NoAddress, text: "the log has no readable address for them. Log the client's address without hashing it, " +
+			"or say where it stands with --log-format"},
+	} {
+		if n := doubted[cause.doubt]; n > 0 {
+			warn(r, "%s not judged, because %s.", were(n, "bot request"), cause.text)
+		}
+	}
+}
+
+func (a *audit) warnOfNothingChosen(r *stats.Report) {
+	const layout = "2006-01-02 15:04"
+	s := &a.seen
+	switch {
+	case r.Requests > 0 || s.first.IsZero():
+	case a.Site != "" && s.someHost == "":
+		warn(r, "--site chose no request, because the log has no host names. Leave the flag out.")
+	case a.Site != "" && a.Since.IsZero() && a.Until.IsZero():
+		warn(r, "--site chose no request. The log has other hosts, such as %.253s.", s.someHost)
+	default:
+		warn(r, "The flags chose no request. The log runs from %s to %s UTC.", s.first.Format(layout), s.last.Format(layout))
+	}
+}
+
+func warn(r *stats.Report, format string, args ...any) {
+	r.Warnings = append(r.Warnings, fmt.Sprintf(format, args...))
+}
+
+func note(r *stats.Report, format string, args ...any) {
+	r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
+}
+
+func were(n int, noun string) string {
+	if n == 1 {
+		return report.Plural(n, noun) + " was"
+	}
+	return report.Plural(n, noun) + " were"
+}
