@@ -2,6 +2,7 @@ package caddymodule
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -97,36 +98,40 @@ func serveBrakes(a *App, r *http.Request) ([]gate.BrakeStatus, error) {
 
 // serveRobots fetches each site's robots.txt now, as a bot's request would make
 // the gate do. A site that names no host is asked under the "host" parameter.
-func serveRobots(a *App, r *http.Request) ([]siterobots.Status, error) {
+func serveRobots(a *App, r *http.Request) ([]adminapi.RobotsFetch, error) {
 	if r.Method != http.MethodGet {
 		return nil, errMethod
 	}
-	var checks []func() siterobots.Status
-	for _, s := range a.sites() {
-		i := slices.IndexFunc(s.handlers, func(h placedHandler) bool { return h.RobotsFile == "" })
-		if i < 0 {
-			continue
-		}
-		source := s.handlers[i].site.Robots()
-		host := hostname.Canonical(cmp.Or(r.URL.Query().Get("host"), "localhost"))
-		if len(s.hosts) > 0 {
-			host = strings.ReplaceAll(s.hosts[0], "*", "www")
-		}
-		// Behind a proxy, visitors' scheme is almost always HTTPS.
-		address := siterobots.Address{Host: host, HTTPS: len(s.server.TLSConnPolicies) > 0 || trustsProxies(s.server)}
-		checks = append(checks, func() siterobots.Status { return source.Check(r.Context(), address, origin{server: s.server}) })
-	}
-
-	results := make([]siterobots.Status, len(checks))
+	fetchesRobots := func(h placedHandler) bool { return h.RobotsFile == "" }
+	sites := slices.DeleteFunc(a.sites(), func(s *site) bool { return !slices.ContainsFunc(s.handlers, fetchesRobots) })
+	fetches := make([]adminapi.RobotsFetch, len(sites))
 	var group errgroup.Group
 	group.SetLimit(8)
-	for i, check := range checks {
+	for i, s := range sites {
 		group.Go(func() error {
-			results[i] = check()
+			fetches[i] = s.fetchRobots(r.Context(), cmp.Or(r.URL.Query().Get("host"), "localhost"))
 			return nil
 		})
 	}
-	return results, group.Wait()
+	err := group.Wait()
+	return fetches, err
+}
+
+func (s *site) fetchRobots(ctx context.Context, anyHost string) adminapi.RobotsFetch {
+	address := siterobots.Address{
+		Host:  hostname.Canonical(anyHost),
+		HTTPS: len(s.server.TLSConnPolicies) > 0 || trustsProxies(s.server), // behind a proxy, visitors almost always use it
+	}
+	if len(s.hosts) > 0 {
+		address.Host = strings.ReplaceAll(s.hosts[0], "*", "www")
+	}
+	outermost := s.handlers[0].site
+	status, body := outermost.Robots().Check(ctx, address, origin{server: s.server})
+	fetch := adminapi.RobotsFetch{Status: status}
+	if status.Problem == "" {
+		fetch.Disagreements = outermost.Publisher().Disagreements(body, outermost.Publishes())
+	}
+	return fetch
 }
 
 var _ caddy.AdminRouter = adminAPI{}

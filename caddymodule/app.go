@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/botgate/botgate/internal/adminapi"
 	"github.com/botgate/botgate/internal/gate"
@@ -58,13 +59,17 @@ type App struct {
 	robotsFile string
 	// dashboard is nil unless a site has the botgate_dashboard directive.
 	dashboard liveCounts
+	// checkServers are those that have botgate_forward_auth.
+	checkServers map[*caddyhttp.Server]bool
+	// showsBrowsers means that a placeholder shows browser signals.
+	showsBrowsers, placeholdersSought bool
 	// gatesErrors means that an error route has the directive.
 	gatesErrors bool
 	// warnings holds what has been warned of, in order.
-	warnings []string
-	warned   map[string]bool
-	acquired []poolKey
-	starting sync.Once
+	warnings          []string
+	warned            map[string]bool
+	acquired          []poolKey
+	binding, starting sync.Once
 }
 
 // liveCounts is the part of the dashboard that lives as long as its configuration.
@@ -85,6 +90,7 @@ func (*App) CaddyModule() caddy.ModuleInfo {
 func (a *App) Provision(ctx caddy.Context) error {
 	a.ctx = ctx
 	a.warned = map[string]bool{}
+	a.checkServers = map[*caddyhttp.Server]bool{}
 	config, err := a.gateConfig()
 	if err != nil {
 		return err
@@ -112,16 +118,23 @@ func (a *App) Start() error {
 // start is also called for every request, since Caddy may start its servers first.
 func (a *App) start() {
 	a.starting.Do(func() {
+		a.bind()
+		a.gate.Start()
+		if a.dashboard != nil {
+			a.dashboard.Start()
+		}
+	})
+}
+
+// bind tells each directive where it stands. It must wait until every site is provisioned.
+func (a *App) bind() {
+	a.binding.Do(func() {
 		sites := a.sites()
 		for _, s := range sites { // a matcher does not know its server
 			a.checkProxyTrust(s.server)
 			a.gatesErrors = a.gatesErrors || s.gatesErrors
 		}
 		a.bindSites(sites)
-		a.gate.Start()
-		if a.dashboard != nil {
-			a.dashboard.Start()
-		}
 	})
 }
 
@@ -152,6 +165,14 @@ func appOf(ctx caddy.Context) (*App, error) {
 		return nil, err
 	}
 	return app.(*App), nil
+}
+
+// inform says what a setting will do, once.
+func (a *App) inform(message string) {
+	if !a.warned[message] {
+		a.warned[message] = true
+		a.log.Info(message)
+	}
 }
 
 // warn reports a setting that is allowed, but probably not meant. It says each

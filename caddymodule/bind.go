@@ -2,6 +2,7 @@ package caddymodule
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -25,6 +26,8 @@ type directive struct {
 	hosts    []string
 	// place says where it stands, in words that a reload does not change.
 	place string
+	// isPartial means that only some of its site's requests reach it.
+	isPartial bool
 	// keys holds the key of each rule.
 	keys []string
 }
@@ -36,7 +39,11 @@ func (a *App) bindSites(sites []*site) {
 	for _, d := range directives {
 		for _, h := range d.handlers {
 			hosts := hostsByHandler[h]
-			h.site.Bind(gate.Binding{Site: fmt.Sprint(h.server.Listen, hosts), Hosts: hosts, RuleKeys: d.keys})
+			h.site.Bind(gate.Binding{Site: fmt.Sprint(h.server.Listen, hosts), Hosts: hosts, Partial: d.isPartial, RuleKeys: d.keys})
+		}
+		if h := d.handlers[0]; h.PublishRobots != nil && d.isPartial {
+			a.warn(at(h.Source, errors.New("publish_robots does nothing, because a matcher keeps part of the site from these rules, "+
+				"and robots.txt would apply them to all of it; move the directive to the site block, and the matcher into its rules")).Error())
 		}
 	}
 }
@@ -50,6 +57,7 @@ func (a *App) directives(sites []*site) (all []*directive, hostsByHandler map[*H
 		d := bySource[source]
 		if d == nil {
 			d = &directive{place: fmt.Sprint(h.server.Listen, path.inErrors, withoutSources(caddyconfig.JSON(path.matchers, nil)))}
+			d.isPartial = path.isPartial()
 			bySource[source] = d
 			all = append(all, d)
 		}

@@ -14,6 +14,7 @@ import (
 
 // Deployment implements cli.Configuration.
 func (p *replay) Deployment() cli.Deployment {
+	p.app.bind()
 	d := cli.Deployment{Warnings: p.app.warnings, Unreachable: p.config.unreachable()}
 	for _, h := range p.app.handlers {
 		d.Sites = append(d.Sites, h.site)

@@ -25,13 +25,17 @@ type Handler struct {
 	Mode string `json:"mode,omitempty"`
 	// Whose budgets these are. Default: the site's host names, without ports.
 	Name string `json:"name,omitempty"`
-	// Access rules apply in order, until one allows or refuses. Every pace rule
-	// that matches applies to whatever was not refused.
+	// Access rules apply in order, until one allows or refuses. Challenge rules
+	// come next. Every pace rule that matches applies to whatever is left.
 	Rules []Rule `json:"rules,omitempty"`
 	// The longest that one URL is kept from a verified search crawler. Default: 12h; at most 48h.
 	MaxRefusal caddy.Duration `json:"max_refusal,omitempty"`
+	// How long a pass lasts. Default: 24h.
+	PassLifetime caddy.Duration `json:"pass_lifetime,omitempty"`
 	// A robots.txt on disk. Default: ask this site for /robots.txt.
 	RobotsFile string `json:"robots_file,omitempty"`
+	// Serve the site's robots.txt with groups added for what the rules refuse. Default: off.
+	PublishRobots *PublishRobots `json:"publish_robots,omitempty"`
 	// "off" leaves out the default rules. Default: on.
 	Defaults string `json:"defaults,omitempty"`
 
@@ -47,6 +51,12 @@ type Handler struct {
 	isProxy  func(netip.Addr) bool
 	matchers []caddyhttp.MatcherSets // by rule
 	scopes   []string                // the matchers' JSON, by rule
+}
+
+// PublishRobots has the options of publish_robots.
+type PublishRobots struct {
+	// robots.txt tokens to leave out.
+	Except []string `json:"except,omitempty"`
 }
 
 var (
@@ -69,43 +79,68 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	if err := h.check(h.app.gate.Compiler()); err != nil {
 		return err
 	}
-	h.site, err = h.app.gate.NewSite(gate.SiteConfig{
-		Rules:      h.policyRules(),
-		Observe:    h.Mode == "observe",
-		MaxRefusal: time.Duration(h.MaxRefusal),
-		RobotsFile: cmp.Or(h.app.robotsFile, h.RobotsFile),
-	})
+	config := gate.SiteConfig{
+		Rules:        h.policyRules(),
+		Observe:      h.Mode == "observe",
+		MaxRefusal:   time.Duration(h.MaxRefusal),
+		PassLifetime: time.Duration(h.PassLifetime),
+		RobotsFile:   cmp.Or(h.app.robotsFile, h.RobotsFile),
+		RulePaths:    h.rulePaths(),
+	}
+	if h.PublishRobots != nil {
+		config.PublishRobots = true
+		config.PublishExcept = h.PublishRobots.Except
+	}
+	h.site, err = h.app.gate.NewSite(config)
 	if err != nil {
 		return locate(err, h.Positions)
 	}
 	for _, warning := range h.site.Policy().Warnings() {
 		h.app.warn(warning)
 	}
+	if h.site.Publishes() {
+		for _, message := range h.site.Publisher().Messages() {
+			h.app.inform(message)
+		}
+	}
 	if err := h.loadMatchers(ctx); err != nil {
 		return err
 	}
 
 	h.server = serverOf(ctx)
+	watchHellos(h.server)
+	h.app.findPlaceholders()
 	h.isProxy = proxyTest(h.server)
 	h.app.checkProxyTrust(h.server)
 	h.app.handlers = append(h.app.handlers, h)
-	return nil
+	return h.checkShed()
 }
 
 // check reports all that is wrong with the directive.
 func (h *Handler) check(compiler *gate.Compiler) error {
 	_, err := compiler.Compile(h.policyRules())
+	if h.PublishRobots != nil {
+		err = errors.Join(err, at(h.Source, compiler.CheckTokens(h.PublishRobots.Except)))
+	}
 	return errors.Join(
 		err,
 		checkChoice("mode", h.Mode, modeChoices),
 		checkChoice("defaults", h.Defaults, defaultsChoices),
 		h.checkMaxRefusal(),
+		h.checkPassLifetime(),
 	)
 }
 
 func (h *Handler) checkMaxRefusal() error {
 	if h.MaxRefusal < 0 || time.Duration(h.MaxRefusal) > gate.MaxRefusalLimit {
 		return errors.New("search engines drop a URL that is refused for days; use a max_refusal of at most 48h")
+	}
+	return nil
+}
+
+func (h *Handler) checkPassLifetime() error {
+	if h.PassLifetime != 0 && time.Duration(h.PassLifetime) < time.Minute {
+		return errors.New("a pass must outlast the page that it was earned for; use a pass_lifetime of at least 1m")
 	}
 	return nil
 }
@@ -120,6 +155,17 @@ func (h *Handler) policyRules() []policy.Rule {
 		rules = append(rules, policy.Defaults()...)
 	}
 	return rules
+}
+
+// rulePaths returns the patterns of the rules whose matcher tests only the path.
+func (h *Handler) rulePaths() map[int][]string {
+	paths := map[int][]string{}
+	for i, rule := range h.Rules {
+		if patterns := plainPaths(caddyconfig.JSON(rule.MatchRaw, nil)); patterns != nil {
+			paths[i] = patterns
+		}
+	}
+	return paths
 }
 
 func (h *Handler) loadMatchers(ctx caddy.Context) error {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
+
 	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
@@ -24,10 +26,13 @@ func init() {
 //	botgate [<matcher>] {
 //		mode enforce|observe
 //		name <id>
-//		allow|deny|enforce_robots|crawl_delay|shed [<matcher>] <who> { ... }
+//		allow|deny|enforce_robots|enforce_preferences [<matcher>] <who> { ... }
+//		challenge|crawl_delay|shed [<matcher>] <who> { ... }
 //		throttle [<matcher>] <who> <n>/<s|m|h|d> { ... }
 //		max_refusal <duration>
+//		pass_lifetime <duration>
 //		robots_file <path>
+//		publish_robots { except <token...> }
 //		defaults on|off
 //	}
 func parseDirective(helper httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
@@ -39,11 +44,13 @@ func parseDirective(helper httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, e
 	}
 	h := &Handler{Source: adapting.uniqueSource(position(d)), Positions: map[string]string{}}
 	lines := block{
-		"mode":        choiceLine("mode", modeChoices, &h.Mode),
-		"name":        textLine("<id>", &h.Name),
-		"max_refusal": durationLine(&h.MaxRefusal).then(func([]string) error { return h.checkMaxRefusal() }),
-		"robots_file": textLine("<path>", &h.RobotsFile).then(noteFiles(d, h.Positions, 0)),
-		"defaults":    choiceLine("setting", defaultsChoices, &h.Defaults),
+		"mode":           choiceLine("mode", modeChoices, &h.Mode),
+		"name":           textLine("<id>", &h.Name),
+		"max_refusal":    durationLine(&h.MaxRefusal).then(func([]string) error { return h.checkMaxRefusal() }),
+		"pass_lifetime":  durationLine(&h.PassLifetime).then(func([]string) error { return h.checkPassLifetime() }),
+		"robots_file":    textLine("<path>", &h.RobotsFile).then(noteFiles(d, h.Positions, 0)),
+		"publish_robots": {parse: func() error { return h.parsePublishRobots(d) }},
+		"defaults":       choiceLine("setting", defaultsChoices, &h.Defaults),
 	}
 	for _, action := range policy.Actions() {
 		lines[string(action)] = line{repeats: true, parse: func() error { return h.parseRule(helper, action) }}
@@ -53,6 +60,11 @@ func parseDirective(helper httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, e
 	}
 	// Provision checks too, but its errors come wrapped in Caddy's whole module path.
 	return h, h.check(adapting.compiler)
+}
+
+func (h *Handler) parsePublishRobots(d *caddyfile.Dispenser) error {
+	h.PublishRobots = new(PublishRobots)
+	return block{"except": listLine("<token...>", &h.PublishRobots.Except, anything)}.parse(d)
 }
 
 func (h *Handler) parseRule(helper httpcaddyfile.Helper, action policy.Action) error {
@@ -89,6 +101,9 @@ func (h *Handler) parseRule(helper httpcaddyfile.Helper, action policy.Action) e
 		"named_only":  flagLine(&rule.NamedOnly),
 		"burst":       countLine("<n>", &rule.Burst),
 		"per":         choiceLine("per", policy.Pers(), &rule.Per),
+		"each_host":   flagLine(&rule.EachHost),
+		"over":        textLine("<n>/<s|m|h|d>", &rule.Over),
+		"budget":      textLine("<n>/<s|m|h|d>", &rule.Budget),
 		"latency":     durationLine(&rule.Latency),
 		"concurrency": countLine("<n>", &rule.Concurrency),
 	}

@@ -26,9 +26,13 @@ func inputOf(r *http.Request, isProxy func(netip.Addr) bool) gate.Input {
 		HTTPS:     r.TLS != nil,
 		EarlyData: r.TLS != nil && !r.TLS.HandshakeComplete,
 		Body:      gate.BodyFollows,
+		HTTP1:     r.ProtoMajor == 1,
 	}
 	if !strings.HasPrefix(in.URI, "/") {
 		in.URI = sent.URL.RequestURI()
+	}
+	if r.TLS != nil {
+		in.Hello = helloOf(r)
 	}
 	if r.ContentLength == 0 {
 		in.Body = gate.BodyEmpty
@@ -36,15 +40,21 @@ func inputOf(r *http.Request, isProxy func(netip.Addr) bool) gate.Input {
 	clientIP, _ := caddyhttp.GetVar(ctx, caddyhttp.ClientIPVarKey).(string)
 	in.Addr, _ = netip.ParseAddr(clientIP) // a Unix socket has none
 
-	if fromTrustedProxy(r) {
-		in.IsProxy = isProxy
-		in.ForwardedHost = forwardedValue(r.Header["X-Forwarded-Host"])
-		switch strings.ToLower(forwardedValue(r.Header["X-Forwarded-Proto"])) {
-		case "https":
-			in.HTTPS = true
-		case "http":
-			in.HTTPS = false
-		}
+	if !fromTrustedProxy(r) {
+		return in
+	}
+	in.IsProxy = isProxy
+	in.Relay, _ = caddyhttp.GetVar(ctx, checkVar).(gate.Relay)
+	if in.Relay != gate.NoRelay { // the request has been rebuilt from the headers that may be believed
+		in.Body = gate.BodyUnseen
+		return in
+	}
+	in.ForwardedHost = forwardedValue(r.Header["X-Forwarded-Host"])
+	switch strings.ToLower(forwardedValue(r.Header["X-Forwarded-Proto"])) {
+	case "https":
+		in.HTTPS = true
+	case "http":
+		in.HTTPS = false
 	}
 	return in
 }

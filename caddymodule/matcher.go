@@ -25,6 +25,8 @@ type Matcher struct {
 
 	app      *App
 	selector *policy.Selector
+	// judgesPeople means that the selector tells one person from another.
+	judgesPeople bool
 }
 
 // CaddyModule returns the Caddy module information.
@@ -52,20 +54,27 @@ func (m *Matcher) Provision(ctx caddy.Context) error {
 		return err
 	}
 	m.selector, err = m.app.gate.Selector(m.Who)
-	return at(m.Source, err)
+	if err != nil {
+		return at(m.Source, err)
+	}
+	needs := m.selector.Needs()
+	m.judgesPeople = needs.Browser || needs.Pass
+	watchHellos(serverOf(ctx))
+	m.app.findPlaceholders()
+	return nil
 }
 
 // MatchWithError implements caddyhttp.RequestMatcherWithError.
 func (m *Matcher) MatchWithError(r *http.Request) (bool, error) {
 	m.app.start()
 	v := visitOf(r)
-	if v == nil && !m.app.gate.Claims(r.Header) {
+	if v == nil && !m.judgesPeople && !m.app.showsBrowsers && !m.app.gate.Claims(r.Header) {
 		publishPerson(r)
 		return m.selector.Matches(&verify.Identity{}), nil
 	}
 	if v == nil {
-		v = m.app.begin(r, proxyTest(serverOf(r.Context())))
-		if !isSubrequest(r) {
+		v = m.app.begin(r, new(inputOf(r, proxyTest(serverOf(r.Context())))))
+		if v.Identity().Bot != nil && !isSubrequest(r) {
 			v.endWithRequest() // a matcher is not called back, and no directive may follow
 		}
 	}

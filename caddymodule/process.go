@@ -54,6 +54,7 @@ func (a *App) connect(config *gate.Config) error {
 
 	storage := a.ctx.Storage()
 	config.Verify.Storage = storage
+	config.KeyStorage = storage
 	config.StorageID = fmt.Sprintf("%T", storage)
 	if named, ok := storage.(fmt.Stringer); ok {
 		config.StorageID = named.String()

@@ -12,7 +12,7 @@ import (
 
 // Rule is one line of a policy.
 type Rule struct {
-	// allow, deny, enforce_robots, throttle, crawl_delay or shed.
+	// allow, deny, enforce_robots, enforce_preferences, challenge, throttle, crawl_delay or shed.
 	Action string `json:"action"`
 	// The requests that the rule applies to. Default: all.
 	MatchRaw caddyhttp.RawMatcherSets `json:"match,omitempty" caddy:"namespace=http.matchers"`
@@ -21,18 +21,26 @@ type Rule struct {
 	// The terms of a selector.
 	Who []string `json:"who,omitempty"`
 
-	// The status of a refusal. Default: 403, or 429 for throttle.
+	// The status of a refusal. Default: 403, or 429 for challenge and throttle.
 	Status int `json:"status,omitempty"`
-	// For deny: the text of the refusal, which may hold placeholders.
+	// For deny: the text of the refusal. For challenge: the page's explanation. It may hold placeholders.
 	Body string `json:"body,omitempty"`
 	// For enforce_robots: ignore the * group.
 	NamedOnly bool `json:"named_only,omitempty"`
 	// For throttle: <n>/<s|m|h|d>.
 	Rate string `json:"rate,omitempty"`
 	// For throttle: the requests allowed at once. Default: the rate's n.
+	// For challenge: those of its allowance. Default: n or ten seconds' worth, whichever is more.
 	Burst int `json:"burst,omitempty"`
-	// For throttle: bot, operator or site. Default: bot.
+	// For throttle: bot, operator, site or network. Default: bot.
 	Per string `json:"per,omitempty"`
+	// For throttle: give each Host budgets of its own.
+	EachHost bool `json:"each_host,omitempty"`
+	// For challenge: the rate that clients without a pass may use between them
+	// before any is challenged. Default: none.
+	Over string `json:"over,omitempty"`
+	// For challenge: the rate that one pass may use, on each node. Default: 1000/h.
+	Budget string `json:"budget,omitempty"`
 	// For shed: the site's p90 over ten seconds above which to shed.
 	Latency caddy.Duration `json:"latency,omitempty"`
 	// For shed: the number of requests in flight at which to shed.
@@ -53,6 +61,9 @@ func (r *Rule) policyRule() policy.Rule {
 		Rate:        r.Rate,
 		Burst:       r.Burst,
 		Per:         policy.Per(r.Per),
+		EachHost:    r.EachHost,
+		Over:        r.Over,
+		Budget:      r.Budget,
 		Latency:     time.Duration(r.Latency),
 		Concurrency: r.Concurrency,
 	}

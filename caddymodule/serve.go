@@ -21,15 +21,12 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	if isSubrequest(r) {
 		return h.serveSubrequest(w, r, next)
 	}
-	v := visitOf(r)
-	if v == nil && !h.site.Concerns(r.Header) {
+	v := h.visitFor(r)
+	if v == nil {
 		// Most requests are people's, and take this way. It must not allocate.
 		publishPerson(r)
 		h.site.Enter()
 		return h.measureLoad(w, r, next)
-	}
-	if v == nil {
-		v = h.app.begin(r, h.isProxy)
 	}
 	if v.takeOver() {
 		defer func() {
@@ -55,6 +52,21 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	return h.measureLoad(w, r, next)
 }
 
+// visitFor returns the request's visit, or nil for a person whom no rule reaches.
+func (h *Handler) visitFor(r *http.Request) *visit {
+	if v := visitOf(r); v != nil {
+		return v
+	}
+	if !h.site.Concerns(r.Header) {
+		return nil
+	}
+	in := inputOf(r, h.isProxy)
+	if h.site.Spares(&in) {
+		return nil
+	}
+	return h.app.begin(r, &in)
+}
+
 // serveSubrequest lets through a request that Caddy or the gate made itself.
 func (h *Handler) serveSubrequest(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
 	switch {
@@ -62,7 +74,7 @@ func (h *Handler) serveSubrequest(w http.ResponseWriter, r *http.Request, next c
 		caddyhttp.SetVar(r.Context(), caddyhttp.LogSkipVar, true)
 		publishPerson(r)
 	case visitOf(r) == nil:
-		h.app.begin(r, h.isProxy) // only for the placeholders: the page's own request is the one logged
+		h.app.begin(r, new(inputOf(r, h.isProxy))) // only for the placeholders: the page's own request is the one logged
 	}
 	return next.ServeHTTP(w, r)
 }

@@ -32,18 +32,34 @@ type routePath struct {
 	inErrors bool
 }
 
+// isPartial reports whether a matcher, other than the site's own hosts, stands in the way.
+func (p routePath) isPartial() bool {
+	for _, sets := range p.matchers {
+		for _, matcher := range slices.Concat(sets...) {
+			if _, isHost := matcher.(*caddyhttp.MatchHost); !isHost {
+				return true
+			}
+		}
+	}
+	return p.inErrors
+}
+
 // sites returns the sites of every server, in an order that only the configuration decides.
 func (a *App) sites() []*site {
-	app, err := a.ctx.AppIfConfigured("http")
-	if err != nil {
-		return nil
-	}
-	servers := app.(*caddyhttp.App).Servers
+	servers := a.servers()
 	var all []*site
 	for _, name := range slices.Sorted(maps.Keys(servers)) {
 		all = append(all, sitesOf(servers[name])...)
 	}
 	return all
+}
+
+func (a *App) servers() map[string]*caddyhttp.Server {
+	app, err := a.ctx.AppIfConfigured("http")
+	if err != nil {
+		return nil
+	}
+	return app.(*caddyhttp.App).Servers
 }
 
 func sitesOf(server *caddyhttp.Server) []*site {

@@ -4,10 +4,10 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"net/netip"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
+	"github.com/botgate/botgate/internal/challenge"
 	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/gate"
 )
@@ -40,10 +40,29 @@ func visitOf(r *http.Request) *visit {
 }
 
 // begin identifies a live request.
-func (a *App) begin(r *http.Request, isProxy func(netip.Addr) bool) *visit {
-	in := inputOf(r, isProxy)
+func (a *App) begin(r *http.Request, in *gate.Input) *visit {
 	in.Time = a.gate.Now()
-	return attach(r, a.gate.Begin(r.Context(), &in))
+	v := attach(r, a.gate.Begin(r.Context(), in))
+	if a.gate.UsesPasses() {
+		hideTicket(r)
+	}
+	return v
+}
+
+// hideTicket takes a challenge's ticket out of all that the upstream could be sent.
+func hideTicket(r *http.Request) {
+	for i, referer := range r.Header["Referer"] {
+		r.Header["Referer"][i] = challenge.Strip(referer)
+	}
+	sent, ok := r.Context().Value(caddyhttp.OriginalRequestCtxKey).(http.Request)
+	if !ok || !challenge.HasTicket(sent.RequestURI) {
+		return
+	}
+	r.URL.RawQuery = challenge.StripQuery(r.URL.RawQuery)
+	r.RequestURI = challenge.Strip(r.RequestURI)
+	sent.URL.RawQuery = challenge.StripQuery(sent.URL.RawQuery) // php_fastcgi sends the original URL
+	sent.RequestURI = challenge.Strip(sent.RequestURI)
+	*r = *r.WithContext(context.WithValue(r.Context(), caddyhttp.OriginalRequestCtxKey, sent))
 }
 
 // attach makes a visit known to the request's later handlers and placeholders.
@@ -63,7 +82,7 @@ func (v *visit) placeholder(name string) (any, bool) { return placeholder(v.Iden
 // request, because a handler may ignore the read error and pass on what it got.
 // The request is changed in place, so that Caddy's placeholders read the same body.
 func guardBody(r *http.Request, v *visit) {
-	ctx, cancel := context.WithCancel(r.Context()) //nolint:gosec // it ends with its parent
+	ctx, cancel := context.WithCancel(r.Context())
 	*r = *r.WithContext(ctx)
 	r.Body = struct {
 		io.Reader

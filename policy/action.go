@@ -15,10 +15,14 @@ type Action string
 
 // Access actions apply in order, until one allows or refuses.
 const (
-	Allow         Action = "allow"
-	Deny          Action = "deny"
-	EnforceRobots Action = "enforce_robots"
+	Allow              Action = "allow"
+	Deny               Action = "deny"
+	EnforceRobots      Action = "enforce_robots"
+	EnforcePreferences Action = "enforce_preferences"
 )
+
+// Challenge asks a client that no access rule has settled to show that it is a browser.
+const Challenge Action = "challenge"
 
 // Pace actions all apply, to whatever was not refused.
 const (
@@ -32,6 +36,7 @@ type stage uint8
 
 const (
 	accessStage stage = iota
+	challengeStage
 	paceStage
 )
 
@@ -78,8 +83,24 @@ var actionSpecs = []*actionSpec{
 		message:     "This site's robots.txt disallows this URL for this client.",
 	},
 	{
+		action: EnforcePreferences, stage: accessStage,
+		options:     []string{"status"},
+		compile:     compileRefusal,
+		applies:     isDeclined,
+		readsRobots: true,
+		message:     "This site's robots.txt declines this client's use of this URL.",
+		searchSafe:  true, // isDeclined leaves search crawlers out
+	},
+	{
+		action: Challenge, stage: challengeStage,
+		options:    []string{"over", "burst", "budget", "status", "body"},
+		compile:    compileChallenge,
+		applies:    mayChallenge,
+		searchSafe: true, // mayChallenge leaves search crawlers out
+	},
+	{
 		action: Throttle, stage: paceStage,
-		options:    []string{"burst", "status", "per"},
+		options:    []string{"burst", "status", "per", "each_host"},
 		compile:    compileThrottle,
 		searchSafe: true, // it answers 429 or 503, and max_refusal limits for how long
 	},
@@ -138,6 +159,13 @@ func breaksRobots(r *Rule, f *Facts) bool {
 	}
 	isNamed := f.RobotsGroup != nil && f.RobotsGroup.Name != robots.Wildcard
 	return isNamed || !r.NamedOnly
+}
+
+func isDeclined(r *Rule, f *Facts) bool {
+	if f.Identity.ClaimsSearch() {
+		return false
+	}
+	return f.Declined || f.DeclinedIfNamed && r.selector.names(&f.Identity)
 }
 
 func compileCrawlDelay(r *Rule) error {

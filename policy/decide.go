@@ -25,6 +25,12 @@ type Facts struct {
 	Scope Scope
 	// Query is what follows the "?" of the URL.
 	Query string
+	// Declined means that robots.txt declines the one use that the bot has for this
+	// URL. DeclinedIfNamed is the same, where only a rule that names the bot may act on it.
+	Declined, DeclinedIfNamed bool
+	// ForPrograms means that the URL is one that programs fetch, such as a feed.
+	// Only a challenge rule with a Matcher applies to it.
+	ForPrograms bool
 }
 
 // Scope says which of the rules that have a Matcher apply to a request.
@@ -46,6 +52,9 @@ type Intent struct {
 	// Pace holds the pace rules that select a request which was not refused.
 	// It must not be modified.
 	Pace []*Rule
+	// Challenge holds the challenge rules that select a request which no access
+	// rule has settled. It must not be modified.
+	Challenge []*Rule
 	// Message tells a refused client why.
 	Message string
 }
@@ -56,9 +65,18 @@ func (p *Policy) Decide(f *Facts) Intent {
 		return Intent{Exempt: true}
 	}
 	intent := p.decideAccess(f)
-	if intent.Status == 0 {
-		intent.Pace = f.selected(p.pace)
+	if intent.Status != 0 {
+		return intent
 	}
+	if intent.Rule == nil {
+		intent.Challenge = f.selected(p.challenge)
+	}
+	if intent.Challenge != nil && f.mayBeVital() {
+		// A crawler cannot answer a challenge. But anyone can send a forwarding header,
+		// so that must not be a way past one.
+		return soften(intent.Challenge[0])
+	}
+	intent.Pace = f.selected(p.pace)
 	return intent
 }
 
@@ -117,7 +135,7 @@ func (p *Policy) SignatureAvoids(f Facts, rule *Rule) bool {
 	for _, id := range candidates {
 		f.Identity = id
 		intent := p.Decide(&f)
-		if intent.Status == 0 && !slices.Contains(intent.Pace, rule) {
+		if intent.Status == 0 && !slices.Contains(intent.Pace, rule) && !slices.Contains(intent.Challenge, rule) {
 			return true
 		}
 	}

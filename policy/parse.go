@@ -103,6 +103,13 @@ func (v *Vocabulary) addWord(t *term, written string) error {
 		t.narrowVerdicts(verdicts)
 		return nil
 	}
+	if test, ok := clientWords[word]; ok {
+		t.narrowVerdicts(test.verdicts())
+		if test.kind != noTest {
+			t.tests = append(t.tests, test)
+		}
+		return nil
+	}
 	return v.unknownWord(written)
 }
 
@@ -133,7 +140,13 @@ func (v *Vocabulary) unknownWord(written string) error {
 		return fmt.Errorf("unknown bot %q; did you mean %q?", written, bot.ID)
 	}
 
-	known := slices.Concat(slices.Sorted(maps.Keys(v.words)), slices.Sorted(maps.Keys(verdictWords)))
+	if strings.HasPrefix(word, "signal:") {
+		return suggest.Unknown("signal", strings.TrimPrefix(word, "signal:"), verify.BrowserSignalNames())
+	}
+
+	known := slices.Sorted(maps.Keys(v.words))
+	known = append(known, slices.Sorted(maps.Keys(verdictWords))...)
+	known = append(known, slices.Sorted(maps.Keys(clientWords))...)
 	isTypo := slices.ContainsFunc(known, func(other string) bool {
 		return levenshtein.ComputeDistance(word, other) <= max(len(word)/4, 1)
 	})
@@ -146,6 +159,7 @@ func (v *Vocabulary) unknownWord(written string) error {
 
 // canMatch tries the term on every identity that a request can have.
 func (v *Vocabulary) canMatch(t term) bool {
+	t.tests = nil // any client can pass or fail them
 	signed := signedBy(t.signer, v.catalogue.BySigner(t.signer))
 	person := verify.Identity{}
 	if t.matches(&person) || t.matches(&signed) || anyIdentityMatches(t, claimantForms(bots.Unlisted)) {
@@ -186,6 +200,8 @@ func (v *Vocabulary) whyNever(t term) string {
 	switch {
 	case fitting == 0, t.verdicts != nil && len(t.verdicts) == 0:
 		return `"+" joins words that must all hold; put a space between alternatives`
+	case slices.Equal(t.verdicts, []verify.Verdict{verify.None}):
+		return "a client that names no bot is not also a bot; put a space between alternatives"
 	case t.verdicts == nil && v.canMatch(asClaimed):
 		const format = "it needs proof, and there is no way to verify it; to go by the User-Agent alone, write %q"
 		return fmt.Sprintf(format, t.mark()+"claimed+"+t.text)

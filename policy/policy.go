@@ -3,7 +3,8 @@
 //
 // A Policy is a list of rules. A Rule joins an Action to a Selector, which chooses
 // clients by who they are. Access rules apply in order, until one allows or
-// refuses. Pace rules then say which budgets the request must be charged to.
+// refuses. Challenge rules then say who must show a pass, and pace rules which
+// budgets the request is charged to.
 //
 // Two checks keep search crawlers safe. New rejects a rule that could refuse one
 // without naming it, and Decide overrules any such refusal that New could not foresee.
@@ -29,9 +30,9 @@ func Defaults() []Rule {
 // Policy is a checked list of rules. It is immutable.
 type Policy struct {
 	rules []*Rule
-	// access and pace hold the same rules, by stage.
-	access, pace []*Rule
-	warnings     []string
+	// These hold the same rules, by stage.
+	access, challenge, pace []*Rule
+	warnings                []string
 	// signers are the identities that a client could take on by signing.
 	signers []verify.Identity
 }
@@ -65,6 +66,8 @@ func (p *Policy) add(rule *Rule, vocabulary *Vocabulary) error {
 	switch rule.spec.stage {
 	case accessStage:
 		p.access = append(p.access, rule)
+	case challengeStage:
+		p.challenge = append(p.challenge, rule)
 	case paceStage:
 		p.pace = append(p.pace, rule)
 	}

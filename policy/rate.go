@@ -22,14 +22,15 @@ const (
 	PerBot      Per = "bot"
 	PerOperator Per = "operator"
 	PerSite     Per = "site"
+	PerNetwork  Per = "network"
 )
 
 // Pers returns every way to share a budget.
-func Pers() []Per { return []Per{PerBot, PerOperator, PerSite} }
+func Pers() []Per { return []Per{PerBot, PerOperator, PerSite, PerNetwork} }
 
 var rateUnits = map[string]time.Duration{"s": time.Second, "m": time.Minute, "h": time.Hour, "d": 24 * time.Hour}
 
-var errRateSyntax = errors.New("end with a rate such as 30/m: a positive number per s, m, h or d")
+var errRateSyntax = errors.New("give a rate such as 30/m: a positive number per s, m, h or d")
 
 // parseRate reads <n>/<s|m|h|d>. It returns n, and the time that earns one request.
 func parseRate(text string) (count int, interval time.Duration, err error) {
@@ -49,6 +50,9 @@ func parseRate(text string) (count int, interval time.Duration, err error) {
 
 func compileThrottle(r *Rule) error {
 	count, interval, err := parseRate(r.Rate)
+	if errors.Is(err, errRateSyntax) {
+		return errors.New("end with a rate such as 30/m: a positive number per s, m, h or d")
+	}
 	if err != nil {
 		return err
 	}

@@ -16,6 +16,7 @@ import (
 func (p *Policy) checkReach(rule *Rule, vocabulary *Vocabulary) error {
 	switch {
 	case !rule.spec.searchSafe:
+		p.warnOfSuspects(rule)
 		return p.checkRefusal(rule, vocabulary)
 	case rule.Action == Allow:
 		p.warnOfUnprovable(rule, vocabulary)

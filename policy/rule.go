@@ -27,6 +27,12 @@ type Rule struct {
 	Rate  string
 	Burst int
 	Per   Per
+	// EachHost gives each Host budgets of its own.
+	EachHost bool
+
+	// Over and Budget are a challenge's rates: the allowance that clients without
+	// a pass share, and what one pass may ask.
+	Over, Budget string
 
 	Latency     time.Duration
 	Concurrency int
@@ -36,6 +42,9 @@ type Rule struct {
 	selector *Selector
 	interval time.Duration
 	index    int
+
+	passBurst    int
+	passInterval time.Duration
 }
 
 // String returns the rule's first line as it is written.
@@ -44,7 +53,7 @@ func (r *Rule) String() string { return r.text }
 // Selector returns the parsed Who of a rule that belongs to a Policy.
 func (r *Rule) Selector() *Selector { return r.selector }
 
-// Interval returns the time in which a throttle earns one request.
+// Interval returns the time in which a throttle, or a challenge's allowance, earns one request.
 func (r *Rule) Interval() time.Duration { return r.interval }
 
 // Index returns the rule's place in Policy.Rules.
@@ -92,6 +101,9 @@ func (r *Rule) checkOptions() error {
 		{"rate", r.Rate != "" && r.Action != Throttle},
 		{"burst", r.Burst != 0},
 		{"per", r.Per != ""},
+		{"each_host", r.EachHost},
+		{"over", r.Over != ""},
+		{"budget", r.Budget != ""},
 		{"latency", r.Latency != 0},
 		{"concurrency", r.Concurrency != 0},
 	}

@@ -22,17 +22,30 @@ func spared(f *Facts, rule *Rule) bool {
 // refusal softens a rule's refusal where the client may be a crawler that the
 // site depends on. Google drops a URL that answers any 4xx but 429.
 func refusal(f *Facts, rule *Rule) Intent {
-	id := &f.Identity
-	mayBeReal := id.InDoubt() || f.Forwarded && id.MissedByAddress()
-	isVital := id.ClaimsSearch() || servesAdsOrSearchConsole(id.Bot)
-	if !mayBeReal || !isVital || rule.selector.names(id) {
-		return Intent{Rule: rule, Status: rule.Status, Message: rule.spec.message}
+	if f.mayBeVital() && !rule.selector.names(&f.Identity) {
+		return soften(rule)
 	}
+	return Intent{Rule: rule, Status: rule.Status, Message: rule.spec.message}
+}
+
+// mayBeVital reports whether the client may be a vital bot that we failed to verify.
+func (f *Facts) mayBeVital() bool {
+	id := &f.Identity
+	return isVital(id.Bot) && (id.InDoubt() || f.Forwarded && id.MissedByAddress())
+}
+
+// soften asks a client to come back, in place of a rule's own answer.
+func soften(rule *Rule) Intent {
 	status := http.StatusTooManyRequests
 	if rule.Status == http.StatusServiceUnavailable {
 		status = rule.Status // that asks a crawler to come back, too
 	}
 	return Intent{Rule: rule, Status: status, Softened: true, Message: "This client could not be verified. Try again later."}
+}
+
+// isVital reports whether a site's place in search, or its ads, depend on a bot.
+func isVital(bot *bots.Bot) bool {
+	return bot != nil && bot.Purpose == bots.Search || servesAdsOrSearchConsole(bot)
 }
 
 // searchConsoleTools are not search crawlers, but refusing them breaks Search Console.

@@ -34,6 +34,8 @@ type term struct {
 	use  Use
 	// traits are what the bot must have. With none, people may match.
 	traits []trait
+	// tests are what the request must show, whoever it is from.
+	tests  []clientTest
 	signer string
 	// verdicts is nil if no word gives any.
 	verdicts []verify.Verdict
@@ -57,7 +59,16 @@ func anyMatches(terms []term, id *verify.Identity) bool {
 }
 
 func (t *term) matches(id *verify.Identity) bool {
-	return t.fits(id.Bot) && t.matchesSigner(id) && t.matchesVerdict(id)
+	return t.fits(id.Bot) && t.matchesSigner(id) && t.matchesVerdict(id) && t.passesTests(id)
+}
+
+func (t *term) passesTests(id *verify.Identity) bool {
+	for _, test := range t.tests {
+		if !test.holds(id) {
+			return false
+		}
+	}
+	return true
 }
 
 // fits reports whether a bot, which is nil for a person, has all of the term's traits.
@@ -120,6 +131,30 @@ func (s *Selector) Signers() []string {
 		}
 	}
 	return signers
+}
+
+// Needs says what must be found out about a request before a selector can judge it.
+type Needs struct {
+	// People means that the selector may choose a client that makes no claim.
+	People bool
+	// Browser and Pass mean that it reads Identity.Browser and Identity.Passed.
+	Browser, Pass bool
+}
+
+// Needs returns what the selector needs.
+func (s *Selector) Needs() Needs {
+	var needs Needs
+	for _, t := range s.terms {
+		t.tests = nil
+		needs.People = needs.People || t.matches(&verify.Identity{})
+	}
+	for _, t := range slices.Concat(s.terms, s.exceptions) {
+		for _, test := range t.tests {
+			needs.Pass = needs.Pass || test.kind == hasPass
+			needs.Browser = needs.Browser || test.kind != hasPass
+		}
+	}
+	return needs
 }
 
 // Reaches reports whether the selector can choose a request that really is the bot's.

@@ -92,6 +92,10 @@ type Identity struct {
 	// Bot is a catalogue entry, bots.Unlisted, or nil.
 	Bot     *bots.Bot
 	Verdict Verdict
+	// Browser says how well a client that makes no claim fits the browser that it
+	// names, and Passed that a client has met a challenge. Identify sets neither.
+	Browser Browser
+	Passed  bool
 	Proof   Proof
 	Reason  Reason
 	// Evidence is the prefix, host name or key id that decided.

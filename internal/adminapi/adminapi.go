@@ -5,6 +5,7 @@ import (
 	"github.com/caddyserver/caddy/v2"
 
 	"github.com/botgate/botgate/internal/gate"
+	"github.com/botgate/botgate/internal/siterobots"
 )
 
 // The routes that botgate adds to Caddy's admin API.
@@ -38,4 +39,11 @@ type Totals struct {
 	Challenged int `json:"challenged"`
 	// SearchRefusals counts refusals of search crawlers, verified or in doubt.
 	SearchRefusals int `json:"search_refusals"`
+}
+
+// RobotsFetch is one site's part of the answer of RobotsRoute.
+type RobotsFetch struct {
+	siterobots.Status
+	// Disagreements are those between the file and the site's rules.
+	Disagreements []string `json:"disagreements,omitempty"`
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/botgate/botgate/internal/adminapi"
 	"github.com/botgate/botgate/internal/gate"
 	"github.com/botgate/botgate/internal/inspect"
-	"github.com/botgate/botgate/internal/printable"
 	"github.com/botgate/botgate/internal/store"
 	"github.com/botgate/botgate/verify"
 )
@@ -84,7 +83,7 @@ func (d *doctor) note(subject, text string) { d.say("note", subject, text) }
 
 func (d *doctor) fault(subject, cause, fix string) {
 	d.faults++
-	d.say("FAIL", subject, printable.Text(cause)+"\n      fix: "+fix)
+	d.say("FAIL", subject, inspect.Sentence(cause)+"\n      fix: "+fix)
 }
 
 func (d *doctor) checkProxies() {
@@ -165,11 +164,11 @@ func (d *doctor) checkStore(ctx context.Context) {
 	}
 	url, err := d.StoreURL()
 	if err == nil {
-		err = store.Ping(ctx, url)
+		err = store.Check(ctx, url)
 	}
 	if err != nil {
-		d.fault(subject, err.Error(), `start the server, or mend the address and password in "store"; until then each node keeps its own budgets`)
+		d.fault(subject, err.Error(), `mend that, or the address and password in "store"; until then each node keeps its own budgets`)
 		return
 	}
-	d.ok(subject, "it answers")
+	d.ok(subject, "it runs the scripts that requests need")
 }

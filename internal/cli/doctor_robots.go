@@ -14,7 +14,6 @@ import (
 	"github.com/botgate/botgate/internal/gate"
 	"github.com/botgate/botgate/internal/inspect"
 	"github.com/botgate/botgate/internal/printable"
-	"github.com/botgate/botgate/internal/siterobots"
 	"github.com/botgate/botgate/internal/textfile"
 	"github.com/botgate/botgate/policy/robots"
 )
@@ -28,6 +27,9 @@ func (d *doctor) checkRobots(ctx context.Context, urls []string) {
 			checked[site.RobotsFile] = true
 			data, err := textfile.Read(site.RobotsFile)
 			d.judgeRobots(site.RobotsFile, data, err)
+		}
+		if own, _ := ownRobots(site); own != nil {
+			d.noteDisagreements(site.Publisher().Disagreements(own, site.Publishes()))
 		}
 	}
 	for _, site := range urls {
@@ -52,7 +54,7 @@ func (d *doctor) checkOwnFetch(urls []string) {
 			query.Add("host", target.Host)
 		}
 	}
-	fetches, err := askServer[[]siterobots.Status](d.server, http.MethodGet, adminapi.RobotsRoute+"?"+query.Encode(), nil)
+	fetches, err := askServer[[]adminapi.RobotsFetch](d.server, http.MethodGet, adminapi.RobotsRoute+"?"+query.Encode(), nil)
 	if err != nil {
 		d.note(robotsSubject, "botgate's own fetch is not checked: "+printable.Text(err.Error()))
 	}
@@ -63,6 +65,13 @@ func (d *doctor) checkOwnFetch(urls []string) {
 		} else {
 			d.ok(robotsSubject, fmt.Sprintf("botgate's own fetch of %s got %d bytes", printable.Text(fetch.URL), fetch.Bytes))
 		}
+		d.noteDisagreements(fetch.Disagreements)
+	}
+}
+
+func (d *doctor) noteDisagreements(disagreements []string) {
+	for _, text := range disagreements {
+		d.note("robots.txt and the rules", inspect.Sentence(text))
 	}
 }
 

@@ -55,7 +55,12 @@ func (f *explainFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	entry.Time = time.Now()
-	v, err := configuration.Replay(cmd.Context(), entry, func(*gate.Input) {})
+	v, err := configuration.Replay(cmd.Context(), entry, func(in *gate.Input) {
+		in.Headers = gate.HeadersWhole
+		if len(f.headers) == 0 {
+			in.Headers = gate.HeadersUnknown // or every browser would lack its usual ones
+		}
+	})
 	if err != nil {
 		return err
 	}

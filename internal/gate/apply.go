@@ -5,7 +5,9 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/botgate/botgate/internal/challenge"
 	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/internal/publish"
 	"github.com/botgate/botgate/internal/siterobots"
 	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/verify"
@@ -29,16 +31,24 @@ func (v *Visit) Apply(ctx context.Context, s *Site, exchange Exchange) (*Respons
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.body.setEnforced(!s.Observe)
+	if response := v.redeemTicket(s); response != nil {
+		return response, nil
+	}
+	if response := v.publishRobots(ctx, s, exchange); response != nil {
+		return response, nil
+	}
 	r, err := v.decide(ctx, s, exchange)
 	if err != nil {
 		return nil, err
 	}
 	r.observed = s.Observe
 	v.mergeRuling(r)
-	if r.stops() {
+	switch {
+	case r.stops() && r.action == decision.Challenge:
+		return v.challengeResponse(&r, exchange), nil
+	case r.stops():
 		return r.response(exchange), nil
-	}
-	if !r.entered {
+	case !r.entered:
 		s.Enter()
 	}
 	return nil, nil
@@ -50,10 +60,11 @@ func (v *Visit) decide(ctx context.Context, s *Site, exchange Exchange) (ruling,
 		return r, nil
 	}
 
-	rules := v.snapshot.policies[s.index]
+	rules := v.snapshot.sites[s.index].policy
 	facts := v.facts(ctx, s, exchange)
 	intent := rules.Decide(&facts)
-	if intent.Status != 0 && v.learnsOfRedirect(ctx, s, exchange, &facts) {
+	mayStop := intent.Status != 0 || intent.Challenge != nil && !v.pass.Valid()
+	if mayStop && v.learnsOfRedirect(ctx, s, exchange, &facts) {
 		intent = rules.Decide(&facts)
 	}
 	// Some matchers fail with a 4xx, which must not reach those whom we protect.
@@ -89,15 +100,18 @@ func (v *Visit) facts(ctx context.Context, s *Site, exchange Exchange) policy.Fa
 	path, query, _ := strings.Cut(v.in.URI, "?")
 	v.consultRobots(ctx, s, path, exchange)
 	return policy.Facts{
-		Identity:       v.identity,
-		Method:         v.in.Method,
-		Path:           path,
-		Query:          query,
-		Forwarded:      v.forwarded,
-		RobotsGroup:    v.robots.Group,
-		Robots:         v.robots.Result,
-		RobotsRedirect: s.robots.IsRedirectTarget(v.in.Host, v.in.URI),
-		Scope:          exchange,
+		Identity:        v.identity,
+		Method:          v.in.Method,
+		Path:            path,
+		Query:           query,
+		Forwarded:       v.forwarded,
+		RobotsGroup:     v.robots.Group,
+		Robots:          v.robots.Result,
+		Declined:        v.robots.Preference.Enforcement == publish.Always,
+		DeclinedIfNamed: v.robots.Preference.Enforcement == publish.IfNamed,
+		RobotsRedirect:  s.robots.IsRedirectTarget(v.in.Host, v.in.URI),
+		ForPrograms:     s.challenges && challenge.NeedsMatcher(v.in.URI),
+		Scope:           exchange,
 	}
 }
 
@@ -109,6 +123,9 @@ func (v *Visit) carryOut(s *Site, id *verify.Identity, intent policy.Intent) rul
 	access := accessRuling(intent)
 	if access.refuses() {
 		return access
+	}
+	if challenged := v.challenge(s, id, intent.Challenge); challenged.refuses() {
+		return challenged
 	}
 	paced := v.pace(s, id, intent.Pace)
 	if paced.refuses() {

@@ -4,9 +4,13 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
+	"github.com/botgate/botgate/internal/challenge"
+	"github.com/botgate/botgate/internal/cidr"
 	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/hostname"
 	"github.com/botgate/botgate/internal/store"
@@ -29,6 +33,12 @@ type Visit struct {
 	ruling ruling
 	body   *bodyCheck // nil unless a signature covers the body
 
+	// pass is valid if the client holds one, and earned says how it has just got it.
+	pass   challenge.Pass
+	earned challenge.Method
+	// ticketURI is the URI as it was sent, if it has a ticket that is still to be redeemed.
+	ticketURI string
+
 	// forwarded means that the address missed, and the request shows a hop beyond it.
 	forwarded bool
 	// slowable means that a pace rule, a brake or doubt could have refused the request.
@@ -44,23 +54,53 @@ func (g *Gate) Claims(header http.Header) bool {
 	return g.current.Load().catalogue.Claim(UserAgent(header)) != nil || webbotauth.MayBeSigned(header)
 }
 
-// Concerns reports whether a request needs a Visit at this site. For most people
-// it does not, and then this call is all that their request costs.
+// Concerns reports whether a request may need a Visit at this site. For most
+// people it does not, and then this call is all that their request costs.
 func (s *Site) Concerns(header http.Header) bool {
+	return s.people != nil || s.PublishRobots || s.gate.concerns(header)
+}
+
+func (g *Gate) concerns(header http.Header) bool {
+	return g.visitsEveryone || g.Claims(header) || g.brakesPeople()
+}
+
+// Spares reports whether a request that Concerns the site needs no Visit after
+// all: it is from a person whom no rule selects. It does not allocate.
+func (s *Site) Spares(in *Input) bool {
 	g := s.gate
-	return s.reachesPeople || g.watchers != nil || g.Claims(header) || g.brakesPeople()
+	if g.concerns(in.Header) || s.publishesAt(in) || g.needs.Pass && mentionsTicket(in) {
+		return false
+	}
+	var without verify.Identity
+	if g.needs.Browser && s.people != nil {
+		without.Browser = g.checkBrowser(in)
+	}
+	// Reading a pass is slow, so the rules are tried with one and without.
+	with := verify.Identity{Browser: without.Browser, Passed: true}
+	for _, selector := range s.people {
+		if selector.Matches(&without) || selector.Matches(&with) {
+			return false
+		}
+	}
+	return true
 }
 
 // Begin finds out who a request is from. It may wait, for a bounded time, for a
 // list, DNS or keys.
 func (g *Gate) Begin(ctx context.Context, in *Input) *Visit {
 	v := &Visit{gate: g, snapshot: g.current.Load(), in: *in}
-	v.in.Addr = in.Addr.Unmap().WithZone("")
+	v.in.Addr = cidr.Client(in.Addr)
 	if in.Known != nil {
 		v.identity = in.Known.Identity
 		v.robots = in.Known.Robots
 	} else {
 		v.identify(ctx)
+	}
+	if v.identity.Verdict == verify.None && v.identity.Browser == (verify.Browser{}) && (g.needs.Browser || g.brakesPeople()) {
+		v.identity.Browser = g.checkBrowser(&v.in)
+	}
+	if g.needs.Pass {
+		v.readPass()
 	}
 	v.forwarded = v.identity.MissedByAddress() && v.in.showsFurtherHop()
 	return v
@@ -77,6 +117,12 @@ func (v *Visit) identify(ctx context.Context) {
 	v.expectBody(ctx)
 
 	id := &v.identity
+	if v.signedURLMayHaveChanged() {
+		id.Signature = verify.SignatureUnverified
+		if id.Verdict == verify.Spoofed && !id.Bot.HasAddresses() {
+			id.Verdict = verify.Unverified
+		}
+	}
 	if v.in.EarlyData && (id.Proof == verify.ByRange || id.Proof == verify.ByDNS) {
 		id.Verdict = verify.Unverified
 		id.Proof = ""
@@ -95,6 +141,15 @@ func (v *Visit) hostMayHaveMoved() bool {
 	host := hostname.Canonical(v.in.Host)
 	isPublicName := v.gate.takesByName(host) && strings.Contains(host, ".") && net.ParseIP(host) == nil
 	return !isPublicName || v.gate.takesByName(hostname.Canonical(v.in.ForwardedHost))
+}
+
+var urlComponent = regexp.MustCompile(`"@(path|query|query-param|target-uri|request-target)"`)
+
+// signedURLMayHaveChanged reports whether a signature failed over a URL that we
+// know only from another proxy, which may have cleaned or rewritten it.
+func (v *Visit) signedURLMayHaveChanged() bool {
+	failed := v.identity.Signature == verify.SignatureInvalid && strings.HasPrefix(v.identity.SignatureError, string(webbotauth.BadSignature))
+	return failed && v.in.Relay != NoRelay && slices.ContainsFunc(v.in.Header["Signature-Input"], urlComponent.MatchString)
 }
 
 func (v *Visit) verifyRequest() verify.Request {

@@ -39,7 +39,7 @@ func (g *Gate) currentBrakes() *parsedBrakes {
 			continue
 		}
 		parsed.brakes = append(parsed.brakes, parsedBrake{Brake: brake, selector: selector})
-		if selector.Matches(&verify.Identity{}) && brake.Until.After(parsed.peopleUntil) {
+		if selector.Needs().People && brake.Until.After(parsed.peopleUntil) {
 			parsed.peopleUntil = brake.Until
 		}
 	}

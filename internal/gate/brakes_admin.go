@@ -90,7 +90,7 @@ func (g *Gate) checkEffect(selector *policy.Selector, host string) error {
 	}
 	var hasSite bool
 	for _, site := range g.sites {
-		if host != "" && !site.takesHost(host) {
+		if host != "" && !site.TakesHost(host) {
 			continue
 		}
 		if !site.Observe {

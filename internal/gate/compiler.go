@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/botgate/botgate/internal/publish"
 	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/verify/bots"
 )
@@ -12,6 +13,7 @@ import (
 // lists once, because thousands of sites often share a few. It is not safe for
 // concurrent use.
 type Compiler struct {
+	catalogue  *bots.Catalogue
 	vocabulary *policy.Vocabulary
 	compiled   map[string]*policy.Policy
 }
@@ -22,7 +24,7 @@ func NewCompiler(catalogue *bots.Catalogue) (*Compiler, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Compiler{vocabulary: vocabulary, compiled: map[string]*policy.Policy{}}, nil
+	return &Compiler{catalogue: catalogue, vocabulary: vocabulary, compiled: map[string]*policy.Policy{}}, nil
 }
 
 // Compile returns the policy for a list of rules. Its warnings point at the
@@ -38,6 +40,14 @@ func (c *Compiler) Compile(rules []policy.Rule) (*policy.Policy, error) {
 	}
 	c.compiled[key] = compiled
 	return compiled, nil
+}
+
+// CheckTokens reports a robots.txt token that publish_robots would never write.
+func (c *Compiler) CheckTokens(tokens []string) error {
+	if len(tokens) == 0 {
+		return nil
+	}
+	return publish.CheckExcept(tokens, c.catalogue)
 }
 
 func keyOf(rules []policy.Rule) string {

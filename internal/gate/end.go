@@ -36,7 +36,7 @@ func (v *Visit) End(response decision.Response) {
 		g.warnOfSetup(v)
 	}
 
-	isNotable := v.identity.Bot != nil || v.ruling.refuses()
+	isNotable := v.identity.Bot != nil || v.ruling.refuses() || v.earned != 0
 	if !isNotable && g.watchers == nil {
 		return
 	}
@@ -75,8 +75,11 @@ func (v *Visit) Describe(r *decision.Record) {
 		Signature:      string(id.Signature),
 		SignatureError: id.SignatureError,
 		Signer:         id.Signer,
+		Browser:        id.Browser.String(),
+		Signals:        id.Browser.Signals(),
 
 		RobotsRule: v.robots.Text,
+		Preference: v.robots.Preference.Text,
 		Action:     cmp.Or(v.ruling.action, decision.Allow),
 		Rule:       v.ruling.name,
 		Status:     v.ruling.status,
@@ -90,6 +93,9 @@ func (v *Visit) Describe(r *decision.Record) {
 		r.Operator = bot.Operator
 		r.Class = string(bot.Class)
 		r.Purpose = string(bot.Purpose)
+	}
+	if v.earned != 0 {
+		r.PassEarned = v.earned.String()
 	}
 	if id.ClaimsSearch() || v.ruling.softened {
 		r.Doubt = v.doubt()

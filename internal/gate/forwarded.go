@@ -4,6 +4,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	"github.com/botgate/botgate/internal/cidr"
 )
 
 // clientHeaders are the headers in which proxies and CDNs name their client. We
@@ -48,7 +50,7 @@ func addressesIn(lines []string) []netip.Addr {
 			addr = withPort.Addr()
 		}
 		if addr.IsValid() {
-			found = append(found, addr.Unmap())
+			found = append(found, cidr.Client(addr))
 		}
 		if len(found) == most {
 			break

@@ -2,7 +2,7 @@
 // put in order:
 //
 //	v := gate.Begin(ctx, input)       // who is it?
-//	v.Apply(ctx, site, exchange)      // for each directive: access, pace, search safety
+//	v.Apply(ctx, site, exchange)      // for each directive: access, challenge, pace, search safety
 //	v.End(response)                   // once: one record goes to the sinks
 //
 // The Caddy handler, the request matcher, explain and the audit are adapters. Each
@@ -19,19 +19,23 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/maypok86/otter/v2"
+
+	"github.com/botgate/botgate/internal/challenge"
 	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/reload"
 	"github.com/botgate/botgate/internal/siterobots"
 	"github.com/botgate/botgate/internal/store"
 	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/verify"
-	"github.com/botgate/botgate/verify/bots"
 )
 
 // Config sets up a Gate. Zero fields mean no store, storage or logs.
 type Config struct {
 	// Verify's Storage also keeps the gate's own state, and its Log takes warnings.
 	Verify verify.Config
+	// KeyStorage keeps the key that signs passes. Without it, a key lasts as long as State.
+	KeyStorage challenge.Storage
 	// StorageID changes when Storage is a different place.
 	StorageID   string
 	AllowReplay bool
@@ -41,7 +45,7 @@ type Config struct {
 	State *State
 	// Shared must be built on State.Memory.
 	Shared *store.Shared
-	// Sinks receive the records of bots' requests, and of refusals.
+	// Sinks receive the records of bots' requests, refusals and challenges passed.
 	Sinks []decision.Sink
 	// Now is the clock of requests, which in a replay is the log's. Default: time.Now.
 	Now func() time.Time
@@ -62,8 +66,14 @@ type Gate struct {
 	namedHosts, namedSigners map[string]bool
 	// robotsFiles holds each robots_file once, by path.
 	robotsFiles map[string]*siterobots.File
+	// needs is what any rule, matcher or placeholder needs to know of a request.
+	needs          policy.Needs
+	visitsEveryone bool
+	// proxyHeaders holds what has come through a proxy for each of namedHosts, and under "" for the rest.
+	proxyHeaders map[string]*verify.ProxyHeaders
 	// watchers receive the record of every request, people's too.
 	watchers     []decision.Sink
+	merges       *otter.Cache[mergeKey, merged]
 	brakes       atomic.Pointer[parsedBrakes]
 	warnings     warnings
 	untrustedHop atomic.Pointer[UntrustedHop]
@@ -72,16 +82,6 @@ type Gate struct {
 	endLife    context.CancelFunc
 	background sync.WaitGroup
 	saver      *store.Saver
-}
-
-// snapshot is all that depends on the catalogue. A visit reads one snapshot from
-// start to end, so a new one can take its place under load.
-type snapshot struct {
-	catalogue *bots.Catalogue
-	verifier  *verify.Verifier
-	compiler  *Compiler
-	// policies holds the rules of each site, by Site.index.
-	policies []*policy.Policy
 }
 
 // New reads the files that config names. It starts nothing, and does not use the network.
@@ -98,6 +98,8 @@ func New(config Config) (*Gate, error) {
 		store:        config.State.Memory,
 		log:          cmp.Or(config.Verify.Log, slog.New(slog.DiscardHandler)),
 		generation:   reload.NextGeneration(),
+		proxyHeaders: map[string]*verify.ProxyHeaders{},
+		merges:       newMergeCache(),
 		robotsFiles:  map[string]*siterobots.File{},
 		namedHosts:   map[string]bool{},
 		namedSigners: map[string]bool{},
@@ -114,11 +116,12 @@ func New(config Config) (*Gate, error) {
 	if err != nil {
 		return nil, err
 	}
-	compiler, err := NewCompiler(verifier.Catalogue())
+	first, err := newSnapshot(verifier)
 	if err != nil {
 		return nil, err
 	}
-	g.current.Store(&snapshot{catalogue: verifier.Catalogue(), verifier: verifier, compiler: compiler})
+	g.current.Store(first)
+	g.rememberHeaders("")
 	g.life, g.endLife = context.WithCancel(context.Background())
 	return g, nil
 }
@@ -142,8 +145,11 @@ func (g *Gate) Selector(who []string) (*policy.Selector, error) {
 	return selector, nil
 }
 
-// prepareFor has keys fetched for the signers that a selector names.
+// prepareFor has the gate find out what a selector needs, and fetch the keys of the signers that it names.
 func (g *Gate) prepareFor(selector *policy.Selector) {
+	needs := selector.Needs()
+	g.needs.Browser = g.needs.Browser || needs.Browser
+	g.needs.Pass = g.needs.Pass || needs.Pass
 	for _, signer := range selector.Signers() {
 		g.Verifier().KnowSigner(signer)
 		g.namedSigners[signer] = true
@@ -152,4 +158,14 @@ func (g *Gate) prepareFor(selector *policy.Selector) {
 
 // Watch adds a sink that receives the record of every request that meets a
 // directive, with its response. That makes people's requests cost more. Call it before Start.
-func (g *Gate) Watch(sink decision.Sink) { g.watchers = append(g.watchers, sink) }
+func (g *Gate) Watch(sink decision.Sink) {
+	g.watchers = append(g.watchers, sink)
+	g.VisitEveryone()
+}
+
+// VisitEveryone gives every request a Visit with browser signals, although no
+// rule may need one. Call it before Start.
+func (g *Gate) VisitEveryone() {
+	g.visitsEveryone = true
+	g.needs.Browser = true
+}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/hostname"
+	"github.com/botgate/botgate/internal/publish"
 	"github.com/botgate/botgate/policy/robots"
 	"github.com/botgate/botgate/verify"
 	"github.com/botgate/botgate/verify/bots"
@@ -35,9 +36,38 @@ type Input struct {
 	// ForwardedHost is a trusted proxy's X-Forwarded-Host.
 	ForwardedHost string
 
+	Relay Relay
+
+	// HTTP1 and Hello describe the connection, for browser signals.
+	HTTP1   bool
+	Hello   verify.Hello
+	Headers Headers
+
 	// Known, if set, stands in for verification.
 	Known *Known
 }
+
+// Relay says whether another proxy holds the request, and has only asked about it.
+type Relay uint8
+
+// The ways in which an answer reaches the client.
+const (
+	NoRelay Relay = iota
+	// RelaysRefusals is a proxy that takes any 200 for a pass.
+	RelaysRefusals
+	RelaysAll
+)
+
+// Headers says how far a missing header can be laid at the client's door.
+type Headers uint8
+
+// The states of a request's headers.
+const (
+	HeadersWhole Headers = iota
+	// HeadersFiltered is for a log, which may leave some out as a proxy does.
+	HeadersFiltered
+	HeadersUnknown
+)
 
 // Body says what the gate can see of a request's body.
 type Body uint8
@@ -64,7 +94,11 @@ func KnownFrom(r *decision.Record, bot *bots.Bot) Known {
 		Result: robots.Result{Disallowed: r.Robots == decision.RobotsDisallowed, Text: r.RobotsRule},
 	}}
 	if bot == nil {
+		known.Identity.Browser = verify.ParseBrowser(r.UserAgent, r.Browser, r.Signals)
 		return known // a verdict without a bot is about nobody
+	}
+	if r.Preference != "" {
+		known.Robots.Preference = publish.Preference{Text: r.Preference, Enforcement: publish.EnforcementFor(bot)}
 	}
 	verdict, _ := verify.ParseVerdict(r.Verdict)
 	known.Identity = verify.Identity{

@@ -20,6 +20,10 @@ func (g *Gate) Start() {
 		Now:       g.config.Now,
 	})
 
+	if g.needs.Pass {
+		g.keepPassKeys()
+	}
+
 	// Each has a goroutine of its own, so that a slow store does not hold up the files.
 	g.repeat(g.updateSources)
 	if shared := g.config.Shared; shared != nil {

@@ -6,7 +6,10 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/internal/hostname"
 	"github.com/botgate/botgate/internal/store"
 	"github.com/botgate/botgate/internal/throttle"
 	"github.com/botgate/botgate/policy"
@@ -119,7 +122,15 @@ func (v *Visit) spend(s *Site, id *verify.Identity, rules []*policy.Rule) ruling
 // budget goes by name only with proof. Otherwise anyone could spend Googlebot's budget.
 func (v *Visit) budget(s *Site, id *verify.Identity, rule *policy.Rule) store.Budget {
 	budget := store.Budget{Rule: s.ruleIDs[rule.Index()]}
+	if rule.EachHost {
+		budget.Rule ^= xxhash.Sum64String(hostname.Canonical(v.in.Host))
+	}
 	switch {
+	case rule.Per == policy.PerNetwork:
+		budget.Addr = network(v.in.Addr, 24, 48)
+		if id.VerifiedSearch() {
+			budget.Rule = ^budget.Rule // its neighbours in a cloud must not use up its share
+		}
 	case rule.Per == policy.PerSite && id.VerifiedSearch():
 		budget.Name = siteSearchBudget
 	case rule.Per == policy.PerSite:

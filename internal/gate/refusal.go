@@ -36,9 +36,9 @@ func (v *Visit) limitRefusal(s *Site, facts policy.Facts, refusal ruling) ruling
 	}
 	// Anyone can type a crawler's name and a forwarding header. So such a client
 	// gets the page only if it would have got it without the name.
-	facts.Identity = verify.Identity{}
+	facts.Identity = verify.Identity{Passed: facts.Identity.Passed}
 	facts.Forwarded = false
-	unnamed := v.carryOut(s, &facts.Identity, v.snapshot.policies[s.index].Decide(&facts))
+	unnamed := v.carryOut(s, &facts.Identity, v.snapshot.sites[s.index].policy.Decide(&facts))
 	if unnamed.refuses() {
 		return refusal
 	}
@@ -63,6 +63,9 @@ func (v *Visit) page() store.Page {
 func (v *Visit) mayEndRefusal() bool {
 	if v.ruling.stops() || v.in.Method == http.MethodHead {
 		return false
+	}
+	if v.in.Relay != NoRelay && !v.in.HTTPS {
+		return false // we will not see the site's answer, which is likely a redirect to HTTPS
 	}
 	if !v.identity.VerifiedSearch() && v.doubt() == "" {
 		return false

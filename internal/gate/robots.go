@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/botgate/botgate/internal/hostname"
+	"github.com/botgate/botgate/internal/publish"
 	"github.com/botgate/botgate/internal/siterobots"
 	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/policy/robots"
@@ -16,6 +17,8 @@ type RobotsAnswer struct {
 	Known bool
 	Group *robots.Group
 	robots.Result
+	// Preference is the line that declines what the bot is for, if any does.
+	Preference publish.Preference
 }
 
 // Robots returns what the site's robots.txt says about the visit.
@@ -33,6 +36,7 @@ func (v *Visit) CheckRobots(file *robots.File) {
 	}
 	group := file.Group(names...)
 	v.robots = RobotsAnswer{Known: true, Group: group, Result: group.Check(v.in.URI)}
+	v.robots.Preference = publish.Declined(file, v.identity.Bot, names, v.in.URI)
 }
 
 // consultRobots gives the visit the answer of the site's robots.txt. That is
@@ -71,6 +75,9 @@ func (v *Visit) fetchRobots(ctx context.Context, s *Site, origin siterobots.Orig
 	if !v.gate.config.FetchRobots {
 		return nil
 	}
-	address := siterobots.Address{HTTPS: v.in.HTTPS, Host: hostname.Canonical(v.in.Host)}
-	return s.robots.Load(ctx, v.in.Time, address, origin)
+	return s.robots.Load(ctx, v.in.Time, v.robotsAddress(), origin)
+}
+
+func (v *Visit) robotsAddress() siterobots.Address {
+	return siterobots.Address{HTTPS: v.in.HTTPS, Host: hostname.Canonical(v.in.Host)}
 }

@@ -13,14 +13,16 @@ import (
 	"github.com/botgate/botgate/internal/siterobots"
 	"github.com/botgate/botgate/internal/throttle"
 	"github.com/botgate/botgate/policy"
-	"github.com/botgate/botgate/verify"
 )
 
 // MaxRefusalLimit is the longest that a search crawler may be slowed: Google
 // starts to drop URLs after about two days.
 const MaxRefusalLimit = 48 * time.Hour
 
-const defaultMaxRefusal = 12 * time.Hour
+const (
+	defaultMaxRefusal   = 12 * time.Hour
+	defaultPassLifetime = 24 * time.Hour
+)
 
 // SiteConfig is one directive.
 type SiteConfig struct {
@@ -28,8 +30,16 @@ type SiteConfig struct {
 	Observe bool
 	// MaxRefusal defaults to 12 hours.
 	MaxRefusal time.Duration
+	// PassLifetime defaults to 24 hours.
+	PassLifetime time.Duration
 	// RobotsFile, if set, stands in for the site's own robots.txt.
 	RobotsFile string
+
+	// PublishRobots adds the rules to the site's robots.txt, but for the tokens in PublishExcept.
+	PublishRobots bool
+	PublishExcept []string
+	// RulePaths has the patterns of each rule, by index, whose matcher tests only the path.
+	RulePaths map[int][]string
 }
 
 // Site is one directive, with the state of its rules. It is safe for concurrent
@@ -37,20 +47,23 @@ type SiteConfig struct {
 type Site struct {
 	SiteConfig
 	gate *Gate
-	// index is the site's place in a snapshot's policies.
+	// index is the site's place in a snapshot's sites.
 	index      int
 	robotsFile *siterobots.File // nil without RobotsFile
 
-	// reachesPeople means that a rule can refuse or slow a client that makes no
-	// claim, and robotsBindPeople that such a rule reads robots.txt.
-	reachesPeople, robotsBindPeople bool
+	// people holds the selectors of the rules that can refuse, challenge or slow
+	// a client that makes no claim. robotsBindPeople means that one of those reads robots.txt.
+	people           []*policy.Selector
+	robotsBindPeople bool
+	challenges       bool
 
 	// Bind sets the rest.
-	hosts    []string
-	robots   *siterobots.Source
-	ruleIDs  []uint64            // by rule index
-	latency  []*throttle.Latency // by rule index; nil unless that rule sheds by latency
-	inFlight *throttle.InFlight  // nil unless a rule sheds
+	hosts     []string
+	isPartial bool
+	robots    *siterobots.Source
+	ruleIDs   []uint64            // by rule index
+	latency   []*throttle.Latency // by rule index; nil unless that rule sheds by latency
+	inFlight  *throttle.InFlight  // nil unless a rule sheds
 }
 
 // NewSite adds a directive to the gate. Call it before Start, and Bind before use.
@@ -61,12 +74,17 @@ func (g *Gate) NewSite(config SiteConfig) (*Site, error) {
 		return nil, err
 	}
 	config.MaxRefusal = cmp.Or(config.MaxRefusal, defaultMaxRefusal)
+	config.PassLifetime = cmp.Or(config.PassLifetime, defaultPassLifetime)
 	s := &Site{SiteConfig: config, gate: g, index: len(g.sites)}
 	for _, rule := range rules.Rules() {
 		g.prepareFor(rule.Selector())
-		if rule.Action != policy.Allow && rule.Selector().Matches(&verify.Identity{}) {
-			s.reachesPeople = true
+		if rule.Action != policy.Allow && rule.Selector().Needs().People {
+			s.people = append(s.people, rule.Selector())
 			s.robotsBindPeople = s.robotsBindPeople || rule.ReadsRobots()
+		}
+		if rule.Action == policy.Challenge {
+			s.challenges = true
+			g.needs.Pass = true
 		}
 	}
 	if config.RobotsFile != "" {
@@ -76,7 +94,7 @@ func (g *Gate) NewSite(config SiteConfig) (*Site, error) {
 		}
 	}
 	g.sites = append(g.sites, s)
-	current.policies = append(current.policies, rules) // no request reads it yet
+	current.addSite(config, rules) // no request reads it yet
 	return s, nil
 }
 
@@ -93,7 +111,10 @@ func (g *Gate) openRobotsFile(path string) (*siterobots.File, error) {
 }
 
 // Policy returns the site's rules, as checked against the catalogue in use.
-func (s *Site) Policy() *policy.Policy { return s.gate.current.Load().policies[s.index] }
+func (s *Site) Policy() *policy.Policy { return s.gate.current.Load().sites[s.index].policy }
+
+// Hosts returns the hosts that the site's block names.
+func (s *Site) Hosts() []string { return s.hosts }
 
 // Robots returns the source of the site's own robots.txt.
 func (s *Site) Robots() *siterobots.Source { return s.robots }
@@ -105,6 +126,8 @@ type Binding struct {
 	Site string
 	// Hosts are those that the block names, in canonical form; none for a catch-all.
 	Hosts []string
+	// Partial means that a matcher keeps some of the site's requests from the directive.
+	Partial bool
 	// RuleKeys holds a key for each rule. Rules with the same key share a budget.
 	RuleKeys []string
 }
@@ -113,8 +136,10 @@ type Binding struct {
 func (s *Site) Bind(b Binding) {
 	state, generation := s.gate.state, s.gate.generation
 	s.hosts = b.Hosts
+	s.isPartial = b.Partial
 	for _, host := range b.Hosts {
 		s.gate.namedHosts[host] = true
+		s.gate.rememberHeaders(host)
 	}
 	s.robots = state.robots.Source(s.gate.robotsOwner(), b.Site, b.Hosts)
 	s.ruleIDs = make([]uint64, len(b.RuleKeys))
@@ -138,8 +163,8 @@ func (g *Gate) robotsOwner() siterobots.Owner {
 	return siterobots.Owner{Generation: g.generation, Life: g.life, Log: g.log}
 }
 
-// takesHost reports whether requests for a host, or for some that fit a pattern, can reach the site.
-func (s *Site) takesHost(host string) bool {
+// TakesHost reports whether requests for a host, or for some that fit a pattern, can reach the site.
+func (s *Site) TakesHost(host string) bool {
 	return len(s.hosts) == 0 || slices.ContainsFunc(s.hosts, func(own string) bool {
 		return hostname.Match(own, host) || hostname.Match(host, own)
 	})

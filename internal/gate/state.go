@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"github.com/botgate/botgate/internal/challenge"
 	"github.com/botgate/botgate/internal/reload"
 	"github.com/botgate/botgate/internal/siterobots"
 	"github.com/botgate/botgate/internal/store"
@@ -14,7 +15,10 @@ type State struct {
 	Memory *store.Memory
 
 	verifyCache verify.Cache
-	robots      *siterobots.Cache
+	passKeys    challenge.Keys
+	// proxyHeaders is by host.
+	proxyHeaders reload.Pool[string, *verify.ProxyHeaders]
+	robots       *siterobots.Cache
 	// inFlight and latency are by rule key.
 	inFlight reload.Pool[string, *throttle.InFlight]
 	latency  reload.Pool[string, *throttle.Latency]
@@ -25,6 +29,7 @@ func NewState() *State { return &State{Memory: store.NewMemory(), robots: sitero
 
 func (s *State) dropBefore(generation reload.Generation) {
 	s.robots.DropBefore(generation)
+	s.proxyHeaders.DropBefore(generation)
 	s.inFlight.DropBefore(generation)
 	s.latency.DropBefore(generation)
 }

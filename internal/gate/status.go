@@ -18,6 +18,10 @@ type Status struct {
 	Slowed []store.SlowPeriod  `json:"slowed"`
 	// Robots lists the sites whose robots.txt could not be read.
 	Robots []siterobots.Status `json:"robots_problems,omitempty"`
+	// Refusals says how full the records behind max_refusal are.
+	Refusals []store.RefusalUsage `json:"refusal_records"`
+	// NoPassKey means that the configuration has a challenge, and no key to sign passes with.
+	NoPassKey bool `json:"no_pass_key,omitempty"`
 	// UntrustedHop is the latest one, or nil.
 	UntrustedHop *UntrustedHop `json:"untrusted_hop,omitempty"`
 	// Store is nil without a shared store.
@@ -42,6 +46,8 @@ func (g *Gate) Status() Status {
 		Lists:        g.Verifier().Lists(),
 		Brakes:       g.Brakes(),
 		Slowed:       g.state.Memory.Slowed(g.Now()),
+		Refusals:     g.state.Memory.RefusalUsage(g.Now()),
+		NoPassKey:    g.needs.Pass && !g.state.passKeys.Ready(),
 		Robots:       g.robotsProblems(),
 		UntrustedHop: g.untrustedHop.Load(),
 		Store:        g.storeStatus(),

@@ -41,9 +41,17 @@ func Explain(v *gate.Visit) string {
 	if id.Signature != "" {
 		rows = append(rows, []string{"Signature", strings.Join(nonEmpty(string(id.Signature), id.Signer, id.SignatureError), "; ")})
 	}
+	if id.Bot == nil && id.Browser.Mozilla() {
+		rows = append(rows, []string{"Browser", browser(id.Browser)})
+	}
 	rows = append(rows,
 		[]string{"Proof", proof(id)},
 		[]string{"robots.txt", robotsStep(v.Robots(), id)},
+	)
+	if preference := v.Robots().Preference; preference.Text != "" {
+		rows = append(rows, []string{"Preference", fmt.Sprintf("line %d, %q, declines what this bot is for", preference.Line, preference.Text)})
+	}
+	rows = append(rows,
 		[]string{"Rule", cmp.Or(record.Rule, "none applies")},
 		[]string{"Answer", answer(&record, v.AcceptsSignature())},
 	)
@@ -67,6 +75,13 @@ func claim(bot *bots.Bot) string {
 		return "unlisted: a bot outside the catalogue"
 	}
 	return fmt.Sprintf("%s (%s)", bot.ID, strings.Join(nonEmpty(bot.Operator, string(bot.Class), string(bot.Purpose)), ", "))
+}
+
+func browser(b verify.Browser) string {
+	if b.String() == "" {
+		return "not judged: it names no stock browser"
+	}
+	return strings.Join(nonEmpty(b.String(), b.Signals()), ": ") + " (from the headers given; a live request's connection is judged too)"
 }
 
 func proof(id *verify.Identity) string {

@@ -1,11 +1,13 @@
 package inspect
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/botgate/botgate/internal/gate"
 	"github.com/botgate/botgate/internal/printable"
 	"github.com/botgate/botgate/policy/robots"
 	"github.com/botgate/botgate/verify/bots"
@@ -41,14 +43,7 @@ func Robots(file *robots.File, catalogue *bots.Catalogue) string {
 			"    enforce_robots robots:ignores robots:ignores_wildcard !claimed+search !claimed+ads !claimed+google-site-verification\n")
 	}
 
-	out.WriteString("\nLikely mistakes\n")
-	mistakes := Mistakes(file, catalogue)
-	for _, mistake := range mistakes {
-		fmt.Fprintf(&out, "  %s\n", mistake)
-	}
-	if mistakes == nil {
-		out.WriteString("  None.\n")
-	}
+	writeFindings(&out, "Likely mistakes", Mistakes(file, catalogue))
 	return out.String()
 }
 
@@ -96,4 +91,47 @@ func writeList(out *strings.Builder, heading string, ids []string) {
 		line += " " + id
 	}
 	out.WriteString(line + "\n")
+}
+
+// Comparison says where a directive's rules and its site's own robots.txt disagree.
+func Comparison(site *gate.Site, own []byte) string {
+	var out strings.Builder
+	name := cmp.Or(strings.Join(site.Hosts(), ", "), "any host")
+	writeFindings(&out, "Where the file and the rules for "+name+" disagree", site.Publisher().Disagreements(own, site.Publishes()))
+	if !site.PublishRobots {
+		return out.String()
+	}
+	published := site.Publisher().Publish(own)
+	var gaps []string
+	switch {
+	case !site.Publishes():
+		gaps = append(gaps, `Everything: the directive has a matcher, or "mode observe".`)
+	case published.Untouched != "":
+		gaps = append(gaps, "Everything: "+published.Untouched)
+	default:
+		for _, omission := range published.Omissions {
+			gaps = append(gaps, omission.String())
+		}
+	}
+	writeFindings(&out, "What publish_robots leaves out", gaps)
+	return out.String()
+}
+
+func writeFindings(out *strings.Builder, heading string, findings []string) {
+	fmt.Fprintf(out, "\n%s\n", heading)
+	for _, finding := range findings {
+		fmt.Fprintf(out, "  %s\n", Sentence(finding))
+	}
+	if len(findings) == 0 {
+		out.WriteString("  None.\n")
+	}
+}
+
+// Sentence makes a message of any length safe for a terminal.
+func Sentence(text string) string {
+	words := strings.Split(text, " ")
+	for i, word := range words {
+		words[i] = printable.Text(word)
+	}
+	return strings.Join(words, " ")
 }

@@ -37,6 +37,12 @@ func Status(s adminapi.Status, now time.Time) string {
 	writeSection(&out, "Search crawlers being slowed", s.Slowed, func(p store.SlowPeriod) []string {
 		return []string{p.Bot, p.Host, "for " + p.Length().Round(time.Second).String(), "last at " + p.Last.UTC().Format(time.RFC3339)}
 	})
+	writeSection(&out, "Records of URLs refused to search crawlers", s.Refusals, func(u store.RefusalUsage) []string {
+		return []string{u.Kind, fmt.Sprintf("%d of %d", u.Records, u.Room), fmt.Sprintf("the filter behind them is %.0f%% full", 100*u.Overflow)}
+	})
+	if s.NoPassKey {
+		out.WriteString("Challenges\n  off: there is no key to sign passes with; check that Caddy's storage can be written\n")
+	}
 	writeSection(&out, "robots.txt that cannot be read", s.Robots, func(file siterobots.Status) []string {
 		return []string{file.URL, file.Problem}
 	})

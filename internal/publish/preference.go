@@ -58,3 +58,9 @@ func Declined(file *robots.File, bot *bots.Bot, tokens []string, target string) 
 	}
 	return Preference{Line: result.Line, Text: result.Text, Enforcement: enforcement}
 }
+
+// EnforcementFor says whether a bot may be refused for a preference that a log has recorded.
+func EnforcementFor(bot *bots.Bot) Enforcement {
+	_, enforcement := usesOf(bot.Purpose)
+	return enforcement
+}

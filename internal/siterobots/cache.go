@@ -36,6 +36,8 @@ type Copy struct {
 	body  []byte
 	// problem says why the last fetch failed, or what spoils the whole file.
 	problem string
+	// isWithheld means that the site answers, but not with a file that we can read.
+	isWithheld bool
 	// due is when to fetch it again.
 	due time.Time
 	// generation is the configuration that fetched it. A later one may serve another file.

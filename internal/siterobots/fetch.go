@@ -21,6 +21,9 @@ const (
 	maxRedirects = 5
 )
 
+// outage is a failure that may pass by itself.
+type outage struct{ error }
+
 // fetcher asks a site for its robots.txt, and follows redirects that stay on the site.
 type fetcher struct {
 	origin   http.Handler
@@ -37,7 +40,7 @@ func (f fetcher) fetch(ctx context.Context, address Address) ([]byte, error) {
 	for range maxRedirects + 1 {
 		answer, err := get(ctx, f.origin, target)
 		if err != nil {
-			return nil, err
+			return nil, outage{err}
 		}
 		if answer.status < 300 || answer.status >= 400 {
 			return answer.robotsTxt()
@@ -55,12 +58,14 @@ func (f fetcher) fetch(ctx context.Context, address Address) ([]byte, error) {
 // robotsTxt reads an answer that is not a redirect.
 func (r *response) robotsTxt() ([]byte, error) {
 	switch {
+	case r.failure != "":
+		return nil, outage{errors.New(r.failure)}
 	case r.status < 300:
 		return r.content()
 	case r.status == http.StatusNotFound || r.status == http.StatusGone:
 		return nil, nil
 	case r.status >= 500 || r.status == http.StatusTooManyRequests:
-		return nil, fmt.Errorf("it answered %d", r.status)
+		return nil, outage{fmt.Errorf("it answered %d", r.status)}
 	}
 	// A crawler would take this for "no rules", but it may be meant for our request alone.
 	return nil, fmt.Errorf("it answered %d to botgate's own request, which comes from 127.0.0.1; "+

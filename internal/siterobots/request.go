@@ -58,6 +58,25 @@ type response struct {
 	header http.Header
 	status int
 	body   bytes.Buffer
+	// failure is what Fail was told.
+	failure string
+}
+
+// Fail answers a request for robots.txt with 502. If the request is the gate's
+// own, the cause goes into its warning. A visitor is not told.
+func Fail(w http.ResponseWriter, cause string) {
+	w.WriteHeader(http.StatusBadGateway)
+	for {
+		switch inner := w.(type) {
+		case *response:
+			inner.failure = cause
+			return
+		case interface{ Unwrap() http.ResponseWriter }:
+			w = inner.Unwrap()
+		default:
+			return
+		}
+	}
 }
 
 var errFull = errors.New("robots.txt is too large")

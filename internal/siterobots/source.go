@@ -3,6 +3,7 @@ package siterobots
 import (
 	"bytes"
 	"context"
+	"errors"
 	"log/slog"
 	"net/http"
 	"slices"
@@ -78,7 +79,7 @@ func (s *Source) Load(ctx context.Context, now time.Time, address Address, origi
 	}
 	// Twice, because a reload cancels the fetch that the first try may have joined.
 	for range 2 {
-		e = s.start(now, address, origin)
+		e = s.start(now, address, origin, false)
 		switch {
 		case last != nil:
 			return last
@@ -106,8 +107,9 @@ func (s *Source) standIn() *Copy {
 	return nil
 }
 
-// start makes sure that a fetch is in progress. It returns nil if the bounds allow none.
-func (s *Source) start(now time.Time, address Address, origin Origin) *entry {
+// start makes sure that a fetch is in progress. It returns nil if the bounds
+// allow none. evenIfFresh fetches a file whose copy is not yet due.
+func (s *Source) start(now time.Time, address Address, origin Origin, evenIfFresh bool) *entry {
 	e, isNamed := s.find(address)
 	if e != nil && e.flight.Running() || s.owner.Life.Err() != nil {
 		return e
@@ -126,7 +128,7 @@ func (s *Source) start(now time.Time, address Address, origin Origin) *entry {
 	handler := origin.Origin()
 	started := e.flight.Start(patience, func(func()) {
 		defer end()
-		if s.isFresh(e.current.Load(), now) {
+		if !evenIfFresh && s.isFresh(e.current.Load(), now) {
 			return // another request got here first
 		}
 		s.refresh(now, address, e, handler)
@@ -150,7 +152,7 @@ func (s *Source) refresh(now time.Time, address Address, e *entry, origin http.H
 
 	next := &Copy{generation: s.owner.Generation}
 	if err == nil {
-		next.Rules = robots.Parse(body)
+		next.Rules = last.parse(body)
 		next.body = body
 		next.problem = wholeFileMistake(next.Rules)
 		next.due = now.Add(KeepFor)
@@ -161,6 +163,7 @@ func (s *Source) refresh(now time.Time, address Address, e *entry, origin http.H
 		}
 		next.problem = err.Error() + "; the last good copy stands, and with none nobody is refused"
 		next.due = now.Add(RetryAfter)
+		next.isWithheld = !errors.As(err, new(outage))
 	}
 	e.current.Store(next)
 
@@ -171,6 +174,14 @@ func (s *Source) refresh(now time.Time, address Address, e *entry, origin http.H
 	if next.problem != "" && (last == nil || last.problem != next.problem) {
 		s.warn(address, isNamed, next.problem)
 	}
+}
+
+// parse reuses the copy's rules if the file has not changed.
+func (c *Copy) parse(body []byte) *robots.File {
+	if c != nil && c.Rules != nil && bytes.Equal(c.body, body) {
+		return c.Rules
+	}
+	return robots.Parse(body)
 }
 
 func (s *site) noteUsual(c *Copy) {

@@ -50,7 +50,7 @@ func (e *entry) appendProblem(problems []Status, address Address) []Status {
 }
 
 // Check fetches a file now, as a bot's request would, and keeps nothing.
-func (s *Source) Check(ctx context.Context, address Address, origin http.Handler) Status {
+func (s *Source) Check(ctx context.Context, address Address, origin http.Handler) (Status, []byte) {
 	f := fetcher{
 		origin:     origin,
 		isOnSite:   func(host string) bool { return s.isOnSite(address, host) },
@@ -61,7 +61,7 @@ func (s *Source) Check(ctx context.Context, address Address, origin http.Handler
 	if err != nil {
 		status.Problem = err.Error()
 	}
-	return status
+	return status, body
 }
 
 // Join waits until an address has no fetch in progress.

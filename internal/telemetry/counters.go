@@ -1,6 +1,7 @@
 package telemetry
 
 import (
+	"cmp"
 	"maps"
 	"strconv"
 	"sync"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/botgate/botgate/internal/challenge"
 	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/verify"
 	"github.com/botgate/botgate/verify/bots"
@@ -16,7 +18,7 @@ import (
 // Counters counts records. It outlives a configuration, so that a reload does not
 // reset it. No label's values are a client's to choose. It is safe for concurrent use.
 type Counters struct {
-	searchRefusals, doubts, signatures *prometheus.CounterVec
+	searchRefusals, doubts, signatures, challenges, passes, checks *prometheus.CounterVec
 
 	// decisions is counted on every bot's request, where a CounterVec would hash
 	// four labels under a lock. It holds each bot's series, and is copied when one is added.
@@ -32,6 +34,9 @@ type decisionSeries struct {
 	count    atomic.Uint64
 }
 
+// noBrowser is the label of a client that names no stock browser, or was not judged.
+const noBrowser = "none"
+
 var decisionsTotal = describe("botgate_decisions_total", "Bot requests and refusals.", "bot", "verdict", "action", "enforced")
 
 // NewCounters returns counters that stand at zero.
@@ -43,6 +48,11 @@ func NewCounters() *Counters {
 			"cause", verify.ListUnavailable, verify.DNSError, verify.ProxyAddress, decision.UntrustedForwarder),
 		signatures: newCounter("botgate_signatures_total", "Signed requests.",
 			"signature", verify.SignatureValid, verify.SignatureInvalid, verify.SignatureUnverified),
+		challenges: newCounter("botgate_challenges_total", "Challenges given, by how well the client fits the browser that it names.",
+			"browser", "plausible", "suspect", "fake", noBrowser),
+		checks: newCounter[CheckResult]("botgate_checks_total", "Checks by nginx, Traefik or another Caddy.", "result"),
+		passes: newCounter("botgate_challenges_passed_total", "Challenges passed.",
+			"method", challenge.Work.String(), challenge.Button.String()),
 	}
 	c.decisions.Store(&map[string][]*decisionSeries{})
 	return c
@@ -60,6 +70,12 @@ func newCounter[S ~string](name, help, label string, values ...S) *prometheus.Co
 
 // Add implements decision.Sink.
 func (c *Counters) Add(r *decision.Record) {
+	if r.PassEarned != "" {
+		c.passes.WithLabelValues(r.PassEarned).Inc()
+	}
+	if !r.Notable() {
+		return
+	}
 	series := findSeries((*c.decisions.Load())[r.Bot], r)
 	if series == nil {
 		series = c.addSeries(r)
@@ -71,6 +87,9 @@ func (c *Counters) Add(r *decision.Record) {
 	}
 	if !r.Stopped() {
 		return
+	}
+	if r.Action == decision.Challenge {
+		c.challenges.WithLabelValues(cmp.Or(r.Browser, noBrowser)).Inc()
 	}
 	if r.VerifiedSearch() || r.Doubt != "" && r.Purpose == string(bots.Search) {
 		c.searchRefusals.WithLabelValues(string(r.Action)).Inc()
@@ -103,7 +122,7 @@ func (c *Counters) addSeries(r *decision.Record) *decisionSeries {
 }
 
 func (c *Counters) vectors() []*prometheus.CounterVec {
-	return []*prometheus.CounterVec{c.searchRefusals, c.doubts, c.signatures}
+	return []*prometheus.CounterVec{c.searchRefusals, c.doubts, c.signatures, c.challenges, c.passes, c.checks}
 }
 
 // Describe implements prometheus.Collector.

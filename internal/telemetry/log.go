@@ -20,6 +20,9 @@ func NewLog(logger *zap.Logger) (log Log, isOn bool) {
 
 // Add implements decision.Sink.
 func (l Log) Add(r *decision.Record) {
+	if !r.Notable() {
+		return
+	}
 	if entry := l.logger.Check(zap.InfoLevel, decision.Message); entry != nil {
 		entry.Write(zap.Inline((*line)(r)))
 	}

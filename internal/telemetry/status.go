@@ -15,6 +15,8 @@ var (
 	slowedFor      = describe("botgate_search_slowed_seconds", "How long a search crawler has been slowed on a host.", "bot", "host")
 	brakesSet      = describe("botgate_brakes", "Brakes in force.")
 	storeUp        = describe("botgate_store_up", "1 if the shared store is in use.")
+	recordsUsed    = describe("botgate_refusal_records_ratio", "How full the exact records of refused URLs are, from 0 to 1.", "crawlers")
+	filterUsed     = describe("botgate_refusal_filter_ratio", "How full the filter behind those records is. At 1, further URLs pass.", "crawlers")
 	robotsProblems = describe("botgate_robots_problems", "Sites whose robots.txt cannot be read.")
 )
 
@@ -60,6 +62,10 @@ func (s Status) Collect(out chan<- prometheus.Metric) {
 	}
 	for _, period := range status.Slowed {
 		out <- gauge(slowedFor, period.Length().Seconds(), period.Bot, period.Host)
+	}
+	for _, usage := range status.Refusals {
+		out <- gauge(recordsUsed, float64(usage.Records)/float64(usage.Room), usage.Kind)
+		out <- gauge(filterUsed, usage.Overflow, usage.Kind)
 	}
 	out <- gauge(brakesSet, len(status.Brakes))
 	out <- gauge(robotsProblems, len(status.Robots))

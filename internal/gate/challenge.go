@@ -1,0 +1,176 @@
+package gate
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/botgate/botgate/internal/challenge"
+	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/internal/store"
+	"github.com/botgate/botgate/internal/throttle"
+	"github.com/botgate/botgate/policy"
+	"github.com/botgate/botgate/verify"
+	"github.com/botgate/botgate/webbotauth"
+)
+
+// allowanceBudget names the budget that "over" sets. It is stored.
+const allowanceBudget = "over"
+
+// keepPassKeys gets the key that signs passes, and keeps it where other nodes find it.
+func (g *Gate) keepPassKeys() {
+	if g.config.KeyStorage == nil {
+		g.state.passKeys.Generate()
+		return
+	}
+	sources := challenge.Sources{Storage: g.config.KeyStorage, Log: g.log}
+	if g.config.Shared != nil {
+		sources.Share = g.sharePassKeys
+	}
+	go g.state.passKeys.Run(g.life, sources) // Stop does not wait for it, since storage may hang
+}
+
+func (g *Gate) sharePassKeys(ctx context.Context, add []string) ([]string, error) {
+	const keepFor = 365 * 24 * time.Hour // a node offers its key again once the store has lost it
+	var offered []store.PassKey
+	for _, key := range add {
+		offered = append(offered, store.PassKey{Secret: []byte(key), Until: g.Now().Add(keepFor)})
+	}
+	shared, err := g.config.Shared.ExchangeKeys(ctx, g.Now(), offered)
+	var all []string
+	for _, key := range shared {
+		all = append(all, string(key.Secret))
+	}
+	return all, err
+}
+
+// UsesPasses reports whether URLs may carry tickets, which the upstream must not see.
+func (g *Gate) UsesPasses() bool { return g.needs.Pass }
+
+func mentionsTicket(in *Input) bool {
+	return challenge.HasTicket(in.URI) || slices.ContainsFunc(in.Header["Referer"], challenge.HasTicket)
+}
+
+func (v *Visit) challengeRequest() challenge.Request {
+	in := &v.in
+	return challenge.Request{
+		Time:        in.Time,
+		HTTPS:       in.HTTPS,
+		Host:        in.Host,
+		Method:      in.Method,
+		URI:         in.URI,
+		UserAgent:   in.UserAgent,
+		Header:      in.Header,
+		ForwardAuth: in.Relay != NoRelay,
+	}
+}
+
+// readPass looks for a pass, and sets a ticket aside, so that rules and logs see the URL without it.
+func (v *Visit) readPass() {
+	if challenge.HasTicket(v.in.URI) {
+		v.ticketURI = v.in.URI
+		v.in.URI = challenge.Strip(v.in.URI)
+	}
+	if v.identity.Verdict != verify.Verified {
+		request := v.challengeRequest()
+		v.holdPass(v.gate.state.passKeys.Pass(&request))
+	}
+}
+
+func (v *Visit) holdPass(pass challenge.Pass) {
+	if pass.Valid() {
+		v.pass = pass
+		v.identity.Passed = true
+	}
+}
+
+// redeemTicket answers a client that has come back from the challenge page, or returns nil.
+func (v *Visit) redeemTicket(s *Site) *Response {
+	if v.ticketURI == "" || !s.challenges || s.Observe || v.identity.Verdict == verify.Verified || v.mayBeSearch() {
+		return nil
+	}
+	request := v.challengeRequest()
+	request.URI = v.ticketURI
+	v.ticketURI = ""
+	redeemed := v.gate.state.passKeys.Redeem(&request, s.PassLifetime)
+	v.earned = redeemed.Earned
+	v.holdPass(redeemed.Pass)
+	return (*Response)(redeemed.Response)
+}
+
+// challenge lets a request by on its pass, or else on the allowance, and
+// challenges it if neither has room.
+func (v *Visit) challenge(s *Site, id *verify.Identity, rules []*policy.Rule) ruling {
+	if len(rules) == 0 || !v.gate.state.passKeys.Ready() {
+		return ruling{}
+	}
+	if v.pass.Valid() && v.spendPass(s, rules) {
+		return ruling{}
+	}
+	if id.Bot == nil && v.isAtCrawlersAddress() {
+		return ruling{} // search engines check pages under a browser's name
+	}
+	rule := v.spendAllowance(s, rules)
+	if rule == nil {
+		return ruling{}
+	}
+	return ruling{action: decision.Challenge, rule: rule, name: rule.String(), status: rule.Status}
+}
+
+// spendPass reports whether the pass has room under every rule. A navigation
+// may use only the first half, so that the page's other requests never run dry.
+func (v *Visit) spendPass(s *Site, rules []*policy.Rule) bool {
+	isNavigation := challenge.IsNavigation(v.in.Header)
+	charges := v.charges[:0]
+	for _, rule := range rules {
+		full, interval := rule.PassBudget()
+		burst := max(v.pass.Budget(full), 1)
+		rate := throttle.Rate{Interval: interval * time.Duration(full) / time.Duration(burst), Burst: burst}
+		if isNavigation {
+			rate.Burst = (burst + 1) / 2
+		}
+		budget := store.Budget{Rule: s.ruleIDs[rule.Index()], Addr: netip.AddrFrom16(v.pass.ID)}
+		charges = append(charges, store.Charge{Budget: budget, Rate: rate})
+	}
+	wait, _ := v.gate.state.Memory.Spend(v.in.Time, charges) // each node has its own
+	return wait == 0
+}
+
+// spendAllowance returns the rule that has no allowance left, or nil.
+func (v *Visit) spendAllowance(s *Site, rules []*policy.Rule) *policy.Rule {
+	charges := v.charges[:0]
+	for _, rule := range rules {
+		if rule.Over == "" {
+			return rule
+		}
+		charges = append(charges, store.Charge{
+			Budget: store.Budget{Rule: s.ruleIDs[rule.Index()], Name: allowanceBudget},
+			Rate:   throttle.Rate{Interval: rule.Interval(), Burst: rule.Burst},
+		})
+	}
+	if wait, index := v.gate.store.Spend(v.in.Time, charges); wait > 0 {
+		return rules[index]
+	}
+	return nil
+}
+
+// isAtCrawlersAddress reports whether the client's address is on a search crawler's own list.
+func (v *Visit) isAtCrawlersAddress() bool {
+	list, _ := v.snapshot.verifier.ListOf(v.in.Addr)
+	return v.snapshot.searchLists[list] && !v.in.EarlyData
+}
+
+// challengeResponse makes the page for a ruling that challenges.
+func (v *Visit) challengeResponse(r *ruling, exchange Exchange) *Response {
+	text := r.rule.Body
+	if text != "" {
+		text = exchange.Expand(text)
+	}
+	request := v.challengeRequest()
+	response := (*Response)(v.gate.state.passKeys.Challenge(&request, r.status, text))
+	if r.acceptSignature {
+		response.Header.Set("Accept-Signature", webbotauth.AcceptSignature)
+	}
+	return response
+}

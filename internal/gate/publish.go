@@ -1,0 +1,105 @@
+package gate
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/maypok86/otter/v2"
+
+	"github.com/botgate/botgate/internal/publish"
+	"github.com/botgate/botgate/internal/siterobots"
+)
+
+// This file serves a site's robots.txt with its rules added.
+
+// mergeKey names one file as one publisher merges it.
+type mergeKey struct {
+	publisher *publish.Publisher
+	file      [sha256.Size]byte
+}
+
+// merged is a published robots.txt. A nil body means that the site's own answer must stand.
+type merged struct {
+	body []byte
+	etag string
+}
+
+// newMergeCache holds recent merges, since anyone may ask for robots.txt and a merge is slow.
+func newMergeCache() *otter.Cache[mergeKey, merged] {
+	const cacheBytes, entryBytes = 16 << 20, 256
+	return otter.Must(&otter.Options[mergeKey, merged]{
+		MaximumWeight: cacheBytes,
+		Weigher:       func(_ mergeKey, m merged) uint32 { return uint32(entryBytes + len(m.body)) },
+	})
+}
+
+// Publisher returns what writes the site's rules as robots.txt, whether or not it publishes them.
+func (s *Site) Publisher() *publish.Publisher {
+	return s.gate.current.Load().sites[s.index].publisher()
+}
+
+// Publishes reports whether the site serves its rules in robots.txt.
+func (s *Site) Publishes() bool { return s.PublishRobots && !s.Observe && !s.isPartial }
+
+func (s *Site) publishesAt(in *Input) bool {
+	isRead := in.Method == http.MethodGet || in.Method == http.MethodHead
+	return s.Publishes() && isRead && strings.TrimSuffix(in.URI, "?") == siterobots.Path
+}
+
+// publishRobots answers a request for robots.txt, or returns nil to leave that to the site.
+func (v *Visit) publishRobots(ctx context.Context, s *Site, origin siterobots.Origin) *Response {
+	g := v.gate
+	if !s.publishesAt(&v.in) {
+		return nil
+	}
+	if v.in.Relay == RelaysRefusals {
+		if g.warnings.due("publish", v.in.Time) {
+			g.log.Warn("publish_robots does nothing, because this proxy takes every 200 for a pass; have it route /robots.txt to the gate")
+		}
+		return nil
+	}
+	own, ok := v.ownRobots(ctx, s, origin)
+	if !ok {
+		return nil
+	}
+	file := g.merge(v.snapshot.sites[s.index].publisher(), own, &v.in)
+	if file.body == nil {
+		return nil
+	}
+
+	header := http.Header{"Etag": {file.etag}, "Cache-Control": {"max-age=600"}}
+	if strings.Contains(v.in.Header.Get("If-None-Match"), file.etag) {
+		return &Response{Status: http.StatusNotModified, Header: header}
+	}
+	header.Set("Content-Type", "text/plain; charset=utf-8")
+	header.Set("Content-Length", strconv.Itoa(len(file.body)))
+	return &Response{Status: http.StatusOK, Header: header, Body: file.body}
+}
+
+// ownRobots returns the site's own file, which is nil if it has none.
+func (v *Visit) ownRobots(ctx context.Context, s *Site, origin siterobots.Origin) (body []byte, ok bool) {
+	if s.robotsFile != nil {
+		return s.robotsFile.Copy().Body()
+	}
+	if !v.gate.config.FetchRobots {
+		return nil, false
+	}
+	return s.robots.Latest(ctx, v.in.Time, v.robotsAddress(), origin)
+}
+
+func (g *Gate) merge(publisher *publish.Publisher, own []byte, in *Input) merged {
+	key := mergeKey{publisher: publisher, file: sha256.Sum256(own)}
+	file, _ := g.merges.ComputeIfAbsent(key, func() (merged, bool) {
+		published := publisher.Publish(own)
+		if published.Untouched != "" && g.warnings.due("untouched", in.Time) {
+			g.log.Warn("publish_robots: serving the site's robots.txt untouched: "+published.Untouched, "host", in.Host)
+		}
+		sum := sha256.Sum256(published.Body)
+		return merged{body: published.Body, etag: fmt.Sprintf(`"%x"`, sum[:12])}, false
+	})
+	return file
+}
