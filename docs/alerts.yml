@@ -33,3 +33,26 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: This node cannot use the shared store, and keeps its own budgets.
+
+      - alert: BotgateRefusalRecordsFull
+        expr: botgate_refusal_filter_ratio > 0.8
+        labels: {severity: warning}
+        annotations:
+          summary: Search crawlers are being refused millions of URLs, and soon cannot be slowed. Look for a crawl trap.
+
+      - alert: BotgateRobotsUnreadable
+        expr: botgate_robots_problems > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: A site's robots.txt cannot be read, so it may not be enforced. Run caddy botgate status.
+
+      # For botgate_forward_auth. The second half fires for a gate that has died within the last day.
+      - alert: BotgateChecksStopped
+        expr: >
+          sum by (instance) (increase(botgate_checks_total{result=~"passed|answered"}[15m])) == 0
+          or (count by (instance) (max_over_time(botgate_checks_total[1d])) unless count by (instance) (botgate_checks_total))
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The gate has stopped answering checks, so its proxy may be letting everything through.

@@ -120,7 +120,8 @@ func TestHTTP2OptOutRecipe(t *testing.T) {
 }
 
 func TestDocumentedMetricsExist(t *testing.T) {
-	s := start(t, config{options: "resolvers " + testkit.NewDNS(t).Addr + "\nstore redis://" + testkit.FreeAddr(t), rules: "throttle search 1/d"})
+	s := start(t, config{options: "resolvers " + testkit.NewDNS(t).Addr + "\nstore redis://" + testkit.FreeAddr(t), rules: "throttle search 1/d",
+		site: "botgate_forward_auth /checks nginx\nrespond ok"})
 	s.expect(googlebot, "/", 200, 429)
 	s.get(person, "/", "Signature-Agent: a", "Signature-Input: (")
 	metrics := s.askAdmin("/metrics")
