@@ -163,8 +163,8 @@ func (v *Verifier) judge(ctx context.Context, r Request, claim *bots.Bot, s sign
 	}
 	signerBot := v.config.Catalogue.BySigner(s.Signer)
 	bot := claim
-	if claim == nil || claim == bots.Unlisted {
-		bot = cmp.Or(signerBot, bots.Unlisted)
+	if claim == nil || claim.IsUnlisted() {
+		bot = cmp.Or(signerBot, claim, bots.Unlisted)
 	}
 
 	var id Identity
@@ -172,7 +172,7 @@ func (v *Verifier) judge(ctx context.Context, r Request, claim *bots.Bot, s sign
 	switch {
 	case valid && bot == signerBot:
 		id = Identity{Verdict: Verified, Proof: BySignature, Evidence: s.KeyID}
-	case valid && bot == bots.Unlisted:
+	case valid && bot.IsUnlisted():
 		id = Identity{Verdict: Signed, Evidence: s.KeyID}
 	case valid || s.status == "" || bot == claim && bot.HasAddresses():
 		id = v.judgeAddress(ctx, &r, bot)

@@ -5,11 +5,11 @@ import (
 	"slices"
 )
 
-// automaton is an Aho-Corasick machine over the User-Agent tokens and the words
-// by which unlisted bots give themselves away. It reads each byte once, at the
-// cost of one table look-up, however many tokens there are.
+// automaton is an Aho-Corasick machine over the User-Agent tokens and botWords.
+// It reads each byte once, at the cost of one table look-up, however many tokens there are.
 type automaton struct {
-	// column folds case, and all bytes that no pattern holds, to keep rows short.
+	// column gives the table's column for a byte. To keep rows short, both cases of
+	// a letter share one, and all bytes that no pattern holds share column 0.
 	column [256]uint8
 	width  uint32
 	// next holds a row for each state. A state is the offset of its row, with
@@ -21,7 +21,7 @@ type automaton struct {
 
 const accepting = 1 << 31
 
-// pattern is a bot's token or, with a nil bot, a telltale word.
+// pattern is a bot's token or, with a nil bot, one of botWords.
 type pattern struct {
 	text string
 	bot  *Bot
@@ -30,9 +30,9 @@ type pattern struct {
 func newAutomaton(byToken map[string]*Bot) *automaton {
 	var patterns []pattern
 	for _, token := range slices.Sorted(maps.Keys(byToken)) {
-		patterns = append(patterns, pattern{token, byToken[token]})
+		patterns = append(patterns, pattern{text: token, bot: byToken[token]})
 	}
-	for _, word := range telltales {
+	for _, word := range botWords {
 		patterns = append(patterns, pattern{text: word})
 	}
 
@@ -93,8 +93,9 @@ func (a *automaton) link() {
 		a.ends[n.state/a.width] = append(a.ends[n.state/a.width], a.ends[n.suffix/a.width]...)
 		for column := range a.width {
 			borrowed := a.next[n.suffix+column]
-			if child := a.next[n.state+column]; child != 0 {
-				queue = append(queue, node{child, borrowed})
+			child := a.next[n.state+column]
+			if child != 0 {
+				queue = append(queue, node{state: child, suffix: borrowed})
 			} else {
 				a.next[n.state+column] = borrowed
 			}
@@ -121,11 +122,14 @@ func (a *automaton) scan(s string, found func(p pattern, start int)) {
 	}
 }
 
+// caseBit is the bit in which the two cases of an ASCII letter differ.
+const caseBit = 'a' - 'A'
+
 func lowerASCII(s string) string {
 	b := []byte(s)
 	for i, c := range b {
 		if isUpper(c) {
-			b[i] += 'a' - 'A'
+			b[i] |= caseBit
 		}
 	}
 	return string(b)

@@ -1,5 +1,9 @@
 // Package bots is the catalogue of known bots, and finds the one that a
 // User-Agent claims to be.
+//
+// A [Bot] has tokens that claim it, and addresses or signers that prove it. A
+// [Catalogue] never changes: [Catalogue.With] makes a new one. A client that no
+// token names is [Unlisted] if it says that it is a bot, and otherwise makes no claim.
 package bots
 
 import "net/netip"
@@ -22,15 +26,18 @@ type Purpose string
 
 // The purposes that the gate itself treats specially; Purposes has them all.
 const (
-	Search Purpose = "search"
-	Ads    Purpose = "ads"
-	Other  Purpose = "other"
+	Search  Purpose = "search"
+	Ads     Purpose = "ads"
+	Webhook Purpose = "webhook"
+	Feed    Purpose = "feed"
+	Preview Purpose = "preview"
+	Other   Purpose = "other"
 )
 
 // Purposes returns every purpose.
 func Purposes() []Purpose {
 	return []Purpose{
-		Search, Ads, "seo", "preview", "feed", "monitoring", "archive", "security", "tool", Other,
+		Search, Ads, "seo", Preview, Feed, Webhook, "monitoring", "archive", "security", "tool", Other,
 		"ai_training", "ai_search", "ai_assistant", "ai_agent",
 	}
 }
@@ -48,6 +55,21 @@ const (
 
 // Conducts returns every stated conduct.
 func Conducts() []Conduct { return []Conduct{Obeys, IgnoresWildcard, Ignores} }
+
+// Origin says where a catalogue entry came from.
+type Origin string
+
+// The origins.
+const (
+	FromBuiltin Origin = "built-in"
+	// FromCatalogue is a further catalogue, which the owner trusts.
+	FromCatalogue Origin = "catalogue"
+	// FromNames is a third party's list of names. Such a bot is claimed only by
+	// a client that would otherwise be Unlisted, and it has no class.
+	FromNames Origin = "names"
+	// FromConfig is the owner's configuration. It is the default in [Catalogue.With].
+	FromConfig Origin = "config"
+)
 
 // Addresses describes a set of client addresses. One match is enough.
 type Addresses struct {
@@ -77,10 +99,12 @@ type Bot struct {
 	Class    Class   `toml:"class"`
 	Purpose  Purpose `toml:"purpose"`
 	Docs     string  `toml:"docs"`
+	Origin   Origin  `toml:"-"`
 
 	// UserAgents are the tokens that claim this bot.
 	UserAgents []string `toml:"user_agent"`
 	// Anchor is "start" or "exact" where a token counts only in that position.
+	// With "contact", it counts only at the start of a User-Agent that has a +http address.
 	Anchor string `toml:"anchor"`
 
 	Robots Conduct `toml:"robots"`
@@ -101,6 +125,10 @@ type Bot struct {
 // Unlisted stands for every client outside the catalogue that calls itself a
 // bot or signs its request.
 var Unlisted = &Bot{ID: "unlisted"}
+
+// IsUnlisted reports whether the bot is Unlisted, or an unlisted one to which a
+// list of names has given an id and a purpose. It is false for nil.
+func (b *Bot) IsUnlisted() bool { return b == Unlisted || b != nil && b.Origin == FromNames }
 
 // HasAddresses reports whether an address can prove the bot.
 func (b *Bot) HasAddresses() bool {

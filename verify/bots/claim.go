@@ -2,13 +2,14 @@ package bots
 
 import (
 	"hash/maphash"
-	"slices"
 	"strings"
 	"sync/atomic"
+
+	"github.com/botgate/botgate/internal/released"
 )
 
-// telltales are what a client outside the catalogue says when it admits to being a bot.
-var telltales = []string{"bot", "crawl", "crawler", "spider", contactPrefix}
+// botWords are the words by which a client outside the catalogue says that it is a bot.
+var botWords = []string{"bot", "crawl", "crawler", "spider", contactPrefix}
 
 const contactPrefix = "+http"
 
@@ -27,7 +28,8 @@ func (c *Catalogue) Claim(userAgent string) *Bot {
 
 // recentClaims remembers the answers for recent User-Agents. Most traffic repeats
 // a few, and between requests the automaton's table falls out of the CPU's cache.
-// A slot holds 44 bits of a hash that clients cannot predict, and an index.
+// A slot holds the upper 44 bits of a hash that clients cannot predict, and an
+// index into Catalogue.claimable.
 type recentClaims struct {
 	seed  maphash.Seed
 	slots [1 << 12]atomic.Uint64
@@ -46,29 +48,57 @@ func (r *recentClaims) put(hash, index uint64) {
 	}
 }
 
+// leftmost keeps the best of the tokens that it is offered: the leftmost, then the longest.
+type leftmost struct {
+	bot        *Bot
+	start, end int
+}
+
+func (l *leftmost) offer(bot *Bot, start, end int) {
+	if l.bot == nil || start < l.start || start == l.start && end > l.end {
+		*l = leftmost{bot: bot, start: start, end: end}
+	}
+}
+
 func (c *Catalogue) scan(userAgent string) *Bot {
-	var best pattern
-	bestStart, admits := len(userAgent), false
+	// listed has every bot but those of the names feed, which are in named.
+	// senior has the bots that a configuration's own bot does not push aside.
+	var listed, senior, named leftmost
+	var saysBot, hasConfigured bool
 	c.agents.scan(userAgent, func(p pattern, start int) {
 		end := start + len(p.text)
 		switch {
 		case p.bot == nil:
-			admits = admits || p.text == contactPrefix || isBotWord(userAgent, start, end)
-		case start > bestStart || !isToken(userAgent, start, end, p.bot.Anchor):
-		case start < bestStart || len(p.text) > len(best.text):
-			best, bestStart = p, start
+			saysBot = saysBot || p.text == contactPrefix || isBotWord(userAgent, start, end)
+		case !isToken(userAgent, start, end, p.bot.Anchor):
+		case p.bot.Origin == FromNames:
+			named.offer(p.bot, start, end)
+		default:
+			listed.offer(p.bot, start, end)
+			isConfigured := p.bot.Origin == FromConfig
+			hasConfigured = hasConfigured || isConfigured
+			if isConfigured || released.HasBot(p.bot.ID) {
+				senior.offer(p.bot, start, end)
+			}
 		}
 	})
-	if best.bot == nil && admits {
-		return Unlisted
+	switch {
+	case hasConfigured: // a newer catalogue must not take clients away from a bot block
+		return senior.bot
+	case listed.bot != nil || !saysBot:
+		return listed.bot
+	case named.bot != nil:
+		return named.bot
 	}
-	return best.bot
+	return Unlisted
 }
 
 // isToken reports whether ua[start:end] stands as a name of its own.
 func isToken(ua string, start, end int, anchor string) bool {
 	switch {
 	case anchor != "" && start > 0, anchor == "exact" && end < len(ua):
+		return false
+	case anchor == "contact" && !strings.Contains(ua, contactPrefix):
 		return false
 	case start > 0 && isAlnum(ua[start-1]):
 		return false
@@ -78,7 +108,7 @@ func isToken(ua string, start, end int, anchor string) bool {
 	return !hasSuffixFold(ua[:start], "like ") // "TelegramBot (like TwitterBot)"
 }
 
-// isBotWord reports whether the telltale at ua[start:end] is a client's word
+// isBotWord reports whether the bot word at ua[start:end] is a client's word
 // for itself, not part of "Abbott" or of a phone's name.
 func isBotWord(ua string, start, end int) bool {
 	endsWord := end == len(ua) || !isLower(ua[end]) && !isUpper(ua[end])
@@ -87,6 +117,9 @@ func isBotWord(ua string, start, end int) bool {
 	}
 	if hasSuffixFold(ua[:end], "cubot") {
 		return false // apps repeat the phone's maker outside the device comment
+	}
+	if hasSuffixFold(ua[:end], "tweetbot") {
+		return false // a person's app
 	}
 	return !inDeviceComment(ua, start) || strings.HasPrefix(ua[end:], "/")
 }
@@ -105,42 +138,4 @@ func inDeviceComment(ua string, i int) bool {
 
 func hasSuffixFold(s, suffix string) bool {
 	return len(s) >= len(suffix) && strings.EqualFold(s[len(s)-len(suffix):], suffix)
-}
-
-// notNames are the words of a User-Agent that only imitate a browser.
-var notNames = []string{
-	"mozilla", "applewebkit", "khtml", "gecko", "chrome", "safari", "firefox", "version", "mobile", "edg",
-}
-
-// OwnName returns the name that an unlisted bot gives itself, which is its
-// robots.txt token, or "" if it gives none. Contact addresses are not names.
-func OwnName(userAgent string) string {
-	words := strings.FieldsFunc(userAgent, func(r rune) bool {
-		return r == ' ' || r == ';' || r == ',' || r == '(' || r == ')' || r == '[' || r == ']'
-	})
-	var declared, product, previous string
-	for i, word := range words {
-		name, version, versioned := strings.Cut(strings.Trim(word, "+"), "/")
-		lower := lowerASCII(name)
-		isAddress := strings.ContainsAny(name, ":@") || strings.HasPrefix(lower, "www.") ||
-			strings.Contains(name, ".") && versioned && !strings.ContainsAny(version, "0123456789")
-		switch {
-		case name == "" || isAddress || previous == "like" || slices.Contains(notNames, lower):
-		case slices.Contains(telltales, lower):
-			if declared != "" { // "Audisto Crawler"
-				return declared
-			}
-		case slices.ContainsFunc(telltales, func(t string) bool { return strings.Contains(lower, t) }):
-			return name
-		case declared == "" && (i == 0 || previous == "compatible" && lower != "msie"):
-			declared = name
-		case versioned:
-			product = name
-		}
-		previous = lower
-	}
-	if declared != "" {
-		return declared
-	}
-	return product
 }
