@@ -42,7 +42,7 @@ func (b Block) Check(id string) error {
 	for _, name := range claimsOf(&bot) {
 		owner := released.Owner(name)
 		if owner != "" && owner != id {
-			return fmt.Errorf("bots %q and %q both claim %q; give it to one of them", owner, id, name)
+			return bothClaim(owner, id, name)
 		}
 	}
 	bot.Lists = nil // apply has checked them, and the empty catalogue lacks them

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
+	"strings"
 
 	"github.com/botgate/botgate/internal/refresh"
 	"github.com/botgate/botgate/internal/textfile"
@@ -34,17 +35,19 @@ type feed struct {
 	text  string
 	bots  []bots.Bot
 	lists []bots.List
+	// skipped has an error for each entry that is not among them because it is invalid.
+	skipped []error
 }
 
 // CheckLocation reports whether a feed may come from a location: a file, or a
 // URL that nobody on the network can answer for. It reads nothing.
 func CheckLocation(location string) error {
-	if !refresh.IsURL(location) {
+	if !strings.Contains(location, "://") {
 		return nil
 	}
 	u, err := url.Parse(location)
-	if err != nil || u.Hostname() == "" {
-		return fmt.Errorf("%q is not a URL such as https://bots.example/catalogue.toml", location)
+	if err != nil || u.Hostname() == "" || !refresh.IsURL(location) {
+		return errors.New("that is neither a file nor a URL such as https://bots.example/catalogue.toml")
 	}
 	if u.Scheme != "https" && !refresh.IsLoopback(u) {
 		return fmt.Errorf("%s is plain HTTP, which anyone on the way could change; use HTTPS, loopback or a file", u.Redacted())
@@ -89,74 +92,22 @@ func newCopy(option, location string) *refresh.Copy[*feed] {
 	})
 }
 
-func (f *feed) checkSize() error {
+func checkSize(entries []bots.Bot, lists []bots.List) error {
 	tokenBytes := 0
-	for _, bot := range f.bots {
+	for _, bot := range entries {
 		for _, token := range bot.UserAgents {
 			tokenBytes += len(token)
 		}
 	}
 	switch {
-	case len(f.bots) > maxEntries:
-		return fmt.Errorf("it has %d bots; the limit is %d", len(f.bots), maxEntries)
-	case len(f.lists) > maxLists:
-		return fmt.Errorf("it has %d lists; the limit is %d", len(f.lists), maxLists)
+	case len(entries) > maxEntries:
+		return fmt.Errorf("it has %d bots; the limit is %d", len(entries), maxEntries)
+	case len(lists) > maxLists:
+		return fmt.Errorf("it has %d lists; the limit is %d", len(lists), maxLists)
 	case tokenBytes > maxTokenBytes:
 		return fmt.Errorf("its User-Agent tokens take over %d KiB", maxTokenBytes>>10)
 	}
 	return nil
-}
-
-// browsers are User-Agents of people. A token that one of them holds is a mistake.
-var browsers = []string{
-	"Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/140.0.0.0 Safari/537.36 Edg/140.0.0.0",
-	"Mozilla/5.0 (Linux; Android 10; K) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/140.0.0.0 Mobile Safari/537.36",
-	"Mozilla/5.0 (iPhone; CPU iPhone OS 18_6 like Mac OS X) AppleWebKit/605.1.15 (KHTML, like Gecko) Version/26.0 Mobile/15E148 Safari/604.1",
-	"Mozilla/5.0 (Macintosh; Intel Mac OS X 10.15; rv:143.0) Gecko/20100101 Firefox/143.0",
-}
-
-// parseCatalogue reads entries in the built-in format, and checks that they fit the built-in catalogue.
-func parseCatalogue(text []byte) (*feed, error) {
-	entries, lists, err := bots.Parse(text)
-	if err != nil {
-		return nil, err
-	}
-	if len(entries)+len(lists) == 0 {
-		return nil, errors.New("it has no [[bot]] and no [list.<id>]")
-	}
-	f := &feed{text: string(text), bots: entries, lists: lists}
-	if err := f.checkSize(); err != nil {
-		return nil, err
-	}
-	for i := range f.bots {
-		bot := &f.bots[i]
-		if isSelectorWord(bot.ID) {
-			return nil, fmt.Errorf("bot %q: selectors already use that word; choose another id", bot.ID)
-		}
-		bot.Signers, err = parseSigners(bot.Signers)
-		if err != nil {
-			return nil, fmt.Errorf("bot %q: %w", bot.ID, err)
-		}
-	}
-	for _, list := range lists {
-		if !refresh.IsURL(list.Source) {
-			return nil, fmt.Errorf(`list %q needs an HTTPS url; to read it from a file, add "ranges %s <file>"`, list.ID, list.ID)
-		}
-		if err := CheckLocation(list.Source); err != nil {
-			return nil, fmt.Errorf("list %q: %w", list.ID, err)
-		}
-	}
-
-	merged, err := overlay(bots.Builtin(), f.bots, f.lists)
-	if err != nil {
-		return nil, err
-	}
-	for _, browser := range browsers {
-		if bot := merged.Claim(browser); bot != nil {
-			return nil, fmt.Errorf("bot %q: its user_agent matches people's browsers; use a token that only the bot sends", bot.ID)
-		}
-	}
-	return f, nil
 }
 
 // selectorWords are the words of a selector that are neither a class nor a purpose.
@@ -170,4 +121,8 @@ func isSelectorWord(id string) bool {
 	return slices.Contains(selectorWords, id) ||
 		slices.Contains(bots.Classes(), bots.Class(id)) ||
 		slices.Contains(bots.Purposes(), bots.Purpose(id))
+}
+
+func selectorWordError(id string) error {
+	return fmt.Errorf("bot %q: selectors already use that word; choose another id", id)
 }

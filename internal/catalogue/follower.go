@@ -5,23 +5,25 @@
 // every conflict. Last, the "names" feed gives an id and a purpose to clients
 // that would still be unlisted.
 //
-// A feed is a file or a URL, and package refresh keeps its last good copy. So no
-// content of a feed stops a configuration from loading.
+// A feed is a file or a URL, and package refresh keeps its last good copy. An
+// invalid entry is skipped. So no feed stops a configuration from loading.
 package catalogue
 
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
-	"os"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/botgate/botgate/internal/refresh"
+	"github.com/botgate/botgate/internal/released"
 	"github.com/botgate/botgate/internal/reload"
 	"github.com/botgate/botgate/internal/statefile"
 	"github.com/botgate/botgate/verify/bots"
@@ -106,15 +108,26 @@ func Open(config Config) (*Follower, error) {
 	f.feeds.ReadFiles()
 	f.feeds.Restore(slices.Collect(maps.Keys(f.feeds.Copies))...)
 
-	f.catalogue = f.latest(catalogueOption)
-	f.names = f.latest(namesOption)
+	f.catalogue = f.adopt(catalogueOption, noFeed)
+	f.names = f.adopt(namesOption, noFeed)
 	merged, sources, err := f.merge()
 	if err != nil {
 		return nil, err
 	}
 	f.sources = sources
 	f.current.Store(merged)
+	f.logReplacedBots()
 	return f, nil
+}
+
+// logReplacedBots names the blocks that may look as if they amend a built-in bot, but replace it.
+func (f *Follower) logReplacedBots() {
+	for _, id := range slices.Sorted(maps.Keys(f.config.Blocks)) {
+		id = strings.ToLower(id)
+		if bots.Builtin().Bot(id) != nil && !released.HasBot(id) {
+			f.config.Log.Warn("this bot block replaces the whole built-in entry; remove it to use that entry", "bot", id)
+		}
+	}
 }
 
 func (f *Follower) follow(option, location string) error {
@@ -123,11 +136,6 @@ func (f *Follower) follow(option, location string) error {
 	}
 	if err := CheckLocation(location); err != nil {
 		return err
-	}
-	if !refresh.IsURL(location) {
-		if _, err := os.Stat(location); err != nil {
-			return fmt.Errorf("%w; give an existing file or an HTTPS URL", err)
-		}
 	}
 	key := feedKey{option: option, location: location}
 	f.feeds.Copies[option] = f.config.Cache.feeds.Get(f.generation, key, func() *refresh.Copy[*feed] {
@@ -146,6 +154,27 @@ func (f *Follower) latest(option string) *feed {
 		return noFeed
 	}
 	return last.Current().Value
+}
+
+// maxSkipsLogged is how many of an edition's invalid entries its warning names.
+const maxSkipsLogged = 10
+
+// adopt returns the edition of a feed to merge, which is last if its text has
+// not changed. For a new edition, it warns of the entries that were skipped.
+func (f *Follower) adopt(option string, last *feed) *feed {
+	next := f.latest(option)
+	if next == last || next.text == last.text {
+		return last
+	}
+	if len(next.skipped) > 0 {
+		logged := next.skipped[:min(len(next.skipped), maxSkipsLogged)]
+		f.config.Log.Warn("skipping invalid entries of a catalogue feed; the others are in use",
+			"option", option,
+			"source", f.feeds.Copies[option].Location(),
+			"skipped", len(next.skipped),
+			"error", errors.Join(logged...).Error())
+	}
+	return next
 }
 
 // merge builds the catalogue from its layers, and returns the sources of the blocks' lists too.
@@ -194,9 +223,9 @@ func (f *Follower) Update(ctx context.Context) (changed bool) {
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	catalogue := f.latest(catalogueOption)
-	names := f.latest(namesOption)
-	isSame := catalogue.text == f.catalogue.text && names.text == f.names.text
+	catalogue := f.adopt(catalogueOption, f.catalogue)
+	names := f.adopt(namesOption, f.names)
+	isSame := catalogue == f.catalogue && names == f.names
 	f.catalogue = catalogue
 	f.names = names
 	if isSame {
@@ -221,6 +250,8 @@ type Status struct {
 	Source string `json:"source"`
 	// Entries counts the usable bots and lists in the last good copy. It is 0 if there is none.
 	Entries int `json:"entries"`
+	// Skipped counts its invalid entries.
+	Skipped int `json:"skipped,omitempty"`
 	// AgeSeconds is the time since the last good download, and 0 for a file.
 	AgeSeconds int64  `json:"age_seconds"`
 	Failures   uint64 `json:"failures"`
@@ -237,6 +268,7 @@ func (f *Follower) Status() []Status {
 		status.Failures, status.Error = last.Failures()
 		if edition := last.Current(); edition != nil {
 			status.Entries = len(edition.Value.bots) + len(edition.Value.lists)
+			status.Skipped = len(edition.Value.skipped)
 			status.AgeSeconds = int64(edition.Age(f.config.Now()).Seconds())
 		}
 		all = append(all, status)

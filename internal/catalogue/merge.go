@@ -19,6 +19,10 @@ func claimsOf(bot *bots.Bot) []string {
 	return claims
 }
 
+func bothClaim(first, second, claim string) error {
+	return fmt.Errorf("bots %q and %q both claim %q; give it to one of them", first, second, claim)
+}
+
 // overlay is base.With, except that base's bots give up the tokens and signers that the added ones have.
 func overlay(base *bots.Catalogue, added []bots.Bot, lists []bots.List) (*bots.Catalogue, error) {
 	if len(added)+len(lists) == 0 {

@@ -14,9 +14,7 @@ import (
 
 // parseNames reads ai.robots.txt's robots.json, which maps each name to free text.
 func parseNames(text []byte) (*feed, error) {
-	var entries map[string]struct {
-		Function string `json:"function"`
-	}
+	var entries map[string]json.RawMessage
 	if err := json.Unmarshal(text, &entries); err != nil {
 		return nil, fmt.Errorf(`it is not a robots.json such as {"ExampleBot": {"function": "AI Agents"}}: %w`, err)
 	}
@@ -24,16 +22,26 @@ func parseNames(text []byte) (*feed, error) {
 	seen := map[string]bool{}
 	described := false
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
-		function := entries[name].Function
-		described = described || function != ""
+		var entry struct {
+			Function string `json:"function"`
+		}
+		if err := json.Unmarshal(entries[name], &entry); err != nil {
+			f.skipped = append(f.skipped, fmt.Errorf(`name %.64q: its value is not like {"function": "AI Agents"}`, name))
+			continue
+		}
+		described = described || entry.Function != ""
 		id := idFor(name)
+		if isSelectorWord(id) {
+			f.skipped = append(f.skipped, selectorWordError(id))
+			continue
+		}
 		if seen[id] || !isUsableName(name, id) {
 			continue
 		}
 		seen[id] = true
 		f.bots = append(f.bots, bots.Bot{
 			ID:         id,
-			Purpose:    purposeOf(function),
+			Purpose:    purposeOf(entry.Function),
 			UserAgents: []string{name},
 			Origin:     bots.FromNames,
 		})
@@ -41,7 +49,7 @@ func parseNames(text []byte) (*feed, error) {
 	if len(f.bots) == 0 || !described { // {"error": {…}} is an object of objects too
 		return nil, errors.New(`it has no usable name with a "function"`)
 	}
-	return f, f.checkSize()
+	return f, checkSize(f.bots, nil)
 }
 
 var (
@@ -66,7 +74,7 @@ func isUsableName(name, id string) bool {
 	// Names like Google-Extended are for robots.txt only: no request carries them.
 	isControlToken := strings.HasSuffix(id, "-extended")
 	product, _, _ := strings.Cut(strings.ToLower(name), "/") // "Mozilla/5.0" is as common as "Mozilla"
-	return nameSyntax.MatchString(name) && !isControlToken && !isSelectorWord(id) && !slices.Contains(commonWords, product)
+	return nameSyntax.MatchString(name) && !isControlToken && !slices.Contains(commonWords, product)
 }
 
 // purposeOf reads an entry's "function", which is a heading or a sentence. Most
