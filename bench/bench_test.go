@@ -2,13 +2,15 @@
 
 // Package bench measures the built Caddy on loopback. It holds only benchmarks:
 //
-//	go test ./bench -bench . -benchtime 1x -timeout 30m
+//	go test ./bench -bench . -benchtime 1x -timeout 1h
+//
+// BOTGATE_BENCH_BINARY names a Caddy that is already built. BOTGATE_BENCH_ROUNDS
+// shortens a run: it is the number of rounds, and the seconds of a flood's phase.
 package bench
 
 import (
 	"fmt"
-	"io"
-	"net/http"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,6 +20,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/botgate/botgate/internal/testkit"
 )
@@ -26,9 +29,33 @@ const (
 	browser   = "Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/140.0.0.0 Safari/537.36"
 	googlebot = "Mozilla/5.0 (compatible; Googlebot/2.1; +http://www.google.com/bot.html)"
 
+	personIP = "203.0.113.1"
+	pagePath = "/wiki/Kettle"
+
 	logOff    = "log {\nexclude botgate.decisions\n}"
 	logToFile = "log decisions {\ninclude botgate.decisions\noutput file HOME/decisions.log\n}"
 )
+
+// rounds is how often a comparison is repeated, and phase how long a flood runs at a time.
+var (
+	rounds = 15
+	phase  time.Duration
+)
+
+func TestMain(m *testing.M) {
+	if len(os.Args) > 1 && os.Args[1] == browseCommand {
+		browse(os.Args[2], os.Args[3:])
+		return
+	}
+	if text := os.Getenv("BOTGATE_BENCH_ROUNDS"); text != "" {
+		rounds, _ = strconv.Atoi(text)
+		if rounds < 1 {
+			log.Fatalf("BOTGATE_BENCH_ROUNDS is %q; give a whole number of 1 or more", text)
+		}
+	}
+	phase = time.Duration(rounds) * time.Second
+	m.Run()
+}
 
 func need(b *testing.B, programs ...string) {
 	for _, program := range programs {
@@ -39,6 +66,11 @@ func need(b *testing.B, programs ...string) {
 }
 
 func build(b *testing.B) string {
+	if path := os.Getenv("BOTGATE_BENCH_BINARY"); path != "" {
+		binary, err := filepath.Abs(path)
+		testkit.Must(b, err)
+		return binary
+	}
 	binary, output, err := testkit.BuildCaddy(b.TempDir())
 	if err != nil {
 		b.Fatal(string(output))
@@ -48,6 +80,11 @@ func build(b *testing.B) string {
 
 // inputs are the real lists and a real robots.txt, or without the corpus the samples.
 type inputs struct{ lists, robots, googlebotIP string }
+
+// options is the global botgate block, with any further lines.
+func (in inputs) options(lines ...string) string {
+	return "botgate {\noffline\nranges_dir " + in.lists + "\n" + strings.Join(lines, "\n") + "\n}\n"
+}
 
 var sayNoCorpus = sync.OnceFunc(func() {
 	fmt.Println("There is no corpus of real data, so these figures are for the small samples in testdata.")
@@ -61,60 +98,6 @@ func chooseInputs(b *testing.B) inputs {
 	return inputs{testkit.Corpus(b, "ranges"), testkit.Corpus(b, "robots/real/en.wikipedia.org.txt"), "66.249.66.1"}
 }
 
-type server struct {
-	*testkit.Process
-	b           *testing.B
-	addr, admin string
-}
-
-// serve starts Caddy, on the first core alone if pinned.
-func serve(b *testing.B, binary string, pinned bool, global, site string) *server {
-	home := b.TempDir()
-	s := &server{b: b, addr: testkit.FreeAddr(b), admin: testkit.FreeAddr(b)}
-	text := fmt.Sprintf("{\nadmin %s\ndefault_bind 127.0.0.1\nskip_install_trust\nservers {\ntrusted_proxies static 127.0.0.1/32\ntrusted_proxies_strict\n}\n%s\n}\n%s {\n%s\n}",
-		s.admin, global, strings.TrimPrefix(s.addr, "127.0.0.1"), site)
-	args := []string{binary, "run", "--config", testkit.Write(b, home, "Caddyfile", strings.ReplaceAll(text, "HOME", home))}
-	if pinned {
-		args = append([]string{"taskset", "-c", "0"}, args...)
-	}
-	s.Process = testkit.Serve(b, testkit.Command(args[0], home, args[1:]...))
-	return s
-}
-
-func (s *server) stop() { s.End(os.Kill) }
-
-// metric adds up the series that hold every part.
-func (s *server) metric(name string, parts ...string) (sum float64) {
-	response, err := http.Get("http://" + s.admin + "/metrics")
-	testkit.Must(s.b, err)
-	defer response.Body.Close()
-	page, _ := io.ReadAll(response.Body)
-	for line := range strings.Lines(string(page)) {
-		if strings.HasPrefix(line, name) && !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(line, part) }) {
-			value, _ := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), 64)
-			sum += value
-		}
-	}
-	return sum
-}
-
-// cpu returns the nanoseconds that all of the process's threads have run, in the kernel too.
-func (s *server) cpu() (total float64) {
-	tasks := fmt.Sprintf("/proc/%d/task/", s.Cmd.Process.Pid)
-	threads, err := os.ReadDir(tasks)
-	testkit.Must(s.b, err)
-	for _, thread := range threads {
-		nanoseconds, _ := strconv.ParseFloat(strings.Fields(string(testkit.Read(s.b, tasks+thread.Name()+"/schedstat")))[0], 64)
-		total += nanoseconds
-	}
-	return total
-}
-
-// peakMiB returns the most memory that the process has had resident.
-func (s *server) peakMiB() float64 {
-	return number(s.b, `VmHWM:\s+(\d+)`, string(testkit.Read(s.b, fmt.Sprintf("/proc/%d/status", s.Cmd.Process.Pid)))) / 1024
-}
-
 func number(b *testing.B, pattern, text string) float64 {
 	match := regexp.MustCompile(pattern).FindStringSubmatch(text)
 	if match == nil {
@@ -126,4 +109,22 @@ func number(b *testing.B, pattern, text string) float64 {
 
 func quantile(values []float64, q float64) float64 {
 	return slices.Sorted(slices.Values(values))[int(q*float64(len(values)-1)+0.5)]
+}
+
+func median(values []float64) float64 { return quantile(values, 0.5) }
+
+// reportFigures gives a benchmark's figures by their units, in place of the time that it ran.
+func reportFigures(b *testing.B, figures map[string]float64) {
+	b.ReportMetric(0, "ns/op")
+	for unit, value := range figures {
+		b.ReportMetric(value, unit)
+	}
+}
+
+// checkLimit says when a ratio is over its limit. It fails nothing, since a busy machine is enough to cause that.
+func checkLimit(b *testing.B, ratio, limit float64) {
+	b.ReportMetric(limit, "limit")
+	if ratio > limit {
+		b.Logf("OVER: the ratio is %.3f, and should be at most %g", ratio, limit)
+	}
 }

@@ -4,22 +4,16 @@ package bench
 
 import (
 	"crypto/ed25519"
-	"fmt"
 	"net/http"
 	"regexp"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/botgate/botgate/internal/challenge/challengetest"
 	"github.com/botgate/botgate/internal/testkit"
 	"github.com/botgate/botgate/verify/bots"
 	"github.com/botgate/botgate/webbotauth"
-)
-
-// A round gives each server many short turns, because a shared machine's speed changes within a second.
-const (
-	rounds, turns = 15, 20
-	turn          = 50 * time.Millisecond
 )
 
 // nameList is the header_regexp that Caddy users write today, with as many names as is usual.
@@ -55,106 +49,116 @@ func freshSignatures(b *testing.B, dir string, signer webbotauth.Signer) []strin
 	return []string{"-s", testkit.Write(b, dir, "replay.lua", replayRequests), "--", testkit.Write(b, dir, "requests", requests.String())}
 }
 
-// takeTurns runs a round, and returns each server's microseconds of CPU per request.
-func takeTurns(servers [2]*server, args []string) (cost, answered [2]float64) {
-	var loads [2]*load
-	for i, s := range servers {
-		cost[i] = -s.cpu()
-		loads[i] = s.load(args...)
-		loads[i].run(2 * turn) // wrk needs a moment to start
-	}
-	for range turns {
-		for _, l := range loads {
-			l.run(turn)
-		}
-	}
-	for i, l := range loads {
-		answered[i] = l.end()
-		cost[i] = (cost[i] + l.cpu()) / answered[i] / 1000
-	}
-	return cost, answered
+// costs holds what the rows of BenchmarkCPU share.
+type costs struct {
+	inputs
+	binary string
 }
 
-// BenchmarkCPU sends the same requests to Caddy with and without the directive,
-// in turns, so that both meet the same machine.
+// BenchmarkCPU sends the same requests to Caddy with and without the directive.
+// Each row also proves that its requests were judged as its name says.
 func BenchmarkCPU(b *testing.B) {
 	need(b, "wrk", "taskset")
-	binary, in, dir := build(b), chooseInputs(b), b.TempDir()
+	c := costs{inputs: chooseInputs(b), binary: build(b)}
+	b.Run("person", func(b *testing.B) { checkLimit(b, c.person(b, "botgate"), 1.02) })
+	b.Run("person_with_bot_rules", func(b *testing.B) { checkLimit(b, c.person(b, c.throttle()), 1.05) })
+	b.Run("browser_over_tls", func(b *testing.B) { checkLimit(b, c.browserOverTLS(b, false), 1.05) })
+	b.Run("browser_with_dashboard", func(b *testing.B) { checkLimit(b, c.browserOverTLS(b, true), 1.08) })
+	b.Run("browser_with_pass", func(b *testing.B) { checkLimit(b, c.browserWithPass(b), 1.15) })
+	b.Run("challenge_page", func(b *testing.B) { checkLimit(b, c.challengePage(b), 1.5) })
+	b.Run("crawler_unlogged", func(b *testing.B) { checkLimit(b, c.crawler(b, logOff), 1.15) })
+	b.Run("crawler_logged", func(b *testing.B) { checkLimit(b, c.crawler(b, logToFile), 1.45) })
+	b.Run("signed", func(b *testing.B) { checkLimit(b, c.signed(b), 3.2) })
+	b.Run("without_botgate_regexp", func(b *testing.B) { c.withoutBotgate(b, nameList()) })
+	b.Run("without_botgate_access_log", func(b *testing.B) { c.withoutBotgate(b, "log {\noutput file HOME/access.log\n}") })
+}
+
+func (c costs) throttle() string {
+	return "botgate {\nrobots_file " + c.robots + "\nthrottle search 1000000/s\n}"
+}
+
+// pair starts bare Caddy, and one that has these options and directives.
+func (c costs) pair(b *testing.B, global, site string) (bare, gated *server) {
+	return serve(b, c.binary, true, "", "respond ok"), serve(b, c.binary, true, global, site+"\nrespond ok")
+}
+
+func (c costs) person(b *testing.B, directive string) float64 {
+	bare, gated := c.pair(b, c.options()+logToFile, directive)
+	result := compare(bare, gated, sending(clientAt(browser, personIP)))
+	testkit.Equal(b, "decisions about people", gated.metric("botgate_decisions_total"), 0)
+	testkit.Equal(b, "an impostor's status", gated.fetch(gated.pageURL(), clientAt(googlebot, personIP)).status, 403)
+	return result.ratio
+}
+
+func (c costs) browserOverTLS(b *testing.B, dashboard bool) float64 {
+	bareSite := "respond ok"
+	gatedSite := "botgate {\nchallenge suspect\n}\nrespond ok"
+	if dashboard { // both get a second host, so that they route alike
+		const secondHost = "\n}\ndashboard.localhost:PORT {\n"
+		bareSite += secondHost + "respond dashboard"
+		gatedSite += secondHost + "botgate_dashboard {\nopen\n}"
+	}
+	bare := serveTLS(b, c.binary, "", bareSite)
+	gated := serveTLS(b, c.binary, c.options()+logToFile, gatedSite)
+	gated.awaitPassKey()
+	result := compare(bare, gated, func() loader { return (*server).browse })
+
+	// Only its ClientHello tells this request from those of the load.
+	header := chromeHeaders()
+	header.Set("Host", "localhost")
+	testkit.Equal(b, "status for Go's own TLS", gated.fetch("https://"+gated.addr+pagePath, header).status, 429)
+	testkit.Equal(b, "challenges", gated.metric("botgate_challenges_total"), 1)
+	if dashboard {
+		page := gated.fetch("https://"+gated.addr+"/?format=json", http.Header{"Host": {"dashboard.localhost"}})
+		if counted := number(b, `"requests": ?(\d+)`, page.body); counted < result.answered {
+			b.Errorf("the dashboard counted %.0f of %.0f requests", counted, result.answered)
+		}
+	}
+	return result.ratio
+}
+
+func (c costs) browserWithPass(b *testing.B) float64 {
+	bare, gated := c.pair(b, c.options()+logToFile, "botgate {\nchallenge any {\nbudget 1000000/s\n}\n}")
+	gated.awaitPassKey()
+	result := compare(bare, gated, sending(gated.earnPass(personIP)))
+	testkit.Equal(b, "status without the pass", gated.fetch(gated.pageURL(), chromeAt(personIP)).status, 429)
+	return result.ratio
+}
+
+func (c costs) challengePage(b *testing.B) float64 {
+	bare, gated := c.pair(b, c.options()+logOff, "botgate {\nchallenge any\n}")
+	gated.awaitPassKey()
+	gated.refuses = true
+	result := compare(bare, gated, sending(chromeAt(personIP)))
+	gated.expectCount(result.answered, "botgate_challenges_total")
+	page := gated.fetch(gated.pageURL(), chromeAt(personIP)).body
+	challengetest.Solve(b, page) // fails unless it is the whole page
+	b.ReportMetric(float64(len(page)), "page-bytes")
+	return result.ratio
+}
+
+func (c costs) crawler(b *testing.B, log string) float64 {
+	bare, gated := c.pair(b, c.options()+log, c.throttle())
+	result := compare(bare, gated, sending(clientAt(googlebot, c.googlebotIP)))
+	gated.expectCount(result.answered, "botgate_decisions_total", `bot="googlebot"`, `verdict="verified"`)
+	return result.ratio
+}
+
+func (c costs) signed(b *testing.B) float64 {
+	dir := b.TempDir()
 	public, private, _ := ed25519.GenerateKey(nil)
 	keys, _ := webbotauth.MarshalKeys(public)
 	signer := webbotauth.Signer{Key: private, Agent: "https://chatgpt.com", Legacy: true, Components: []string{"@method", "@path"}}
-	options := fmt.Sprintf("botgate {\noffline\nranges_dir %s\nsignatures {\nkeys %s %s\n}\n}\n", in.lists, signer.Agent, testkit.Write(b, dir, "keys", string(keys)))
-	directive := "botgate {\nrobots_file " + in.robots + "\nthrottle search 1000000/s\n}"
-	as := func(userAgent, ip string) func() []string {
-		return func() []string { return []string{"-H", "User-Agent: " + userAgent, "-H", "X-Forwarded-For: " + ip} }
-	}
+	options := c.options("signatures {", "keys "+signer.Agent+" "+testkit.Write(b, dir, "keys", string(keys)), "}")
 
-	bare := serve(b, binary, true, "", "respond ok")
-	fmt.Printf("\n%-48s %9s %9s %6s %11s %7s\n", "Request", "bare µs", "gated µs", "ratio", "middle half", "at most")
-	for _, c := range []struct {
-		name, global, site string
-		requests           func() []string
-		limit              float64
-		proof              string // a label that every request must have earned
-	}{
-		{"A person", options + logToFile, directive, as(browser, "203.0.113.1"), 1.05, ""},
-		{"A verified crawler under a throttle, log off", options + logOff, directive, as(googlebot, in.googlebotIP), 1.15, `bot="googlebot"`},
-		{"The same, logged to a file", options + logToFile, directive, as(googlebot, in.googlebotIP), 1.45, `bot="googlebot"`},
-		{"A fresh Ed25519 signature on each, log off", options + logOff, directive, func() []string { return freshSignatures(b, dir, signer) }, 3.2, `bot="chatgpt-agent"`},
-		{"A person, through header_regexp of 166 names", "", nameList(), as(browser, "203.0.113.1"), 0, ""},
-		{"A person, in Caddy's own access log", "", "log {\noutput file HOME/access.log\n}", as(browser, "203.0.113.1"), 0, ""},
-	} {
-		gated := serve(b, binary, true, c.global, c.site+"\nrespond ok")
-		var costs [2][]float64
-		var ratios []float64
-		sent := 0.0
-		for round := range rounds + 1 {
-			args := c.requests()
-			cost, answered := takeTurns([2]*server{bare, gated}, args)
-			sent += answered[1]
-			if round > 0 { // the first warms up
-				costs[0], costs[1], ratios = append(costs[0], cost[0]), append(costs[1], cost[1]), append(ratios, cost[1]/cost[0])
-			}
-		}
-		if c.proof != "" && gated.metric("botgate_decisions_total", c.proof, `verdict="verified"`) < sent {
-			b.Errorf("%s: not every request was verified", c.name)
-		}
-		gated.stop()
-
-		ratio, limit := quantile(ratios, 0.5), "-"
-		if c.limit > 0 {
-			if limit = fmt.Sprint(c.limit); ratio > c.limit {
-				limit += " OVER"
-			}
-		}
-		fmt.Printf("%-48s %9.1f %9.1f %6.2f %6.2f-%.2f %7s\n", c.name, quantile(costs[0], 0.5), quantile(costs[1], 0.5), ratio, quantile(ratios, 0.25), quantile(ratios, 0.75), limit)
-	}
+	bare, gated := c.pair(b, options+logOff, c.throttle())
+	result := compare(bare, gated, func() loader { return wrk(freshSignatures(b, dir, signer)) })
+	gated.expectCount(result.answered, "botgate_decisions_total", `bot="chatgpt-agent"`, `verdict="verified"`)
+	return result.ratio
 }
 
-const newAddresses = `
-local n
-function init(args) n = tonumber(args[1]) end
-function request()
-  n = n + 1
-  local address = string.format("2001:db8:%x:%x::1", math.floor(n / 65536), n % 65536)
-  return wrk.format(nil, nil, {["X-Forwarded-For"] = address, ["User-Agent"] = "Firefox"})
-end`
-
-// BenchmarkMillionAddresses gives each of a million /64s a budget, in the running server.
-func BenchmarkMillionAddresses(b *testing.B) {
-	need(b, "wrk", "taskset")
-	in := chooseInputs(b)
-	s := serve(b, build(b), false, "botgate {\noffline\nranges_dir "+in.lists+"\n}", "botgate {\nthrottle any 1/d {\nburst 300\n}\n}\nrespond ok")
-	script := testkit.Write(b, b.TempDir(), "addresses.lua", newAddresses)
-	send := func(args ...string) float64 {
-		l := s.load(args...)
-		l.run(2 * time.Second)
-		return l.end()
-	}
-	send("-H", "X-Forwarded-For: 203.0.113.1", "-s", testkit.Write(b, b.TempDir(), "warm.lua", `wrk.path = "/robots.txt"`))
-	before, sent := s.peakMiB(), 0.0
-	for run := 0; sent < 1e6 && run < 100; run++ {
-		sent += send("-s", script, "--", fmt.Sprint(run<<20))
-	}
-	fmt.Printf("\n%.0f addresses raised the peak resident memory from %.0f MiB by %.0f MiB (at most 64)\n", sent, before, s.peakMiB()-before)
+// withoutBotgate measures what a person costs under directives that Caddy users have today.
+func (c costs) withoutBotgate(b *testing.B, directives string) {
+	bare, other := c.pair(b, "", directives)
+	compare(bare, other, sending(clientAt(browser, personIP)))
 }

@@ -59,7 +59,7 @@ func BenchmarkFloods(b *testing.B) {
 	impostor := func(_ *outside, i int, r *http.Request) {
 		r.Header = http.Header{"User-Agent": {googlebot}, "X-Forwarded-For": {testkit.Addr(i).String()}}
 	}
-	fmt.Printf("\n%-34s %10s %11s %10s %10s %17s\n", "Flood", "person p95", "crawler p95", "goroutines", "asked/s", "MiB at 15 s, 60 s")
+	fmt.Printf("\n%-34s %10s %11s %10s %10s %17s\n", "Flood", "person p95", "crawler p95", "goroutines", "asked/s", fmt.Sprint("MiB at ", phase, ", end"))
 	for _, c := range []struct {
 		name    string
 		dnsDown bool

@@ -22,11 +22,11 @@ const (
 	patience = 2 * time.Second // of a bot; a person waits as long as it takes
 )
 
-// BenchmarkShed times people's requests while bots ask for ten times the upstream's capacity.
-func BenchmarkShed(b *testing.B) {
-	binary := build(b)
+// slowUpstream starts an upstream of that capacity, and returns its address. It calls arrived for each request.
+func slowUpstream(b *testing.B, arrived func(*http.Request)) string {
 	busy := make(chan struct{}, workers)
 	upstream := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		arrived(r)
 		select {
 		case busy <- struct{}{}:
 			time.Sleep(workTime)
@@ -34,7 +34,14 @@ func BenchmarkShed(b *testing.B) {
 		case <-r.Context().Done():
 		}
 	}))
-	defer upstream.Close()
+	b.Cleanup(upstream.Close)
+	return upstream.Listener.Addr().String()
+}
+
+// BenchmarkShed times people's requests while bots ask for ten times the upstream's capacity.
+func BenchmarkShed(b *testing.B) {
+	binary := build(b)
+	upstream := slowUpstream(b, func(*http.Request) {})
 
 	fmt.Printf("\n%-28s %12s %14s %14s\n", "", "people's p95", "people served", "bots served/s")
 	for _, c := range []struct {
@@ -46,7 +53,7 @@ func BenchmarkShed(b *testing.B) {
 		{"Flood, without shed", "", 10 * capacity},
 	} {
 		s := serve(b, binary, false, "botgate {\noffline\n}\nlog {\nexclude botgate.decisions http\n}",
-			"botgate {\nrobots_file testdata/site/robots.txt\n"+c.rules+"\n}\nreverse_proxy "+upstream.Listener.Addr().String())
+			"botgate {\nrobots_file testdata/site/robots.txt\n"+c.rules+"\n}\nreverse_proxy "+upstream)
 
 		var flood sync.WaitGroup
 		var botsServed atomic.Int64
