@@ -4,41 +4,90 @@ package bench
 
 import (
 	"bufio"
+	"cmp"
+	"encoding/json"
 	"fmt"
+	"io"
 	"net/netip"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
+	"github.com/botgate/botgate/internal/accesslog"
 	"github.com/botgate/botgate/internal/testkit"
 	"github.com/botgate/botgate/verify/bots"
 )
 
-// repeatLog writes a log of so many lines. People get new addresses in each
-// copy of the sample, or every table would stop growing after the first.
-func repeatLog(b *testing.B, sample string, lines int) string {
-	path := filepath.Join(b.TempDir(), "access.log")
-	file, err := os.Create(path)
+// logShape says how a sample is made into a large log.
+type logShape struct {
+	name         string
+	lines, files int
+	// distinct gives every line an address of its own. Otherwise only people get new
+	// ones, in each copy of the sample, or every table would stop growing after the first.
+	distinct bool
+	// wrapped writes Caddy's JSON inside Docker's, in place of the combined format.
+	wrapped bool
+}
+
+func readSample(b *testing.B, path string) (entries []accesslog.Entry) {
+	source := accesslog.Source{Open: func() (io.ReadCloser, error) { return os.Open(path) }}
+	_, err := accesslog.Read(b.Context(), []accesslog.Source{source}, nil, func(batch []accesslog.Entry) error {
+		entries = append(entries, batch...)
+		return nil
+	})
 	testkit.Must(b, err)
-	out := bufio.NewWriter(file)
-	for written, copies := 0, 0; written < lines; copies++ {
-		for line := range strings.Lines(sample) {
-			ip, rest, _ := strings.Cut(line, " ")
-			if addr, _ := netip.ParseAddr(ip); addr.Is4() && bots.Builtin().Claim(rest) == nil {
-				octets := addr.As4()
-				octets[1], octets[2] = octets[1]+byte(copies>>8), octets[2]+byte(copies)
-				ip = netip.AddrFrom4(octets).String()
-			}
-			if written++; written <= lines {
-				fmt.Fprint(out, ip, " ", rest)
-			}
-		}
+	return entries
+}
+
+// writeLog deals the lines out to the files in turn, so that all must be open at once.
+func writeLog(b *testing.B, sample []accesslog.Entry, shape logShape) (paths []string) {
+	var outs []*bufio.Writer
+	for range shape.files {
+		file, err := os.Create(filepath.Join(b.TempDir(), "access.log"))
+		testkit.Must(b, err)
+		defer file.Close()
+		paths = append(paths, file.Name())
+		outs = append(outs, bufio.NewWriter(file))
 	}
-	testkit.Must(b, out.Flush())
-	testkit.Must(b, file.Close())
-	return path
+	start := time.Now().Add(-7 * 24 * time.Hour)
+	for i := range shape.lines {
+		e := sample[i%len(sample)]
+		e.Time = start.Add(time.Duration(i) * time.Second / 2)
+		if copies := i / len(sample); shape.distinct {
+			e.Addr = netip.AddrFrom4([4]byte{byte(20 + i%64), byte(i >> 6), byte(i >> 14), 1})
+		} else if e.Addr.Is4() && bots.Builtin().Claim(e.UserAgent) == nil {
+			octets := e.Addr.As4()
+			octets[1] += byte(copies >> 8)
+			octets[2] += byte(copies)
+			e.Addr = netip.AddrFrom4(octets)
+		}
+		line := combinedLine
+		if shape.wrapped {
+			line = wrappedLine
+		}
+		fmt.Fprintln(outs[i%len(outs)], line(&e))
+	}
+	for _, out := range outs {
+		testkit.Must(b, out.Flush())
+	}
+	return paths
+}
+
+func combinedLine(e *accesslog.Entry) string {
+	return fmt.Sprintf(`%s - - [%s] %q %d %d %q %q`, e.Addr, e.Time.Format("02/Jan/2006:15:04:05 -0700"),
+		e.Method+" "+e.URI+" "+e.Proto, e.Status, e.Bytes, cmp.Or(e.Referer, "-"), cmp.Or(e.UserAgent, "-"))
+}
+
+func wrappedLine(e *accesslog.Entry) string {
+	line := fmt.Sprintf(`{"level":"info","ts":%d.1234567,"logger":"http.log.access.log0","msg":"handled request",`+
+		`"request":{"remote_ip":"%[2]s","remote_port":"40000","client_ip":"%[2]s","proto":%q,"method":%q,"host":"site.example",`+
+		`"uri":%q,"headers":{"User-Agent":[%q],"Referer":[%q],"Accept":["*/*"],"Accept-Encoding":["gzip, deflate"],`+
+		`"Accept-Language":["en"]}},"bytes_read":0,"user_id":"","duration":0.001234567,"size":%d,"status":%d,`+
+		`"resp_headers":{"Server":["Caddy"],"Vary":["Accept-Encoding"]}}`+"\n",
+		e.Time.Unix(), e.Addr, e.Proto, e.Method, e.URI, e.UserAgent, e.Referer, e.Bytes, e.Status)
+	wrapped, _ := json.Marshal(line)
+	return fmt.Sprintf(`{"log":%s,"stream":"stderr","time":%q}`, wrapped, e.Time.Format(time.RFC3339Nano))
 }
 
 // measure returns the median time and memory of three runs.
@@ -52,36 +101,44 @@ func measure(b *testing.B, program string, args ...string) (seconds, mib float64
 		if err != nil {
 			b.Fatalf("%v: %s", err, out)
 		}
-		times, peaks = append(times, time.Since(began).Seconds()), append(peaks, number(b, `peak (\d+)`, string(out))/1024)
+		times = append(times, time.Since(began).Seconds())
+		peaks = append(peaks, number(b, `peak (\d+)`, string(out))/1024)
 	}
 	return quantile(times, 0.5), quantile(peaks, 0.5)
 }
 
 func BenchmarkAudit(b *testing.B) {
 	need(b, "goaccess", "time")
-	binary, in := build(b), chooseInputs(b)
-	sample := filepath.Join(testkit.Root(), "testdata/access.log")
+	binary := build(b)
+	in := chooseInputs(b)
+	path := filepath.Join(testkit.Root(), "testdata/access.log")
 	if testkit.HasCorpus() {
-		sample = testkit.Corpus(b, "logs/elastic-apache-2015.log")
+		path = testkit.Corpus(b, "logs/elastic-apache-2015.log")
 	}
+	sample := readSample(b, path)
 	report := filepath.Join(b.TempDir(), "report.json")
-	row := func(name string, lines int, seconds, mib float64) {
-		fmt.Printf("%-22s %9d %8.2f %10.0f %8.0f\n", name, lines, seconds, float64(lines)/seconds, mib)
-	}
-	audit := func(log string, lines int) (seconds, mib float64) {
-		seconds, mib = measure(b, binary, "botgate", "audit", "--offline", "--ranges-dir", in.lists, "--robots", in.robots, "--format", "json", "--output", report, log)
-		testkit.Contains(b, string(testkit.Read(b, report))[:50], fmt.Sprintf(`"lines": %d,`, lines))
-		row("caddy botgate audit", lines, seconds, mib)
-		return seconds, mib
-	}
 
 	const lines = 1_000_000
-	text := string(testkit.Read(b, sample))
-	log := repeatLog(b, text, lines)
-	fmt.Printf("\n%-22s %9s %8s %10s %8s\n", "", "lines", "seconds", "lines/s", "MiB")
-	_, fewer := audit(repeatLog(b, text, lines/10), lines/10)
-	ours, more := audit(log, lines)
+	log := writeLog(b, sample, logShape{lines: lines, files: 1})[0]
 	theirs, mib := measure(b, "goaccess", log, "--no-global-config", "--no-progress", "--log-format=COMBINED", "--output", report)
-	row("GoAccess", lines, theirs, mib)
-	fmt.Printf("%.1f times GoAccess's speed (at least 10); %.2f times the memory at ten times the lines (at most 1.5)\n", theirs/ours, more/fewer)
+	const row = "%-24s %9d %8.2f %10.0f %6.0f"
+	fmt.Printf("\n%-24s %9s %8s %10s %6s %11s %10s\n", "", "lines", "seconds", "lines/s", "MiB", "x GoAccess", "x memory")
+	fmt.Printf(row+"\n", "GoAccess", lines, theirs, lines/theirs, mib)
+
+	var firstMiB float64
+	for _, shape := range []logShape{
+		{name: "combined", lines: lines / 10, files: 1},
+		{name: "combined", lines: lines, files: 1},
+		{name: "every address distinct", lines: lines, files: 1, distinct: true},
+		{name: "30 files", lines: lines, files: 30},
+		{name: "Caddy's JSON in Docker's", lines: lines, files: 1, wrapped: true},
+	} {
+		args := []string{"botgate", "audit", "--offline", "--ranges-dir", in.lists, "--robots", in.robots, "--output", report}
+		seconds, mib := measure(b, binary, append(args, writeLog(b, sample, shape)...)...)
+		testkit.Contains(b, string(testkit.Read(b, report)), fmt.Sprintf(`"requests": %d,`, shape.lines))
+		firstMiB = cmp.Or(firstMiB, mib)
+		speed := float64(shape.lines) / seconds
+		fmt.Printf(row+" %11.1f %10.2f\n", shape.name, shape.lines, seconds, speed, mib, speed/(lines/theirs), mib/firstMiB)
+	}
+	fmt.Println("A million lines must be 10 times GoAccess's speed, or 5 if wrapped, in 1.5 times the first row's memory.")
 }

@@ -200,7 +200,7 @@ func TestAuditFlags(t *testing.T) {
 	for flags, want := range map[string]string{
 		"--until=yesterday":            "such as 2026-12-01",
 		"--since=1d --until=7d":        "swap them",
-		"--trusted-proxies=cloudflair": "cloudflair",
+		"--trusted-proxies=cloudflair": "cloudflare",
 		"--log-format=%h":              "as nginx does",
 		"--output=missing/r.html":      "--output",
 		"testdata":                     "is a directory",
@@ -208,4 +208,49 @@ func TestAuditFlags(t *testing.T) {
 		_, err := caddy(t, "", append(strings.Fields("botgate audit --offline "+flags), "testdata/access.log")...)
 		testkit.Fails(t, err, want)
 	}
+}
+
+func TestACDNsNameFindsTheClientBehindIt(t *testing.T) {
+	const edge = "198.51.100.241" // on the sample list of Cloudflare
+	log := testkit.Write(t, t.TempDir(), "log", strings.TrimSpace(logLine(0, googlebot.from(edge), "/"))+` "192.0.2.1"`)
+	testkit.Contains(t, fmt.Sprint(auditSample(t, log).Warnings), "a CDN's addresses", "--trusted-proxies")
+	testkit.Equal(t, "verified by the flag", auditSample(t, "--trusted-proxies", "cloudflare", log).Bots[0].Verified, 1)
+}
+
+func TestASwarmGetsAChallengeThatBoundsIt(t *testing.T) {
+	for kind, uri := range map[string]string{
+		"?diff=":       "/index.php?title=Tea&diff=%d",
+		"/*/*/commit/": "/tea/pot/commit/%x",
+		"/wiki/":       "/wiki/Page%d",
+		"any page":     "/page%d",
+	} {
+		var log strings.Builder
+		const swarm = 2700
+		for i := range swarm {
+			log.WriteString(logLine(i, person.from(testkit.Addr(i).String()), fmt.Sprintf(uri, i)))
+			if i%18 == 0 {
+				log.WriteString(logLine(i, googlebot, fmt.Sprintf(uri, i)) + logLine(i, client{"git/2.47", "203.0.113.2"}, "/"))
+			}
+		}
+		path := testkit.Write(t, t.TempDir(), "log", log.String())
+		testkit.Contains(t, botgate(t, append([]string{"audit", path}, sampleLists...)...),
+			"A swarm on "+kind+", with 9", "came from swarms")
+
+		_, replayed := followAdvice(t, "testdata/ranges", path)
+		if n := replayed.People.Challenged; n < swarm*85/100 || n >= swarm || replayed.Saved.Requests != n {
+			t.Errorf("%s: %d of %d were challenged, and %+v saved", kind, n, swarm, replayed.Saved)
+		}
+	}
+}
+
+func TestADeclinedUseIsAViolationAndGetsItsRule(t *testing.T) {
+	dir := t.TempDir()
+	file := testkit.Write(t, dir, "robots.txt", "User-agent: *\nContent-Signal: ai-train=no\nAllow: /\n")
+	log := testkit.Write(t, dir, "log", logLine(0, gptbot, "/")+logLine(0, googlebot, "/"))
+	r := auditSample(t, "--robots", file, log)
+	testkit.Equal(t, "violations", fmt.Sprintln(len(r.Violations), r.Violations[0].Bot, r.Violations[0].Preference), "1 gptbot true\n")
+
+	rules := caddyfile(t, config{blocks: ":PORT {\n" + strings.Join(r.Advice, "\n") + "\n}"})
+	testkit.Contains(t, botgate(t, "audit", "--config", rules, "--robots", file, log),
+		"This is a replay", "They would have saved 1 request, 900 B, 200 ms", "No. None would be refused or slowed.")
 }

@@ -48,7 +48,7 @@ func comparablePart(t *testing.T, r *stats.Report) string {
 			}
 		case map[string]any:
 			for name := range strings.FieldsSeq("lines notes advice from to first last timeline timeline_start " +
-				"timeline_step_seconds upstream_seconds longest_seconds example browsers signals") {
+				"timeline_step_seconds upstream_seconds longest_seconds example") {
 				delete(node, name)
 			}
 			for _, child := range node {

@@ -23,7 +23,7 @@ func parseAddr(s string) netip.Addr {
 		withPort, _ := netip.ParseAddrPort(s)
 		addr = withPort.Addr()
 	}
-	return addr.Unmap().WithZone("")
+	return cidr.Client(addr)
 }
 
 // lastHop splits a list such as "client, proxy1, proxy2" before its last element.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/botgate/botgate/internal/challenge"
 	"github.com/botgate/botgate/internal/printable"
 )
 
@@ -154,6 +155,10 @@ func (f *file) parseLine(line string) int {
 	f.summary.Requests++
 	if e.canNameBot() {
 		f.summary.UserAgents++
+	}
+	if challenge.HasTicket(e.URI) {
+		e.URI = challenge.Strip(e.URI)
+		e.HadTicket = true
 	}
 	if e.logged.IsZero() {
 		e.logged = e.Time

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/botgate/botgate/internal/accesslog"
-	"github.com/botgate/botgate/internal/challenge"
 	"github.com/botgate/botgate/internal/gate"
 	"github.com/botgate/botgate/internal/hostname"
 	"github.com/botgate/botgate/internal/report"
@@ -111,7 +110,6 @@ func (a *audit) choose(batch []accesslog.Entry) []accesslog.Entry {
 			continue
 		}
 		e.FindClient(a.IsProxy)
-		e.URI = challenge.Strip(e.URI) // The gate takes its ticket off before any rule sees the URL.
 		if chosen != i {
 			batch[chosen] = *e
 		}

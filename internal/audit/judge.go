@@ -3,6 +3,7 @@ package audit
 import (
 	"cmp"
 	"context"
+	"net/http"
 	"net/netip"
 	"strings"
 	"time"
@@ -113,11 +114,16 @@ func (j *judge) record(ctx context.Context, i int, e *accesslog.Entry) (*decisio
 	var browser verify.Browser
 	if known != nil && known.Identity.Bot == nil {
 		browser = j.browserOf(e)
+		known.Identity.Browser = browser
 	}
 
 	switch {
 	case j.rules != nil && e.URI != "":
 		v, err := j.rules.Replay(ctx, e, func(in *gate.Input) {
+			in.Headers = gate.HeadersFiltered
+			if e.Detail == nil {
+				in.Headers = gate.HeadersUnknown
+			}
 			// An old Caddy log leaves it to the replay to find the client.
 			if in.Addr == e.Addr || known == nil || known.Identity.Bot == nil || e.Decision != nil {
 				in.Known = known
@@ -149,8 +155,15 @@ func (j *judge) record(ctx context.Context, i int, e *accesslog.Entry) (*decisio
 	}
 	if r.Bot == "" {
 		r.Doubt = doubt
-		r.Browser = browser.String()
-		r.Signals = browser.Signals()
+	}
+	// A replay judges a bare User-Agent for its rules. In a report, that would call every browser plausible.
+	if e.Detail == nil && e.Decision == nil {
+		browser = verify.Browser{}
+	}
+	r.Browser = browser.String()
+	r.Signals = browser.Signals()
+	if e.HadTicket && e.Status == http.StatusSeeOther && j.rules == nil {
+		r.PassEarned = "ticket" // The log does not say how.
 	}
 	if logged := e.Decision; logged != nil && j.rules == nil {
 		r.Action = cmp.Or(logged.Action, decision.Allow)

@@ -15,13 +15,12 @@ import (
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
-	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"github.com/botgate/botgate/internal/accesslog"
 	"github.com/botgate/botgate/internal/audit"
-	"github.com/botgate/botgate/internal/cidr"
+	"github.com/botgate/botgate/internal/proxies"
 	"github.com/botgate/botgate/internal/report"
 	"github.com/botgate/botgate/internal/stats"
 	"github.com/botgate/botgate/internal/suggest"
@@ -70,7 +69,7 @@ lists the decisions that differ from another's.`,
 	flags.StringVar(&f.Host, "host", "", "host name for a log that has none")
 	flags.StringVar(&f.logFormat, "log-format", "", "nginx log_format text, for a layout that is not recognised")
 	flags.StringSliceVar(&f.trustedProxies, "trusted-proxies", nil,
-		"a range or private_ranges, whose forwarded field names the client (repeatable)")
+		"a CDN's name, a range or private_ranges, whose forwarded field names the client (repeatable)")
 	return cmd
 }
 
@@ -197,11 +196,12 @@ func (f *auditFlags) addRules(options *audit.Options) (Configuration, error) {
 	options.Gate = configuration.Gate()
 	options.IsProxy = configuration.IsProxy
 	if words := strings.Fields(strings.Join(f.trustedProxies, " ")); len(words) > 0 {
-		trusted, err := parseRanges(words)
+		// A CDN's list is downloaded only if it is named before the start.
+		trusted, err := proxies.Open(options.Gate.Verifier(), words)
 		if err != nil {
 			return nil, fmt.Errorf("--trusted-proxies: %w", err)
 		}
-		options.IsProxy = func(addr netip.Addr) bool { return cidr.Contains(trusted, addr) || configuration.IsProxy(addr) }
+		options.IsProxy = func(addr netip.Addr) bool { return trusted.Contains(addr) || configuration.IsProxy(addr) }
 	}
 	configuration.Start()
 
@@ -212,21 +212,6 @@ func (f *auditFlags) addRules(options *audit.Options) (Configuration, error) {
 		options.Baseline, err = f.start(f.baseline, silence())
 	}
 	return configuration, err
-}
-
-func parseRanges(words []string) ([]netip.Prefix, error) {
-	if i := slices.Index(words, "private_ranges"); i >= 0 {
-		words = slices.Replace(words, i, i+1, caddyhttp.PrivateRangesCIDR()...)
-	}
-	var ranges []netip.Prefix
-	for _, word := range words {
-		prefix, err := cidr.Parse(word)
-		if err != nil {
-			return nil, err
-		}
-		ranges = append(ranges, prefix)
-	}
-	return ranges, nil
 }
 
 // replayNotes says where a replay falls short of the live gate.

@@ -44,7 +44,10 @@ func advise(r *stats.Report, catalogue *bots.Catalogue) []string {
 	if ids := a.botsToLimit(func(b *stats.Bot) bool { return b.RobotsViolations > 0 }); ids != "" {
 		a.add("enforce_robots "+ids, "These broke robots.txt.")
 	}
-	if ids := a.botsToLimit(func(b *stats.Bot) bool { return b.Own.Requests >= max(minHeavyRequests, r.Requests/20) }); ids != "" {
+	if ids := a.botsToLimit(a.ignoresPreference); ids != "" {
+		a.add("enforce_preferences "+ids, "robots.txt declines the use that these make of your pages.")
+	}
+	if ids := a.botsToLimit(a.isHeavy); ids != "" {
 		a.add("throttle "+ids+" 30/m", "Each of these made over a twentieth of all requests.")
 	}
 	a.throttleTraps()
@@ -108,6 +111,14 @@ func (a *advice) spareSearch() {
 	} else if slices.ContainsFunc(a.SearchRefusals, byAnything) {
 		a.add("", "Something refused search crawlers. If that is not meant, spare the matcher 'botgate search' there.")
 	}
+}
+
+func (a *advice) isHeavy(b *stats.Bot) bool {
+	return b.Own.Requests >= max(minHeavyRequests, a.Requests/20)
+}
+
+func (a *advice) ignoresPreference(b *stats.Bot) bool {
+	return slices.ContainsFunc(a.Violations, func(v *stats.Violation) bool { return v.Preference && v.Bot == b.Bot })
 }
 
 // isHandled reports whether the site refuses enough of some traffic already.

@@ -81,7 +81,7 @@ func duration(seconds float64) string {
 	case seconds < hour:
 		return fmt.Sprintf("%.0f min", seconds/minute)
 	case seconds < 2*day:
-		return fmt.Sprintf("%.3g h", seconds/hour)
+		return fmt.Sprintf("%.2g h", seconds/hour)
 	}
 	return humanize.CommafWithDigits(seconds/day, 1) + " days"
 }
@@ -129,8 +129,8 @@ func whyUnverified(b *stats.Bot) string {
 	return printable.Text(strings.Join(commonestFirst(b.Reasons), ", "))
 }
 
-func commonestFirst(counts map[string]int) []string {
-	return slices.SortedFunc(maps.Keys(counts), func(a, b string) int {
+func commonestFirst[K cmp.Ordered](counts map[K]int) []K {
+	return slices.SortedFunc(maps.Keys(counts), func(a, b K) int {
 		return cmp.Or(cmp.Compare(counts[b], counts[a]), cmp.Compare(a, b))
 	})
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"html/template"
 	"io"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -147,7 +146,7 @@ func botRowOf(r *stats.Report, b *stats.Bot) botRow {
 	add := func(name string, lines ...string) {
 		lines = slices.DeleteFunc(lines, func(line string) bool { return line == "" })
 		if len(lines) > 0 {
-			row.Facts = append(row.Facts, fact{Name: name, Lines: escapeAll(first(6, lines))})
+			row.Facts = append(row.Facts, fact{Name: name, Lines: escapeAll(first(4, lines))})
 		}
 	}
 	add("Operator", b.Operator)
@@ -156,10 +155,10 @@ func botRowOf(r *stats.Report, b *stats.Bot) botRow {
 	}
 
 	var statuses []string
-	for _, status := range slices.Sorted(maps.Keys(b.Statuses)) {
-		statuses = append(statuses, fmt.Sprintf("%d × %s", status, Count(b.Statuses[status])))
+	for _, status := range commonestFirst(b.Statuses) {
+		statuses = append(statuses, fmt.Sprintf("%d: %s", status, Plural(b.Statuses[status], "time")))
 	}
-	add("Statuses", strings.Join(statuses, ", "))
+	add("Commonest statuses", statuses...)
 
 	var reasons []string
 	for _, reason := range commonestFirst(b.Reasons) {
@@ -171,7 +170,7 @@ func botRowOf(r *stats.Report, b *stats.Bot) botRow {
 	if b.Spoofed > 0 {
 		add("Impostors", costText(b.Spoofed, b.Impostors.Bytes, b.Impostors.UpstreamSeconds), outcomeText(b.Impostors))
 	}
-	add("Some unproven addresses", strings.Join(first(6, b.UnprovenAddresses), ", "))
+	add("Some unproven addresses", slices.Clone(b.UnprovenAddresses)...)
 
 	var broken []string
 	for _, v := range r.Violations {

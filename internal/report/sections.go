@@ -208,7 +208,10 @@ func challenges(r *stats.Report) section {
 		return h.Challenged+h.Passed+h.Observed.Challenged == 0
 	})
 	return withRows(s, challenged, func(h *stats.Host) []string {
-		passed := Percent(min(h.Passed, h.Challenged), h.Challenged)
+		passed := "" // The decision log alone shows no passes, and an access log alone no challenges.
+		if h.Passed > 0 && h.Challenged >= h.Passed {
+			passed = Percent(h.Passed, h.Challenged)
+		}
 		return []string{h.Host, dashZero(h.Challenged), dashZero(h.Passed), passed, dashZero(h.Observed.Challenged)}
 	})
 }

@@ -13,6 +13,9 @@ import (
 	"github.com/botgate/botgate/verify/bots"
 )
 
+// declinedUse is the Number of a violation that is of a preference, not of a Disallow.
+const declinedUse = 1
+
 // countBot looks at a request that claims to be a bot's.
 func (c *Counter) countBot(r *request) {
 	t := c.tally
@@ -28,6 +31,8 @@ func (c *Counter) countBot(r *request) {
 	}
 	if r.Robots == decision.RobotsDisallowed {
 		c.countWithURL(&t.Violations, key{Host: r.host, Name: name, Detail: clip(r.RobotsRule)}, r)
+	} else if r.Preference != "" {
+		c.countWithURL(&t.Violations, key{Host: r.host, Name: name, Detail: clip(r.Preference), Number: declinedUse}, r)
 	}
 	if r.search != notSearch {
 		c.countSearch(r)

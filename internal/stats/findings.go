@@ -36,7 +36,13 @@ func (t *Tally) Report(host string) *Report {
 		return &Unlisted{Name: r.Key.Name, Counted: r.counted(), UserAgent: string(r.Value)}
 	})
 	r.Violations = list(acrossHosts(t.Violations.of(host)), func(r *row[example]) *Violation {
-		return &Violation{Bot: r.Key.Name, Rule: r.Key.Detail, Counted: r.counted(), Example: string(r.Value)}
+		return &Violation{
+			Bot:        r.Key.Name,
+			Rule:       r.Key.Detail,
+			Preference: r.Key.Number == declinedUse,
+			Counted:    r.counted(),
+			Example:    string(r.Value),
+		}
 	})
 	r.Oversized = list(acrossHosts(t.Oversized.of(host)), func(r *row[pageSize]) *Oversized {
 		return &Oversized{Bot: r.Key.Name, URI: r.Key.Detail, Bytes: r.Value.Bytes, Limit: r.Value.Limit, Counted: r.counted()}

@@ -208,6 +208,9 @@ type Impostor struct {
 type Violation struct {
 	Bot  string `json:"bot"`
 	Rule string `json:"rule"`
+	// Preference means that the line declines the bot's use of the page, such as training, and not its visit.
+	// Bot.RobotsViolations leaves those out.
+	Preference bool `json:"preference,omitempty"`
 	Counted
 	Example string `json:"example"`
 }
