@@ -74,12 +74,12 @@ func newCopy(option, location string) *refresh.Copy[*feed] {
 		}
 		return parseText(text)
 	}
-	sum := sha256.Sum256([]byte(location))
+	sum := sha256.Sum256([]byte(option + "\n" + location))
 	return refresh.NewCopy(refresh.Source[*feed]{
 		Location: location,
 		Parse:    parse,
 		Count:    func(f *feed) int { return len(f.bots) },
-		Key:      fmt.Sprintf("botgate/%s/%x.json", option, sum[:8]),
+		Key:      fmt.Sprintf("botgate/feeds/%x.json", sum[:8]),
 		Field:    "text",
 		Marshal:  func(f *feed) ([]byte, error) { return json.Marshal(f.text) },
 		Unmarshal: func(stored []byte) (*feed, error) {
