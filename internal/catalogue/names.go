@@ -1,6 +1,7 @@
 package catalogue
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,7 +17,12 @@ import (
 func parseNames(text []byte) (*feed, error) {
 	var entries map[string]json.RawMessage
 	if err := json.Unmarshal(text, &entries); err != nil {
-		return nil, fmt.Errorf(`it is not a robots.json such as {"ExampleBot": {"function": "AI Agents"}}: %w`, err)
+		var syntax *json.SyntaxError
+		if errors.As(err, &syntax) {
+			line := 1 + bytes.Count(text[:syntax.Offset], []byte("\n"))
+			return nil, fmt.Errorf("it is not JSON: line %d: %w", line, err)
+		}
+		return nil, errors.New(`it is not a robots.json such as {"ExampleBot": {"function": "AI Agents"}}`)
 	}
 	f := &feed{text: string(text)}
 	seen := map[string]bool{}

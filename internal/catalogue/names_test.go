@@ -78,3 +78,14 @@ func TestThePurposeComesFromTheFunction(t *testing.T) {
 		testkit.Equal(t, function, purposeOf(function), want)
 	}
 }
+
+func TestAFileThatIsNotARobotsJSONIsExplained(t *testing.T) {
+	for text, want := range map[string]string{
+		"{\n\"AcmeBot\": {},\n}": "it is not JSON: line 3",
+		"User-agent: AcmeBot":    "it is not JSON: line 1",
+		`["AcmeBot"]`:            "it is not a robots.json such as",
+	} {
+		_, err := parseNames([]byte(text))
+		testkit.Fails(t, err, want)
+	}
+}
