@@ -62,7 +62,8 @@ func TestVerdictsByAddress(t *testing.T) {
 	for _, c := range [][3]string{
 		{"curl/8", stranger, "- none"},
 		{"AcmeBot", "10.0.0.1", "unlisted unverified no_method"},
-		{"YisouSpider", "10.0.0.1", "yisouspider unverified no_method"},
+		{"YisouSpider", "10.0.0.1", "yisouspider unverified proxy_address"},
+		{"Bravebot", "10.0.0.1", "bravebot unverified no_method"},
 		{"Googlebot", listed, "googlebot verified range"},
 		{"Googlebot", "::ffff:" + listed, "googlebot verified range"},
 		{"Googlebot", "10.9.0.1", "googlebot verified range"},

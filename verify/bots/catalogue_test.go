@@ -1,6 +1,7 @@
 package bots
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,6 +16,10 @@ func TestEveryEntryIsUsable(t *testing.T) {
 	used := map[string]bool{}
 	for _, bot := range c.Bots() {
 		for _, token := range bot.UserAgents {
+			if bot.Anchor == "contact" {
+				testkit.Equal(t, "the bot claimed by a bare "+token, idOf(c.Claim(token)), "")
+				token += " (+https://app.example)"
+			}
 			testkit.Equal(t, "the bot claimed by "+token, idOf(c.Claim(token)), bot.ID)
 		}
 		if bot.Operator == "" {
@@ -49,43 +54,106 @@ func TestGoogleAgentsThatTheWildcardDoesNotStop(t *testing.T) {
 	testkit.Equal(t, fmt.Sprint("the count of ", ids), len(ids), 14)
 }
 
+// facts is a corpus file that describes bots.
+type facts struct {
+	Lists []struct{ ID, URL string } `json:"range_sources"`
+	Bots  []botFacts
+}
+
+type botFacts struct {
+	ID, Operator, Class, Purpose, Robots string
+	RDNS                                 []string
+	Agents                               []string `json:"ua_tokens"`
+	Tokens                               []string `json:"robots_tokens"`
+	Lists                                []string `json:"range_sources"`
+	Prefixes                             []string `json:"static_ranges"`
+	Signer                               string   `json:"signature_agent"`
+	Fake                                 bool     `json:"mismatch_is_fake"`
+	Examples                             []string `json:"example_user_agents"`
+}
+
+// correct changes the facts where the catalogue differs from the corpus on purpose.
+func (f *botFacts) correct() {
+	observedHosts := map[string]string{
+		"sogou": ".crawl.sogou.com", "slurp": ".crawl.yahoo.net", "msnbot": ".search.msn.com",
+		"yisouspider": ".crawl.sm.cn", "linespider": ".search.line-apps.com", "mailru-bot": ".go.mail.ru",
+	}
+	if mask, ok := observedHosts[f.ID]; ok {
+		f.RDNS = []string{mask}
+	}
+	if f.Operator == "unknown" {
+		f.Operator = f.ID
+	}
+	if strings.HasPrefix(f.ID, "agentcore-browser-") {
+		f.ID = "agentcore-browser"
+	}
+	switch f.ID {
+	case "feedfetcher-google":
+		f.Lists = append(f.Lists, "google-special-crawlers")
+		f.RDNS = append(f.RDNS, "rate-limited-proxy-*-*-*-*.google.com")
+	case "mediapartners-google":
+		f.Lists = append(f.Lists, "google-common-crawlers")
+		f.RDNS = append(f.RDNS, "crawl-*-*-*-*.googlebot.com", "geo-crawl-*-*-*-*.geo.googlebot.com")
+	case "apis-google":
+		f.Purpose = "webhook"
+		f.Fake = false
+	case "sogou":
+		f.Agents = append(f.Agents, "Sogou inst spider")
+	case "daum":
+		f.Robots = "obeys"
+	case "icc-crawler", "webzio", "diffbot", "imagesiftbot", "tiktokspider":
+		f.Purpose = "ai_training"
+	case "manus-user":
+		f.Signer = "https://api.manus.im"
+	case "arquivo-web-crawler":
+		f.Lists = []string{"arquivo-web-crawler"}
+	case "360spider":
+		f.Prefixes = strings.Fields(
+			"42.236.10.0/24 42.236.12.0/24 42.236.17.0/24 42.236.101.0/24 180.153.236.0/24 180.163.220.0/24")
+	case "censysinspect":
+		f.Prefixes = strings.Fields(`66.132.159.0/24 162.142.125.0/24 167.94.138.0/24 167.94.145.0/24 167.94.146.0/24
+			167.248.133.0/24 199.45.154.0/24 199.45.155.0/24 206.168.34.0/24 206.168.35.0/24
+			2602:80d:1000:b0cc:e::/80 2620:96:e000:b0cc:e::/80 2602:80d:1003::/112 2602:80d:1004::/112`)
+	}
+}
+
+// leftOut have tokens that a person's editor or app may send.
+var leftOut = []string{"githubcopilotchat", "newsai"}
+
+// claimedInstead gives the bot that an example claims, where that is not the bot it was filed under.
+var claimedInstead = map[string]string{
+	"webzio-extended (+https://webz.io/bot.html)": "webzio-extended",
+}
+
 func TestCatalogueAgreesWithItsSources(t *testing.T) {
-	facts := testkit.JSON[struct {
-		Lists []struct{ ID, URL string } `json:"range_sources"`
-		Bots  []struct {
-			ID, Operator, Class, Purpose, Robots string
-			RDNS                                 []string
-			Agents                               []string `json:"ua_tokens"`
-			Tokens                               []string `json:"robots_tokens"`
-			Lists                                []string `json:"range_sources"`
-			Prefixes                             []string `json:"static_ranges"`
-			Signer                               string   `json:"signature_agent"`
-			Fake                                 bool     `json:"mismatch_is_fake"`
-			Examples                             []string `json:"example_user_agents"`
-		}
-	}](t, "bots.json")
+	first := testkit.JSON[facts](t, "bots.json")
+	more := testkit.JSON[facts](t, "bots-additions.json")
 	c := Builtin()
-	for _, want := range facts.Bots {
+	for _, want := range slices.Concat(first.Bots, more.Bots) {
+		want.correct()
 		got := c.Bot(want.ID)
+		testkit.Equal(t, want.ID+" is left out", got == nil, slices.Contains(leftOut, want.ID))
 		if got == nil {
-			t.Fatalf("%s is missing", want.ID)
+			continue
 		}
 		for i, token := range want.Tokens {
 			want.Tokens[i] = strings.ReplaceAll(token, " ", "-")
 		}
 		testkit.Equal(t, want.ID,
-			fmt.Sprintln(got.Operator, got.Class, got.Purpose, got.Robots, got.UserAgents, got.RobotsTokens[:len(want.Tokens)], got.Lists, got.Prefixes, got.Hosts, got.MismatchIsFake),
-			fmt.Sprintln(want.Operator, want.Class, want.Purpose, strings.TrimPrefix(want.Robots, "unknown"), want.Agents, want.Tokens, want.Lists, want.Prefixes, want.RDNS, want.Fake))
+			fmt.Sprintln(got.Operator, got.Class, got.Purpose, got.Robots, got.UserAgents,
+				got.RobotsTokens[:len(want.Tokens)], got.Lists, got.Prefixes, got.Hosts, got.MismatchIsFake),
+			fmt.Sprintln(want.Operator, want.Class, want.Purpose, strings.TrimPrefix(want.Robots, "unknown"), want.Agents,
+				want.Tokens, want.Lists, want.Prefixes, want.RDNS, want.Fake))
 		if want.Signer != "" {
 			testkit.Equal(t, want.Signer, c.BySigner(want.Signer), got)
 		}
 		for _, ua := range want.Examples {
 			if len(want.Agents) > 0 {
-				testkit.Equal(t, ua, idOf(c.Claim(ua)), want.ID)
+				testkit.Equal(t, ua, idOf(c.Claim(ua)), cmp.Or(claimedInstead[ua], want.ID))
 			}
 		}
 	}
-	for _, want := range facts.Lists {
+	for _, want := range slices.Concat(first.Lists, more.Lists) {
 		if !slices.ContainsFunc(c.Lists(), func(l List) bool { return l.ID == want.ID && l.Source == want.URL }) {
 			t.Errorf("list %s is missing, or is not at %s", want.ID, want.URL)
 		}

@@ -1,10 +1,12 @@
 package bots
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"testing"
 
+	"github.com/botgate/botgate/internal/released"
 	"github.com/botgate/botgate/internal/testkit"
 )
 
@@ -24,9 +26,14 @@ var claims = map[string]string{
 	"curl/8.9":   "",
 	"Mozilla/5.0 (Linux; Android 12; CUBOT KINGKONG) Chrome/120 Instagram (CUBOT/CUBOT)": "",
 	"Mozilla/5.0 (Linux; Android 9; Power Bot 7 Build/P) Chrome/99":                      "",
-	"AbbottLink/3 SpiderMonkey/1": "",
-	"Google Chrome":               "",
-	"MyApp WhatsApp/2":            "",
+	"AbbottLink/3 SpiderMonkey/1":      "",
+	"Google Chrome":                    "",
+	"Tweetbot/7 CFNetwork/1":           "",
+	"Overcast/3 CFNetwork/1":           "",
+	"Stripe/24 CFNetwork/1":            "",
+	browser + " Code/1.99 Electron/34": "",
+	"GitHubCopilotChat/0.8":            "",
+	"MyApp WhatsApp/2":                 "",
 
 	"(compatible; GOOGLEBOT/2.1)":                    "googlebot",
 	"Googlebot-Image/1.0":                            "googlebot-image",
@@ -34,13 +41,16 @@ var claims = map[string]string{
 	"GPTBot Googlebot":                               "gptbot",
 	"facebookexternalhit/1.1 Facebot Twitterbot/1.0": "imessage",
 	"adidxbot/2.0; +http://www.bing.com/bingbot.htm": "adidxbot",
-	"Google":                           "google-bare",
-	"WhatsApp/2.24":                    "whatsapp",
-	"NotGooglebot/1":                   "unlisted",
-	"Googlebot2":                       "unlisted",
-	"reader (like Googlebot)":          "unlisted",
-	"tool/1 (+https://codeberg.org/x)": "unlisted",
-	"AcmeBotCollector":                 "unlisted",
+	"Google":                                             "google-bare",
+	"WhatsApp/2.24":                                      "whatsapp",
+	"Gwene/1.0 (a gateway) Googlebot":                    "gwene",
+	"gPodder/3.11 (+http://gpodder.org/)":                "gpodder",
+	"Overcast/3 (+http://overcast.fm/)":                  "overcast-player",
+	"NotGooglebot/1":                                     "unlisted",
+	"Googlebot2":                                         "unlisted",
+	"reader (like Googlebot)":                            "unlisted",
+	"tool/1 (+https://codeberg.org/x)":                   "unlisted",
+	"AcmeBotCollector":                                   "unlisted",
 	"Mozilla/5.0 (Linux; Android 14; AcmeBot/2.0)":       "unlisted",
 	"Mozilla/5.0 (Linux; Android 14) Safari (a crawler)": "unlisted",
 }
@@ -61,8 +71,10 @@ func TestRealUserAgentsGetTheirLabels(t *testing.T) {
 		if r.Kind == "other_bot" && got == nil {
 			unnoticed++
 		}
-		if r.Kind != "other_bot" || got != Unlisted {
-			testkit.Equal(t, r.UA, idOf(got), r.Bot)
+		// The labels know only the bots of the first release.
+		isOther := got == Unlisted || got != nil && !released.HasBot(got.ID)
+		if r.Kind != "other_bot" || !isOther {
+			testkit.Equal(t, r.UA, idOf(got), cmp.Or(claimedInstead[r.UA], r.Bot))
 		}
 	}
 	t.Logf("%v; %d of the other bots do not say that they are one", kinds, unnoticed)
@@ -89,6 +101,28 @@ func TestOwnName(t *testing.T) {
 	} {
 		testkit.Equal(t, ua, OwnName(ua), want)
 	}
+}
+
+func TestBotAnswersFirstToTheNameThatItSends(t *testing.T) {
+	for ua, want := range map[string]string{
+		browser:                                        "[]",
+		"AcmeBot/1":                                    "[AcmeBot]",
+		"(compatible; googlebot/2.1)":                  "[Googlebot]",
+		"(compatible; Googlebot-Mobile/2.1)":           "[Googlebot-Mobile Googlebot]",
+		"Googlebot-Image/1.0":                          "[Googlebot-Image Googlebot]",
+		"omgili/0.5 +http://omgili.com":                "[omgili webzio]",
+		"Claude-User (claude-code/2.1.83; +url)":       "[Claude-User Claude-User-(claude-code claude-code]",
+		"Sogou Pic Spider/3.0":                         "[Sogou-Pic-Spider Sogou-web-spider sogou]",
+		"(compatible; Yahoo! Slurp; a link)":           "[Slurp]",
+		"The Knowledge AI":                             "[The-Knowledge-AI]",
+		"Stripe/1 (+https://stripe.com/docs/webhooks)": "[Stripe stripe.com/docs/webhooks stripe-webhooks]",
+		browser + "; Devin/1.0; +https://devin.ai":     "[Devin]",
+	} {
+		testkit.Equal(t, ua, fmt.Sprint(Builtin().Claim(ua).RobotsNames(ua)), want)
+	}
+	const ua = "Mozilla/5.0 (compatible; Googlebot/2.1; +http://www.google.com/bot.html)"
+	googlebot := Builtin().Claim(ua)
+	testkit.Equal(t, "allocations", testing.AllocsPerRun(10, func() { googlebot.RobotsNames(ua) }), 0)
 }
 
 // claimByLoop is the matching rule written the slow and obvious way.
@@ -122,6 +156,9 @@ func FuzzClaim(f *testing.F) {
 		}
 		testkit.Equal(t, "claim", idOf(got), idOf(claimByLoop(Builtin(), ua)))
 		testkit.Contains(t, ua, OwnName(ua))
+		if got != nil {
+			testkit.Contains(t, strings.ReplaceAll(ua, " ", "-"), got.sentName(ua))
+		}
 	})
 }
 
