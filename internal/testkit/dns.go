@@ -5,22 +5,33 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/miekg/dns"
 )
 
-// Silent makes a DNS server drop its queries.
-const Silent = -1
+// Faults for DNS.Fail, besides the response codes.
+const (
+	// Silent drops every query.
+	Silent = -1
+	// NotRecursive answers with success and nothing else, as a server does that holds other zones only.
+	NotRecursive = -2
+	// Filtered denies every name, and says that a filter did so.
+	Filtered = -3
+)
 
 // DNS is a DNS server on loopback, over UDP and TCP. Unknown names are NXDOMAIN.
 type DNS struct {
 	Addr string
 
-	t       testing.TB
-	mu      sync.Mutex
-	records map[string][]dns.RR
-	rcode   int
-	queries int
+	t          testing.TB
+	mu         sync.Mutex
+	records    map[string][]dns.RR
+	rcode      int
+	queries    int
+	delay      time.Duration
+	toLose     int
+	silentZone string
 }
 
 // NewDNS starts a server for the length of the test.
@@ -33,14 +44,16 @@ func NewDNS(t testing.TB) *DNS {
 		var err error
 		tcp, err = net.Listen("tcp", "127.0.0.1:0")
 		Must(t, err)
-		if udp, err = net.ListenPacket("udp", tcp.Addr().String()); err != nil {
+		udp, err = net.ListenPacket("udp", tcp.Addr().String())
+		if err != nil {
 			Must(t, tcp.Close())
 		}
 	}
 	d.Addr = tcp.Addr().String()
 	for _, server := range []*dns.Server{{PacketConn: udp}, {Listener: tcp}} {
 		started := make(chan struct{})
-		server.Handler, server.NotifyStartedFunc = d, func() { close(started) }
+		server.Handler = d
+		server.NotifyStartedFunc = func() { close(started) }
 		go func() { _ = server.ActivateAndServe() }()
 		<-started
 		t.Cleanup(func() { _ = server.Shutdown() })
@@ -77,11 +90,32 @@ func (d *DNS) Host(ip, host string) {
 	}
 }
 
-// Fail answers every query with rcode, or with Silent not at all. 0 mends the server.
+// Fail answers every query with rcode, or with one of the faults above. 0 mends the server.
 func (d *DNS) Fail(rcode int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.rcode = rcode
+}
+
+// Delay holds back every reply.
+func (d *DNS) Delay(delay time.Duration) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.delay = delay
+}
+
+// Lose drops the next n queries.
+func (d *DNS) Lose(n int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.toLose = n
+}
+
+// Silence drops the queries for names that end in zone, which has a final dot.
+func (d *DNS) Silence(zone string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.silentZone = zone
 }
 
 // Queries counts the queries received.
@@ -93,20 +127,41 @@ func (d *DNS) Queries() int {
 
 // ServeDNS implements dns.Handler.
 func (d *DNS) ServeDNS(w dns.ResponseWriter, query *dns.Msg) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.queries++
-	if d.rcode == Silent {
+	reply, delay := d.replyTo(query)
+	if reply == nil {
 		return
-	}
-	reply := new(dns.Msg).SetRcode(query, d.rcode)
-	if d.rcode == 0 {
-		if reply.Answer = d.records[strings.ToLower(query.Question[0].Name)]; reply.Answer == nil {
-			reply.Rcode = dns.RcodeNameError
-		}
 	}
 	if w.LocalAddr().Network() == "udp" {
 		reply.Truncate(dns.MinMsgSize)
 	}
+	time.Sleep(delay)
 	_ = w.WriteMsg(reply)
+}
+
+// replyTo returns nil for a query that is dropped.
+func (d *DNS) replyTo(query *dns.Msg) (reply *dns.Msg, delay time.Duration) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.queries++
+	name := strings.ToLower(query.Question[0].Name)
+	reply = new(dns.Msg).SetReply(query)
+	switch {
+	case d.toLose > 0:
+		d.toLose--
+		return nil, 0
+	case d.rcode == Silent, d.silentZone != "" && strings.HasSuffix(name, d.silentZone):
+		return nil, 0
+	case d.rcode == NotRecursive:
+	case d.rcode == Filtered:
+		reply.Rcode = dns.RcodeNameError
+		reply.SetEdns0(dns.MinMsgSize, false)
+		reply.IsEdns0().Option = []dns.EDNS0{&dns.EDNS0_EDE{InfoCode: dns.ExtendedErrorCodeFiltered}}
+	case d.rcode != 0:
+		reply.Rcode = d.rcode
+	case d.records[name] == nil:
+		reply.Rcode = dns.RcodeNameError
+	default:
+		reply.Answer = d.records[name]
+	}
+	return reply, d.delay
 }

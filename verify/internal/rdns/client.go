@@ -3,8 +3,6 @@ package rdns
 import (
 	"context"
 	"errors"
-	"fmt"
-	"net"
 	"net/netip"
 	"slices"
 	"strings"
@@ -12,6 +10,8 @@ import (
 	"time"
 
 	"github.com/miekg/dns"
+
+	"github.com/botgate/botgate/internal/textfile"
 )
 
 // Answers are kept for their TTL, within these bounds.
@@ -37,13 +37,7 @@ type source interface {
 // newSource uses the given servers, else those of the system.
 func newSource(servers []string) source {
 	if len(servers) == 0 {
-		config, err := dns.ClientConfigFromFile("/etc/resolv.conf")
-		if err != nil || len(config.Servers) == 0 {
-			return goResolver{}
-		}
-		for _, server := range config.Servers {
-			servers = append(servers, net.JoinHostPort(server, config.Port))
-		}
+		return &system{resolvConf: textfile.Watcher{Path: "/etc/resolv.conf"}}
 	}
 	return &client{servers: servers}
 }
@@ -76,7 +70,8 @@ func (c *client) resolve(ctx context.Context, name string, kind uint16) (records
 	for range maxAliases {
 		if reply == nil || !slices.ContainsFunc(reply.Answer, func(rr dns.RR) bool { return owns(name, rr) }) {
 			var err error
-			if reply, err = c.ask(ctx, name, kind); err != nil {
+			reply, err = c.ask(ctx, name, kind)
+			if err != nil {
 				return records{}, err
 			}
 		}
@@ -84,7 +79,7 @@ func (c *client) resolve(ctx context.Context, name string, kind uint16) (records
 		ttl = min(ttl, shortest)
 		switch {
 		case len(values) > 0:
-			return records{values, max(ttl, minTTL)}, nil
+			return records{values: values, ttl: max(ttl, minTTL)}, nil
 		case alias == "":
 			return records{ttl: max(min(ttl, negativeTTL(reply)), minTTL)}, nil
 		}
@@ -95,6 +90,7 @@ func (c *client) resolve(ctx context.Context, name string, kind uint16) (records
 
 func owns(name string, rr dns.RR) bool { return strings.EqualFold(rr.Header().Name, name) }
 
+// read returns a reply's values for a name, or the alias to follow, and their shortest TTL.
 func read(reply *dns.Msg, name string, kind uint16) (values []string, alias string, ttl time.Duration) {
 	ttl = maxTTL
 	for _, rr := range reply.Answer {
@@ -121,71 +117,4 @@ func negativeTTL(reply *dns.Msg) time.Duration {
 		}
 	}
 	return minTTL
-}
-
-// ask tries each server in turn. They share the time, so that a dead one
-// leaves some for the next.
-func (c *client) ask(ctx context.Context, name string, kind uint16) (*dns.Msg, error) {
-	query := new(dns.Msg).SetQuestion(name, kind).SetEdns0(1232, false)
-	deadline, _ := ctx.Deadline()
-	first := int(c.preferred.Load())
-	var errs []error
-	for i := range c.servers {
-		server := (first + i) % len(c.servers)
-		reply, err := exchange(ctx, query, c.servers[server], time.Until(deadline)/time.Duration(len(c.servers)-i))
-		if err == nil {
-			c.preferred.Store(int64(server))
-			return reply, nil
-		}
-		errs = append(errs, fmt.Errorf("resolver %s: %w", c.servers[server], err))
-	}
-	return nil, errors.Join(errs...)
-}
-
-func exchange(ctx context.Context, query *dns.Msg, server string, timeout time.Duration) (*dns.Msg, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	reply, _, err := (&dns.Client{Timeout: timeout}).ExchangeContext(ctx, query, server)
-	if reply != nil && reply.Truncated {
-		reply, _, err = (&dns.Client{Net: "tcp", Timeout: timeout}).ExchangeContext(ctx, query, server)
-	}
-	switch {
-	case err != nil:
-		return nil, err
-	case reply.Rcode != dns.RcodeSuccess && reply.Rcode != dns.RcodeNameError:
-		return nil, errors.New(dns.RcodeToString[reply.Rcode])
-	case isReferral(reply):
-		return nil, errors.New("it does not resolve recursively")
-	}
-	return reply, nil
-}
-
-// isReferral tells "ask someone else" from "there is no such record".
-func isReferral(reply *dns.Msg) bool {
-	has := func(kind uint16) bool {
-		return slices.ContainsFunc(reply.Ns, func(rr dns.RR) bool { return rr.Header().Rrtype == kind })
-	}
-	return reply.Rcode == dns.RcodeSuccess && len(reply.Answer) == 0 && has(dns.TypeNS) && !has(dns.TypeSOA)
-}
-
-// goResolver serves systems without a resolv.conf. It cannot see TTLs.
-type goResolver struct{ resolver *net.Resolver }
-
-func (g goResolver) names(ctx context.Context, addr netip.Addr) (records, error) {
-	names, err := g.resolver.LookupAddr(ctx, addr.String())
-	for i, name := range names {
-		names[i] = canonicalName(name)
-	}
-	return definite(names, err)
-}
-
-func (g goResolver) addresses(ctx context.Context, host string, _ bool) (records, error) {
-	return definite(g.resolver.LookupHost(ctx, dns.Fqdn(host)))
-}
-
-func definite(values []string, err error) (records, error) {
-	if dnsErr, ok := errors.AsType[*net.DNSError](err); ok && dnsErr.IsNotFound {
-		err = nil
-	}
-	return records{values, 10 * time.Minute}, err
 }

@@ -1,4 +1,11 @@
 // Package rdns does forward-confirmed reverse DNS.
+//
+// An address is confirmed if one of its PTR names fits a mask, and that same name
+// resolves back to the address. There are three results: yes, no, and an error
+// when the answer is not known. Only a definite reply from DNS is ever a no.
+//
+// A look-up runs in the background, once for all who ask the same question. It
+// outlasts their wait, so a slow answer still reaches the cache.
 package rdns
 
 import (
@@ -12,11 +19,14 @@ import (
 
 	"github.com/maypok86/otter/v2"
 
+	"github.com/botgate/botgate/internal/refresh"
 	"github.com/botgate/botgate/verify/bots"
 )
 
 const (
 	maxInFlight = 256
+	// minLookupTime is how long a look-up may take, as in the system's resolver.
+	minLookupTime = 5 * time.Second
 	// maxCandidates bounds the forward look-ups that one address can cause.
 	maxCandidates = 8
 	cacheBytes    = 8 << 20
@@ -25,7 +35,17 @@ const (
 	proofGrace = 24 * time.Hour
 )
 
-var errBusy = errors.New("too many look-ups in flight")
+// shares keep a network whose reverse zone is silent from taking every slot. Once
+// crowdedAt look-ups are in flight, a network of that size may have only so many.
+var shares = []struct{ crowdedAt, bits4, bits6, slots int }{
+	{crowdedAt: maxInFlight / 2, bits4: 24, bits6: 48, slots: 4},
+	{crowdedAt: maxInFlight * 3 / 4, bits4: 16, bits6: 32, slots: 8},
+}
+
+var (
+	errBusy = errors.New("too many look-ups in flight")
+	errSlow = errors.New("no resolver answered in time")
+)
 
 // Outcome is a definite result of Confirm.
 type Outcome int
@@ -42,7 +62,8 @@ const (
 
 // Resolver confirms addresses and caches what it learns. It is safe for
 // concurrent use. Each of its two caches holds 8 MiB, and forgets the least
-// used answers when full. Past 256 look-ups at once, Confirm fails at once.
+// used answers when full. Past 256 look-ups at once, or past its network's share
+// of them, Confirm fails at once.
 type Resolver struct {
 	source source
 	// Proofs have a cache of their own, which a flood of impostors cannot enter.
@@ -68,13 +89,18 @@ type answer struct {
 }
 
 type lookup struct {
-	done   chan struct{}
-	answer *answer
+	flight refresh.Flight
+	answer atomic.Pointer[answer] // nil until it has ended
 }
 
 // New returns a Resolver that asks the given host:port servers, or the system's.
 func New(servers []string) *Resolver {
-	return &Resolver{source: newSource(servers), proofs: newCache(), others: newCache(), inFlight: map[question]*lookup{}}
+	return &Resolver{
+		source:   newSource(servers),
+		proofs:   newCache(),
+		others:   newCache(),
+		inFlight: map[question]*lookup{},
+	}
 }
 
 func newCache() *otter.Cache[question, *answer] {
@@ -93,15 +119,21 @@ func newCache() *otter.Cache[question, *answer] {
 
 // Counts returns the look-ups made so far, by result.
 func (r *Resolver) Counts() map[string]uint64 {
-	return map[string]uint64{"answer": r.answered.Load(), "none": r.empty.Load(), "error": r.failed.Load(), "busy": r.busy.Load()}
+	return map[string]uint64{
+		"answer": r.answered.Load(),
+		"none":   r.empty.Load(),
+		"error":  r.failed.Load(),
+		"busy":   r.busy.Load(),
+	}
 }
 
 // Query is one address to confirm.
 type Query struct {
-	Addr    netip.Addr
-	Masks   []bots.Mask
-	Now     time.Time
-	Timeout time.Duration // for a look-up, which outlives a caller that gives up
+	Addr  netip.Addr
+	Masks []bots.Mask
+	Now   time.Time
+	// Timeout is how long callers wait for one look-up, counted from its start.
+	Timeout time.Duration
 }
 
 // Confirm reports whether the address belongs to a host that the masks describe.
@@ -115,19 +147,21 @@ func (r *Resolver) Confirm(ctx context.Context, q Query) (host string, outcome O
 		if !slices.ContainsFunc(q.Masks, func(m bots.Mask) bool { return m.Match(name) }) {
 			continue
 		}
-		if candidates++; candidates > maxCandidates {
+		candidates++
+		if candidates > maxCandidates {
 			break
 		}
-		forward := r.answer(ctx, question{q.Addr, name}, q)
+		forward := r.answer(ctx, question{addr: q.Addr, host: name}, q)
 		switch {
 		case forward.outcome == Confirmed:
 			r.keepProof(question{addr: q.Addr}, reverse)
-			r.keepProof(question{q.Addr, name}, forward)
+			r.keepProof(question{addr: q.Addr, host: name}, forward)
 			return name, Confirmed, nil
 		case forward.err != nil:
 			err = forward.err
 		case host == "" || forward.outcome > outcome:
-			host, outcome = name, forward.outcome
+			host = name
+			outcome = forward.outcome
 		}
 	}
 	if host == "" && len(reverse.names) > 0 {
@@ -137,11 +171,13 @@ func (r *Resolver) Confirm(ctx context.Context, q Query) (host string, outcome O
 }
 
 func (r *Resolver) keepProof(q question, a *answer) {
-	if kept, _ := r.proofs.GetIfPresent(q); kept != a {
+	kept, _ := r.proofs.GetIfPresent(q)
+	if kept != a {
 		r.proofs.Set(q, a)
 	}
 }
 
+// answer prefers a proof. An expired one still stands for a while if DNS fails.
 func (r *Resolver) answer(ctx context.Context, q question, query Query) *answer {
 	proof, _ := r.proofs.GetIfPresent(q)
 	if proof != nil && query.Now.Before(proof.expires) {
@@ -170,23 +206,49 @@ func (r *Resolver) latest(ctx context.Context, q question, query Query) *answer 
 			r.mu.Unlock()
 			return a
 		}
-		if len(r.inFlight) >= maxInFlight {
+		if !r.hasRoomLocked(q.addr) {
 			r.mu.Unlock()
 			r.busy.Add(1)
 			return &answer{err: errBusy}
 		}
-		l = &lookup{done: make(chan struct{})}
+		l = new(lookup)
 		r.inFlight[q] = l
-		go r.run(context.WithoutCancel(ctx), l, q, query)
+		l.flight.Start(query.Timeout, func(func()) { r.run(context.WithoutCancel(ctx), l, q, query) })
 	}
 	r.mu.Unlock()
 
-	select {
-	case <-l.done:
-		return l.answer
-	case <-ctx.Done():
-		return &answer{err: ctx.Err()}
+	l.flight.Wait(ctx)
+	if a := l.answer.Load(); a != nil {
+		return a
 	}
+	return &answer{err: errSlow}
+}
+
+// hasRoomLocked reports whether another look-up about addr may start.
+func (r *Resolver) hasRoomLocked(addr netip.Addr) bool {
+	if len(r.inFlight) >= maxInFlight {
+		return false
+	}
+	for _, share := range shares {
+		if len(r.inFlight) < share.crowdedAt {
+			continue
+		}
+		bits := share.bits6
+		if addr.Is4() {
+			bits = share.bits4
+		}
+		network := netip.PrefixFrom(addr, bits)
+		taken := 0
+		for q := range r.inFlight {
+			if network.Contains(q.addr) {
+				taken++
+			}
+		}
+		if taken >= share.slots {
+			return false
+		}
+	}
+	return true
 }
 
 func (r *Resolver) cached(q question, now time.Time) *answer {
@@ -197,9 +259,10 @@ func (r *Resolver) cached(q question, now time.Time) *answer {
 }
 
 func (r *Resolver) run(ctx context.Context, l *lookup, q question, query Query) {
-	ctx, cancel := context.WithTimeout(ctx, query.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, max(query.Timeout, minLookupTime))
 	defer cancel()
 
+	began := time.Now()
 	a := new(answer)
 	var found records
 	if q.host == "" {
@@ -216,7 +279,7 @@ func (r *Resolver) run(ctx context.Context, l *lookup, q question, query Query) 
 	switch {
 	case a.err != nil:
 		r.failed.Add(1)
-		found.ttl = errorTTL + query.Timeout
+		found.ttl = time.Since(began) + errorTTL
 	case len(found.values) == 0:
 		r.empty.Add(1)
 	default:
@@ -224,10 +287,9 @@ func (r *Resolver) run(ctx context.Context, l *lookup, q question, query Query) 
 	}
 	a.expires = query.Now.Add(found.ttl)
 
-	l.answer = a
+	l.answer.Store(a)
 	r.others.Set(q, a)
 	r.mu.Lock()
 	delete(r.inFlight, q)
 	r.mu.Unlock()
-	close(l.done)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"path/filepath"
 	"sync"
 	"testing"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/botgate/botgate/internal/testkit"
+	"github.com/botgate/botgate/internal/textfile"
 	"github.com/botgate/botgate/verify/bots"
 )
 
@@ -48,6 +50,12 @@ func TestOutcomes(t *testing.T) {
 		"no forward record": {func(d *testkit.DNS) { d.PTR(ip, "a.bot.example") }, "unconfirmed a.bot.example"},
 		"SERVFAIL":          {func(d *testkit.DNS) { d.Fail(dns.RcodeServerFailure) }, "error"},
 		"REFUSED":           {func(d *testkit.DNS) { d.Fail(dns.RcodeRefused) }, "error"},
+		"no recursion":      {func(d *testkit.DNS) { d.Fail(testkit.NotRecursive) }, "error"},
+		"a filter":          {func(d *testkit.DNS) { d.Fail(testkit.Filtered) }, "error"},
+		"two lost packets": {func(d *testkit.DNS) {
+			d.Host(ip, "a.bot.example")
+			d.Lose(2)
+		}, "confirmed a.bot.example"},
 		"another address's name": {func(d *testkit.DNS) {
 			d.PTR(ip, "a.bot.example")
 			d.Host("192.0.2.2", "a.bot.example")
@@ -151,13 +159,62 @@ func TestLookupsInFlightAreCapped(t *testing.T) {
 	slow.arrived.Add(maxInFlight)
 	var callers sync.WaitGroup
 	for i := range 2 * maxInFlight {
-		callers.Go(func() { testkit.Equal(t, "a waiting caller", r.confirm(testkit.Addr(i/2).String()), "foreign ") })
+		inItsOwnNetwork := fmt.Sprintf("10.%d.0.1", i/2)
+		callers.Go(func() { testkit.Equal(t, "a waiting caller", r.confirm(inItsOwnNetwork), "foreign ") })
 	}
 	slow.arrived.Wait()
 	testkit.Equal(t, "one too many", r.confirm(ip), "error")
 	close(slow.open)
 	callers.Wait()
 	testkit.Equal(t, "look-ups", fmt.Sprint(r.Counts()), "map[answer:0 busy:1 error:0 none:256]")
+}
+
+func TestOneNetworkGetsOnlyAShareOfTheLookups(t *testing.T) {
+	for format, share := range map[string]int{"2001:db8::%x": 128, "10.0.0.%d": 128, "2001:db8:%x::1": 192, "10.0.%d.1": 192} {
+		r := newRig(t)
+		r.timeout = time.Nanosecond // callers do not wait, and the look-ups go on
+		silent := gated{open: make(chan struct{}), arrived: new(sync.WaitGroup)}
+		silent.arrived.Add(2 * maxInFlight)
+		r.source = silent
+		for i := range maxInFlight {
+			r.confirm(fmt.Sprintf(format, i))
+		}
+		testkit.Equal(t, format+": turned away", r.busy.Load(), uint64(maxInFlight-share))
+		r.confirm(ip)
+		testkit.Equal(t, format+": turned away, with one from elsewhere", r.busy.Load(), uint64(maxInFlight-share))
+		close(silent.open)
+	}
+}
+
+func TestSlowAnswerIsKeptForTheNextCaller(t *testing.T) {
+	r := newRig(t)
+	r.timeout = time.Millisecond
+	r.server.Host(ip, "a.bot.example")
+	r.server.Delay(50 * time.Millisecond)
+	testkit.Equal(t, "at first", r.confirm(ip), "error")
+	testkit.Eventually(t, "the address confirms", func() bool { return r.confirm(ip) == "confirmed a.bot.example" })
+}
+
+func TestSilentResolverDoesNotHoldUpTheNext(t *testing.T) {
+	r, silent := newRig(t), testkit.NewDNS(t)
+	silent.Fail(testkit.Silent)
+	r.server.Host(ip, "a.bot.example")
+	r.Resolver = New([]string{silent.Addr, r.server.Addr})
+	testkit.Equal(t, "outcome", r.confirm(ip), "confirmed a.bot.example")
+}
+
+func TestChangedResolvConfIsFollowed(t *testing.T) {
+	dir := t.TempDir()
+	s := &system{resolvConf: textfile.Watcher{Path: filepath.Join(dir, "resolv.conf")}}
+	testkit.Equal(t, "without the file", s.current(), source(goResolver{}))
+	for _, step := range []struct{ text, want string }{
+		{"nameserver 127.0.0.1", "[127.0.0.1:53]"},
+		{"nameserver 127.0.0.2\nnameserver ::1", "[127.0.0.2:53 [::1]:53]"},
+		{"# being rewritten", "[127.0.0.2:53 [::1]:53]"},
+	} {
+		testkit.Write(t, dir, "resolv.conf", step.text)
+		testkit.Equal(t, step.text, fmt.Sprint(s.current().(*client).servers), step.want)
+	}
 }
 
 func TestFloodOfImpostorsCannotPushOutAProof(t *testing.T) {
