@@ -34,6 +34,34 @@ func TestABlockAmendsABotOfTheFirstRelease(t *testing.T) {
 	testkit.Equal(t, "the log", log.String(), "")
 }
 
+func TestABlockWinsOverABotThatHasSinceBeenBuiltIn(t *testing.T) {
+	f, log := open(t, Config{Blocks: map[string]Block{
+		"keenablebot": {},
+		"agent":       {Signer: []string{"https://api.manus.im"}},
+		"ours":        {UserAgent: []string{"DeepSeekBot", "Scrapy", "our-crawler", "Sogou inst spider"}},
+		"sogou":       {Ranges: []string{"192.0.2.0/24"}},
+		"mastodon":    {UserAgent: []string{"Lemmy"}},
+	}})
+	for ua, want := range map[string]string{
+		"DeepSeekBot/1.0":              "ours",
+		"Scrapy/2.11":                  "ours",
+		"Crawl4AI/0.6 our-crawler":     "ours",
+		"Sogou inst spider/4.0":        "ours",
+		"Sogou web spider/4.0":         "sogou",
+		"Lemmy/0.19.8":                 "mastodon",
+		"GPTBot/1.2 our-crawler":       "gptbot",
+		"Gwene/1.0 (a feed) Mastodon/": "gwene",
+	} {
+		testkit.Equal(t, ua, claim(f, ua), want)
+	}
+	testkit.Equal(t, "the signer's bot", f.Current().BySigner("https://api.manus.im").ID, "agent")
+
+	bot := f.Current().Bot("keenablebot")
+	testkit.Equal(t, "the whole new bot", fmt.Sprintln(bot.Class, bot.Purpose, bot.UserAgents, bot.Verifiable()),
+		"special other [keenablebot] false\n")
+	testkit.Equal(t, "warnings", log.Count("replaces the whole built-in entry"), 1)
+}
+
 func TestABlockWinsOverTheCatalogueFeed(t *testing.T) {
 	path := testkit.Write(t, t.TempDir(), "bots.toml", entry("acme", "AcmeBot")+entry("zeta", "ZetaBot"))
 	f, _ := open(t, Config{Catalogue: path, Blocks: map[string]Block{

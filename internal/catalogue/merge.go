@@ -59,13 +59,18 @@ func withBlocks(base *bots.Catalogue, blocks map[string]Block) (*bots.Catalogue,
 	// A block that amends a bot inherits that bot's claims, but not those that any
 	// block states. So first find what the blocks state, as if they amended empty bots.
 	stated := map[string]bool{}
+	statedBy := map[string]string{}
 	for _, id := range ids {
 		bot, _, err := blocks[id].apply(strings.ToLower(id), new(bots.Bot))
 		if err != nil {
 			return nil, nil, fmt.Errorf("bot %q: %w", id, err)
 		}
 		for _, claim := range claimsOf(&bot) {
+			if other, ok := statedBy[claim]; ok && !strings.EqualFold(other, id) {
+				return nil, nil, bothClaim(strings.ToLower(other), strings.ToLower(id), claim)
+			}
 			stated[claim] = true
+			statedBy[claim] = id
 		}
 	}
 

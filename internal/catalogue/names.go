@@ -17,8 +17,7 @@ import (
 func parseNames(text []byte) (*feed, error) {
 	var entries map[string]json.RawMessage
 	if err := json.Unmarshal(text, &entries); err != nil {
-		var syntax *json.SyntaxError
-		if errors.As(err, &syntax) {
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 			line := 1 + bytes.Count(text[:syntax.Offset], []byte("\n"))
 			return nil, fmt.Errorf("it is not JSON: line %d: %w", line, err)
 		}

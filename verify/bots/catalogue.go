@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/botgate/botgate/internal/released"
 	"github.com/botgate/botgate/internal/suggest"
 )
 
@@ -39,7 +40,8 @@ func (c *Catalogue) Bot(id string) *Bot { return c.byID[id] }
 func (c *Catalogue) BySigner(signer string) *Bot { return c.bySigner[signer] }
 
 // With returns a catalogue in which the given bots and lists are added, or
-// replace those with the same id.
+// replace those with the same id. Two bots may not share a token or a signer, but
+// a given bot takes one that became built in after the first release.
 func (c *Catalogue) With(bots []Bot, lists []List) (*Catalogue, error) {
 	next := &Catalogue{byID: map[string]*Bot{}, bySigner: map[string]*Bot{}}
 	maps.Copy(next.byID, c.byID)
@@ -85,13 +87,22 @@ func (c *Catalogue) index() error {
 	return nil
 }
 
+// assign gives a token or a signer to a bot.
 func assign(owners map[string]*Bot, name string, bot *Bot) error {
 	other := owners[name]
-	if other != nil && other != bot {
+	switch {
+	case other == nil || other == bot || other.yields(name, bot):
+		owners[name] = bot
+	case !bot.yields(name, other):
 		return fmt.Errorf("bots %q and %q both claim %q; give it to one of them", other.ID, bot.ID, name)
 	}
-	owners[name] = bot
 	return nil
+}
+
+// yields reports whether b gives up a token or a signer that another bot has too.
+// What became built in after the first release must not break a caller's own bot.
+func (b *Bot) yields(name string, to *Bot) bool {
+	return b.Origin == FromBuiltin && to.Origin == FromConfig && released.Owner(name) != b.ID
 }
 
 var (
@@ -102,7 +113,7 @@ var (
 func (b *Bot) check(lists map[string]List) error {
 	switch {
 	case !idSyntax.MatchString(b.ID) || b.ID == Unlisted.ID:
-		return errors.New(`an id is made of letters, digits, ".", "_" and "-", and is not "unlisted"`)
+		return errors.New(`an id is made of lower-case letters, digits, ".", "_" and "-", and is not "unlisted"`)
 	case !slices.Contains(Classes(), b.Class) && !b.IsUnlisted():
 		return suggest.Unknown("class", string(b.Class), Classes())
 	case !slices.Contains(Purposes(), b.Purpose):

@@ -75,9 +75,11 @@ func (c *Catalogue) scan(userAgent string) *Bot {
 			named.offer(p.bot, start, end)
 		default:
 			listed.offer(p.bot, start, end)
-			isConfigured := p.bot.Origin == FromConfig
+			isOriginal := released.HasBot(p.bot.ID)
+			isAmendment := isOriginal && released.Owner(p.text) != p.bot.ID // a block may have added the token
+			isConfigured := p.bot.Origin == FromConfig || isAmendment
 			hasConfigured = hasConfigured || isConfigured
-			if isConfigured || released.HasBot(p.bot.ID) {
+			if isConfigured || isOriginal {
 				senior.offer(p.bot, start, end)
 			}
 		}
