@@ -42,6 +42,10 @@ type App struct {
 	RangesDir string `json:"ranges_dir,omitempty"`
 	// New bots, and changes to catalogued ones, by id.
 	Bots map[string]*Bot `json:"bots,omitempty"`
+	// A URL or file of entries in the built-in catalogue's format. They add bots, or replace those of the same id.
+	Catalogue string `json:"catalogue,omitempty"`
+	// A URL or file with ai.robots.txt's robots.json. It gives a name and a purpose to bots that would be unlisted.
+	Names string `json:"names,omitempty"`
 	// Web Bot Auth settings.
 	Signatures Signatures `json:"signatures,omitzero"`
 	// A redis:// or rediss:// URL, which may hold placeholders, through which

@@ -3,6 +3,7 @@ package caddymodule
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,8 +12,8 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
 
+	"github.com/botgate/botgate/internal/catalogue"
 	"github.com/botgate/botgate/internal/cidr"
-	"github.com/botgate/botgate/internal/gate"
 	"github.com/botgate/botgate/internal/store"
 	"github.com/botgate/botgate/internal/suggest"
 	"github.com/botgate/botgate/verify/bots"
@@ -33,6 +34,8 @@ func init() {
 //		ranges <list-id> <url|file>
 //		ranges_dir <dir>
 //		bot <id> { ... }
+//		catalogue <url|file>
+//		names <url|file>
 //		signatures { ... }
 //		store <redis-url>
 //	}
@@ -43,14 +46,18 @@ func parseGlobalOption(d *caddyfile.Dispenser, existing any) (any, error) {
 	}
 	a := &App{Ranges: map[string]string{}, Bots: map[string]*Bot{}, Positions: map[string]string{}}
 	botLines := map[string]string{}
+	listLines := map[string]string{}
+	readRanges := func(args []string) error { return a.readRanges(args, position(d), listLines) }
 	err := block{
 		"offline":     flagLine(&a.Offline),
 		"resolvers":   listLine("<host[:port]...>", &a.Resolvers, resolverAddress),
 		"dns_timeout": durationLine(&a.DNSTimeout),
 		"refresh":     durationLine(&a.Refresh),
-		"ranges":      line{usage: "<list-id> <url|file>", repeats: true, read: a.readRanges}.then(noteFiles(d, a.Positions, 1)),
+		"ranges":      line{usage: "<list-id> <url|file>", repeats: true, read: readRanges}.then(noteFiles(d, a.Positions, 1)),
 		"ranges_dir":  textLine("<dir>", &a.RangesDir).then(noteFiles(d, a.Positions, 0)),
 		"bot":         {repeats: true, parse: func() error { return a.parseBot(d, botLines) }},
+		"catalogue":   feedLine(&a.Catalogue).then(noteFiles(d, a.Positions, 0)),
+		"names":       feedLine(&a.Names).then(noteFiles(d, a.Positions, 0)),
 		"signatures":  {parse: func() error { return a.parseSignatures(d) }},
 		"store": textLine("<redis-url>", &a.Store).then(func([]string) error {
 			if !strings.Contains(a.Store, "{") {
@@ -63,6 +70,9 @@ func parseGlobalOption(d *caddyfile.Dispenser, existing any) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := a.checkListIDs(listLines); err != nil {
+		return nil, err
+	}
 	// Once, not after each bot block: that would take time in the square of their number.
 	if _, err := a.compiler(); err != nil {
 		return nil, locate(err, botLines)
@@ -70,16 +80,34 @@ func parseGlobalOption(d *caddyfile.Dispenser, existing any) (any, error) {
 	return httpcaddyfile.App{Name: appName, Value: caddyconfig.JSON(a, nil)}, nil
 }
 
-func (a *App) readRanges(args []string) error {
+// readRanges notes in lines where each list is named.
+func (a *App) readRanges(args []string, where string, lines map[string]string) error {
 	id := strings.ToLower(args[0])
-	if !slices.Contains(listIDs(), id) {
-		return fmt.Errorf(`%w To give a bot a list of your own, use "bot <id> { ranges <url|file> }"`, suggest.Unknown("list", id, listIDs()))
-	}
 	if a.Ranges[id] != "" {
 		return fmt.Errorf("the list %s already has a source; remove one", id)
 	}
 	a.Ranges[id] = args[1]
+	lines[id] = where
 	return nil
+}
+
+// checkListIDs refuses a source for a list that there is not. A catalogue feed may bring any.
+func (a *App) checkListIDs(lines map[string]string) error {
+	var ids []string
+	for _, list := range bots.Builtin().Lists() {
+		ids = append(ids, list.ID)
+	}
+	for _, id := range slices.Sorted(maps.Keys(a.Ranges)) {
+		if a.Catalogue == "" && !slices.Contains(ids, id) {
+			const fix = `To give a bot a list of your own, use "bot <id> { ranges <url|file> }"`
+			return at(lines[id], fmt.Errorf("ranges: %w %s", suggest.Unknown("list", id, ids), fix))
+		}
+	}
+	return nil
+}
+
+func feedLine(target *string) line {
+	return textLine("<url|file>", target).then(func([]string) error { return catalogue.CheckLocation(*target) })
 }
 
 // parseBot reads a bot block, and notes in lines where it stands.
@@ -102,10 +130,10 @@ func (a *App) parseBot(d *caddyfile.Dispenser, lines map[string]string) error {
 		"purpose":      choiceLine("purpose", bots.Purposes(), &b.Purpose),
 		"robots_token": listLine("<token...>", &b.RobotsToken, anything),
 		"ranges": listLine("<url|file|cidr...>", &b.Ranges, func(text string) (string, error) {
-			if !meantAsAddress.MatchString(text) {
+			if _, err := cidr.Parse(text); err != nil {
 				a.Positions[text] = position(d)
 			}
-			return text, addRange(new(bots.Bot), text, map[string]string{})
+			return text, catalogue.CheckRange(text)
 		}),
 		"rdns":             listLine("<mask...>", &b.RDNS, bots.ParseMask),
 		"signer":           listLine("<url...>", &b.Signer, webbotauth.ParseAgent),
@@ -117,16 +145,7 @@ func (a *App) parseBot(d *caddyfile.Dispenser, lines map[string]string) error {
 	if mismatch != "" {
 		b.MismatchIsFake = new(mismatch == "on")
 	}
-	return nil
-}
-
-// compiler checks rules against the catalogue that the options describe.
-func (a *App) compiler() (*gate.Compiler, error) {
-	catalogue, _, err := a.catalogue()
-	if err != nil {
-		return nil, err
-	}
-	return gate.NewCompiler(catalogue)
+	return at(where, catalogue.Block(*b).Check(id))
 }
 
 func (a *App) parseSignatures(d *caddyfile.Dispenser) error {

@@ -2,15 +2,9 @@ package caddymodule
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
-	"regexp"
-	"slices"
-	"strings"
 
-	"github.com/botgate/botgate/internal/cidr"
-	"github.com/botgate/botgate/verify/bots"
-	"github.com/botgate/botgate/webbotauth"
+	"github.com/botgate/botgate/internal/catalogue"
+	"github.com/botgate/botgate/internal/gate"
 )
 
 // Bot is a new bot, or changes to a catalogued one: lists add, and single values replace.
@@ -36,101 +30,21 @@ type Bot struct {
 	MismatchIsFake *bool `json:"mismatch_is_fake,omitempty"`
 }
 
-// catalogue applies the bot blocks. sources gives the lists that they add, by id.
-func (a *App) catalogue() (catalogue *bots.Catalogue, sources map[string]string, err error) {
-	sources = map[string]string{}
-	if len(a.Bots) == 0 {
-		return bots.Builtin(), sources, nil
+// catalogueConfig describes the catalogue that the options ask for.
+func (a *App) catalogueConfig() catalogue.Config {
+	blocks := map[string]catalogue.Block{}
+	for id, bot := range a.Bots {
+		blocks[id] = catalogue.Block(*cmp.Or(bot, new(Bot)))
 	}
-	var changed []bots.Bot
-	for _, id := range slices.Sorted(maps.Keys(a.Bots)) {
-		bot, err := cmp.Or(a.Bots[id], new(Bot)).apply(strings.ToLower(id), sources)
-		if err != nil {
-			return nil, nil, fmt.Errorf("bot %q: %w", id, err)
-		}
-		changed = append(changed, bot)
-	}
-	var lists []bots.List
-	for id, source := range sources {
-		lists = append(lists, bots.List{ID: id, Source: source})
-	}
-	catalogue, err = bots.Builtin().With(changed, lists)
-	return catalogue, sources, err
+	return catalogue.Config{Catalogue: a.Catalogue, Names: a.Names, Blocks: blocks}
 }
 
-var operatorSyntax = regexp.MustCompile(`^[^\s+]*$`)
-
-func (b *Bot) apply(id string, sources map[string]string) (bots.Bot, error) {
-	bot, catalogued := bots.Bot{ID: id, Class: bots.Special, Purpose: bots.Other}, bots.Builtin().Bot(id)
-	if catalogued != nil {
-		bot = *catalogued
+// compiler checks rules while a Caddyfile is adapted. Feeds are not read then:
+// that may be on another machine, and must not need the network.
+func (a *App) compiler() (*gate.Compiler, error) {
+	known, err := catalogue.Open(catalogue.Config{Blocks: a.catalogueConfig().Blocks})
+	if err != nil {
+		return nil, err
 	}
-	if !operatorSyntax.MatchString(b.Operator) {
-		return bot, fmt.Errorf(`operator %q cannot be used in a selector; leave out spaces and "+"`, b.Operator)
-	}
-	bot.Operator = cmp.Or(strings.ToLower(b.Operator), bot.Operator)
-	bot.Class = cmp.Or(bots.Class(b.Class), bot.Class)
-	bot.Purpose = cmp.Or(bots.Purpose(b.Purpose), bot.Purpose)
-	bot.UserAgents = slices.Concat(bot.UserAgents, b.UserAgent)
-	bot.RobotsTokens = slices.Concat(bot.RobotsTokens, b.RobotsToken)
-
-	// Clipped, so that appending never writes into the built-in catalogue.
-	bot.Lists, bot.Prefixes, bot.Hosts, bot.Signers = slices.Clip(bot.Lists), slices.Clip(bot.Prefixes), slices.Clip(bot.Hosts), slices.Clip(bot.Signers)
-	for _, text := range b.Ranges {
-		if err := addRange(&bot, text, sources); err != nil {
-			return bot, err
-		}
-	}
-	for _, text := range b.RDNS {
-		mask, err := bots.ParseMask(text)
-		if err != nil {
-			return bot, err
-		}
-		bot.Hosts = append(bot.Hosts, mask)
-	}
-	for _, text := range b.Signer {
-		agent, err := webbotauth.ParseAgent(text)
-		if err != nil {
-			return bot, err
-		}
-		bot.Signers = append(bot.Signers, agent.Signer)
-	}
-
-	if catalogued == nil {
-		bot.MismatchIsFake = bot.HasAddresses()
-		if bot.UserAgents == nil && (bot.Signers == nil || bot.HasAddresses()) {
-			bot.UserAgents = []string{id}
-		}
-	}
-	if b.MismatchIsFake != nil {
-		bot.MismatchIsFake = *b.MismatchIsFake
-	}
-	return bot, nil
-}
-
-// meantAsAddress keeps a mistyped prefix from being taken for a file name.
-var meantAsAddress = regexp.MustCompile(`^([\d.]+|[[:xdigit:].]*:[[:xdigit:]:.]*)(/\d*)?$`)
-
-func addRange(bot *bots.Bot, text string, sources map[string]string) error {
-	prefix, err := cidr.Parse(text)
-	switch {
-	case err == nil:
-		bot.Prefixes = append(bot.Prefixes, prefix)
-	case meantAsAddress.MatchString(text):
-		return err
-	case slices.Contains(listIDs(), text):
-		bot.Lists = append(bot.Lists, text)
-	default:
-		id := fmt.Sprintf("%s/%d", bot.ID, len(bot.Lists)+1)
-		bot.Lists, sources[id] = append(bot.Lists, id), text
-	}
-	return nil
-}
-
-func listIDs() []string {
-	var ids []string
-	for _, list := range bots.Builtin().Lists() {
-		ids = append(ids, list.ID)
-	}
-	return ids
+	return gate.NewCompiler(known.Current(), a.Catalogue != "" || a.Names != "")
 }

@@ -1,9 +1,13 @@
 package caddymodule
 
 import (
+	"context"
+	"log/slog"
+
 	caddycmd "github.com/caddyserver/caddy/v2/cmd"
 	"github.com/spf13/cobra"
 
+	"github.com/botgate/botgate/internal/catalogue"
 	"github.com/botgate/botgate/internal/cli"
 	"github.com/botgate/botgate/verify/bots"
 )
@@ -23,11 +27,19 @@ type loader struct{}
 
 func (loader) Open(settings cli.Settings) (cli.Configuration, error) { return openReplay(settings) }
 
-func (loader) Catalogue(path string) (*bots.Catalogue, error) {
+func (loader) Catalogue(ctx context.Context, path string, log *slog.Logger) (*bots.Catalogue, error) {
 	config, err := readReplayConfig(path)
 	if err != nil {
 		return nil, err
 	}
-	catalogue, _, err := config.Apps.Botgate.catalogue()
-	return catalogue, err
+	feeds := config.Apps.Botgate.catalogueConfig()
+	feeds.Log = log
+	follower, err := catalogue.Open(feeds)
+	if err != nil {
+		return nil, err
+	}
+	follower.Update(ctx)
+	follower.Wait()
+	follower.Update(ctx)
+	return follower.Current(), nil
 }

@@ -1,6 +1,7 @@
 package caddymodule
 
 import (
+	"errors"
 	"net/http"
 
 	"github.com/caddyserver/caddy/v2"
@@ -56,6 +57,9 @@ func (m *Matcher) Provision(ctx caddy.Context) error {
 	m.selector, err = m.app.gate.Selector(m.Who)
 	if err != nil {
 		return at(m.Source, err)
+	}
+	for _, warning := range m.selector.Warnings() {
+		m.app.warn(at(m.Source, errors.New(warning)).Error())
 	}
 	needs := m.selector.Needs()
 	m.judgesPeople = needs.Browser || needs.Pass

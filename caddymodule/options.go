@@ -3,7 +3,6 @@ package caddymodule
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"net/url"
 	"strconv"
@@ -41,14 +40,9 @@ var discoverChoices = []string{"known", "any"}
 
 // gateConfig checks the options, and translates them.
 func (a *App) gateConfig() (gate.Config, error) {
-	catalogue, sources, err := a.catalogue()
-	if err != nil {
-		return gate.Config{}, err
-	}
-	maps.Copy(sources, a.Ranges)
 	s := a.Signatures
 	c := verify.Config{
-		Catalogue: catalogue, Offline: a.Offline, Sources: sources, RangesDir: a.RangesDir,
+		Offline: a.Offline, Sources: a.Ranges, RangesDir: a.RangesDir,
 		DNSTimeout: time.Duration(a.DNSTimeout), Refresh: time.Duration(a.Refresh),
 		Signatures: verify.SignatureConfig{
 			DiscoverAny: s.Discover == "any", KeyFiles: s.Keys, CAFile: s.CA,
@@ -70,7 +64,7 @@ func (a *App) gateConfig() (gate.Config, error) {
 		c.Signatures.AllowNetworks = append(c.Signatures.AllowNetworks, prefix)
 		errs = append(errs, err)
 	}
-	return gate.Config{Verify: c, AllowReplay: s.AllowReplay}, errors.Join(errs...)
+	return gate.Config{Verify: c, Catalogue: a.catalogueConfig(), AllowReplay: s.AllowReplay}, errors.Join(errs...)
 }
 
 func resolverAddress(text string) (string, error) {

@@ -91,7 +91,7 @@ func (p *replay) now() time.Time {
 // Start implements cli.Configuration.
 func (p *replay) Start() {
 	p.app.start()
-	p.app.gate.Verifier().Wait()
+	p.app.gate.Settle()
 }
 
 // Gate implements audit.Rules.

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"net/http"
 	"slices"
 
 	"github.com/botgate/botgate/policy/robots"
@@ -113,6 +114,9 @@ func (f *Facts) selected(rules []*Rule) []*Rule {
 
 // selects runs the request matcher last, because it costs most.
 func (f *Facts) selects(rule *Rule) bool {
+	if rule.spec.readsRobots && f.isDelivery() {
+		return false
+	}
 	if applies := rule.spec.applies; applies != nil && !applies(rule, f) {
 		return false
 	}
@@ -122,6 +126,16 @@ func (f *Facts) selects(rule *Rule) bool {
 	return rule.Matcher == "" || f.Scope != nil && f.Scope.InScope(rule)
 }
 
+// isDelivery reports whether a bot is bringing the site something. That is no
+// crawl, so robots.txt does not bind it.
+func (f *Facts) isDelivery() bool {
+	bot := f.Identity.Bot
+	if f.Method != http.MethodPost || bot == nil {
+		return false
+	}
+	return bot.Purpose == bots.Webhook || bot.Purpose == bots.Feed || bot.Purpose == bots.Preview
+}
+
 // SignatureAvoids reports whether a valid signature could have spared a request
 // the refusal that rule gave it.
 func (p *Policy) SignatureAvoids(f Facts, rule *Rule) bool {
@@ -129,7 +143,7 @@ func (p *Policy) SignatureAvoids(f Facts, rule *Rule) bool {
 		return false
 	}
 	candidates := p.signers
-	if bot := f.Identity.Bot; bot != nil && bot != bots.Unlisted {
+	if bot := f.Identity.Bot; bot != nil && !bot.IsUnlisted() {
 		candidates = signedForms(bot) // under a catalogued name, only that bot's own signature counts
 	}
 	for _, id := range candidates {

@@ -26,8 +26,15 @@ func (v *Vocabulary) Parse(who []string, use Use) (*Selector, error) {
 		if err != nil {
 			return nil, err
 		}
-		if !v.canMatch(t) {
-			return nil, fmt.Errorf("%q can never match: %s", text, v.whyNever(t))
+		problem := t.unknown
+		if problem == nil && !v.canMatch(t) {
+			problem = fmt.Errorf("%q can never match: %s", text, v.whyNever(t))
+		}
+		if problem != nil && !v.tolerant {
+			return nil, problem
+		}
+		if problem != nil {
+			s.warnings = append(s.warnings, "until the catalogue changes, a term matches nobody: "+problem.Error())
 		}
 		if t.use == toExcept {
 			s.exceptions = append(s.exceptions, t)
@@ -110,7 +117,13 @@ func (v *Vocabulary) addWord(t *term, written string) error {
 		}
 		return nil
 	}
-	return v.unknownWord(written)
+	future, ok := futureTrait(word)
+	if _, err := cidr.Parse(word); err == nil || !ok {
+		return v.unknownWord(written)
+	}
+	t.traits = append(t.traits, future)
+	t.unknown = v.unknownWord(written)
+	return nil
 }
 
 // narrowVerdicts keeps the verdicts that both the term and a new word allow.
@@ -136,7 +149,7 @@ func (v *Vocabulary) unknownWord(written string) error {
 			return fmt.Errorf("unknown bot %q; did you mean %q?", written, prefix+word)
 		}
 	}
-	if bot := v.catalogue.Claim(written); bot != nil && bot != bots.Unlisted {
+	if bot := v.catalogue.Claim(written); bot != nil && !bot.IsUnlisted() {
 		return fmt.Errorf("unknown bot %q; did you mean %q?", written, bot.ID)
 	}
 

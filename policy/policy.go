@@ -22,7 +22,7 @@ import (
 func Defaults() []Rule {
 	return []Rule{
 		{Action: Deny, Who: []string{"spoofed"}},
-		{Action: EnforceRobots, Who: []string{"ai", "seo", "archive", "common+other"}},
+		{Action: EnforceRobots, Who: []string{"ai", "seo", "archive", "common+other"}, listedOnly: true},
 		{Action: EnforceRobots, Who: []string{"bots", "!claimed+search"}, NamedOnly: true},
 	}
 }
@@ -61,6 +61,9 @@ func (p *Policy) add(rule *Rule, vocabulary *Vocabulary) error {
 	}
 	if err := p.checkReach(rule, vocabulary); err != nil {
 		return err
+	}
+	for _, warning := range rule.selector.warnings {
+		p.warnings = append(p.warnings, rule.describe(warning))
 	}
 	p.rules = append(p.rules, rule)
 	switch rule.spec.stage {

@@ -35,26 +35,34 @@ func (p *Policy) warn(rule *Rule, format string, ids []string) {
 // checkRefusal looks for bots that a site depends on, and that a rule refuses
 // as part of a crowd.
 func (p *Policy) checkRefusal(rule *Rule, vocabulary *Vocabulary) error {
-	var crawlers, unprovable, ads []string
+	var crawlers, spared, unprovable, ads, webhooks []string
 	for _, bot := range vocabulary.bots {
 		switch {
 		case !p.refusesUnnamed(rule, bot):
-		case bot.Purpose == bots.Search && bot.Verifiable():
+		case bot.Purpose == bots.Search && bot.Verifiable() && stopsLoading(bot):
 			crawlers = append(crawlers, bot.ID)
+		case bot.Purpose == bots.Search && bot.Verifiable():
+			spared = append(spared, bot.ID)
 		case bot.Purpose == bots.Search:
 			unprovable = append(unprovable, bot.ID)
 		case servesAdsOrSearchConsole(bot) && !rule.NamedOnly:
 			ads = append(ads, bot.ID)
+		case bot.Purpose == bots.Webhook && !rule.spec.readsRobots: // robots.txt binds no delivery
+			webhooks = append(webhooks, bot.ID)
 		}
 	}
 	if crawlers != nil {
 		return fmt.Errorf(`this could refuse verified search crawlers, and remove the site from their indexes: %s. `+
 			`Add "!search" to spare them, or "search" to refuse them on purpose`, strings.Join(crawlers, ", "))
 	}
+	p.warn(rule, `this reaches search crawlers that it does not name, so they are spared once verified: %s. `+
+		`Add their ids to refuse them, or "!search" to say that this is meant`, spared)
 	p.warn(rule, `this also refuses search crawlers that cannot be verified, and so are not spared by "!search": %s. `+
 		`To spare them by their User-Agent alone, write "!claimed+search"`, unprovable)
 	p.warn(rule, `this also refuses bots that ads or Search Console depend on: %s. `+
 		`Except them ("!claimed+ads", "!<id>"), or name them ("ads", "<id>") if that is meant`, ads)
+	p.warn(rule, `this also refuses the senders of webhooks, whose deliveries would be lost: %s. `+
+		`Except them ("!claimed+webhook"), or name them ("webhook", "<id>") if that is meant`, webhooks)
 	return nil
 }
 

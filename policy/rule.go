@@ -37,6 +37,9 @@ type Rule struct {
 	Latency     time.Duration
 	Concurrency int
 
+	// listedOnly keeps a default rule from acting on a purpose that a third party's feed gave.
+	listedOnly bool
+
 	text     string
 	spec     *actionSpec
 	selector *Selector
@@ -84,9 +87,15 @@ func (r *Rule) compile(vocabulary *Vocabulary) error {
 	if err := r.spec.compile(r); err != nil {
 		return err
 	}
-	var err error
-	r.selector, err = vocabulary.Parse(r.Who, r.spec.use)
-	return err
+	selector, err := vocabulary.Parse(r.Who, r.spec.use)
+	if err != nil {
+		return err
+	}
+	for i := 0; r.listedOnly && i < len(selector.terms); i++ {
+		selector.terms[i].traits = append(selector.terms[i].traits, trait{field: isListed})
+	}
+	r.selector = selector
+	return nil
 }
 
 // checkOptions refuses an option that the rule's action does not take.

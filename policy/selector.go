@@ -26,6 +26,8 @@ const (
 type Selector struct {
 	text              string
 	terms, exceptions []term
+	// warnings name the terms that match nobody in today's catalogue.
+	warnings []string
 }
 
 // term is a set of words that must all hold.
@@ -39,10 +41,15 @@ type term struct {
 	signer string
 	// verdicts is nil if no word gives any.
 	verdicts []verify.Verdict
+	// unknown says which word a tolerant vocabulary lacks, or is nil.
+	unknown error
 }
 
 // String returns the selector as it was written, with its words in lower case.
 func (s *Selector) String() string { return s.text }
+
+// Warnings says which terms a Tolerant vocabulary took on trust.
+func (s *Selector) Warnings() []string { return slices.Clone(s.warnings) }
 
 // Matches reports whether the selector chooses a client.
 func (s *Selector) Matches(id *verify.Identity) bool {

@@ -35,6 +35,9 @@ const (
 	byOperator
 	byConduct
 	byToken
+	// A bot that only a feed of names knows is still unlisted.
+	isUnlisted
+	isListed
 )
 
 func (t trait) holds(bot *bots.Bot) bool {
@@ -51,6 +54,10 @@ func (t trait) holds(bot *bots.Bot) bool {
 		return strings.EqualFold(bot.Operator, t.value)
 	case byConduct:
 		return string(bot.Robots) == t.value
+	case isUnlisted:
+		return bot.IsUnlisted()
+	case isListed:
+		return !bot.IsUnlisted()
 	case byToken:
 		return slices.ContainsFunc(bot.RobotsTokens, func(token string) bool { return strings.EqualFold(token, t.value) })
 	}
@@ -66,12 +73,14 @@ type Vocabulary struct {
 	catalogue *bots.Catalogue
 	bots      []*bots.Bot
 	words     map[string]trait
+	// tolerant means that the catalogue may change, so no word is sure to be wrong.
+	tolerant bool
 }
 
 // NewVocabulary fails if a bot's id is already a word.
 func NewVocabulary(catalogue *bots.Catalogue) (*Vocabulary, error) {
 	v := &Vocabulary{catalogue: catalogue, bots: catalogue.Bots(), words: map[string]trait{}}
-	v.words[bots.Unlisted.ID] = trait{byID, bots.Unlisted.ID}
+	v.words[bots.Unlisted.ID] = trait{field: isUnlisted}
 	v.words["ai"] = trait{byPurposePrefix, "ai_"}
 	for _, class := range bots.Classes() {
 		v.add("", byClass, string(class))
@@ -88,12 +97,35 @@ func NewVocabulary(catalogue *bots.Catalogue) (*Vocabulary, error) {
 	}
 	for _, bot := range v.bots {
 		_, isTaken := v.words[bot.ID]
+		isTaken = isTaken && bot.ID != string(bots.Webhook) // that word came after bot blocks did
 		if isTaken || verdictWords[bot.ID] != nil {
 			return nil, fmt.Errorf("bot %q: selectors already use that word; choose another id", bot.ID)
 		}
 		v.add("", byID, bot.ID)
 	}
 	return v, nil
+}
+
+// Tolerant returns the vocabulary for a catalogue that is refreshed from outside.
+// A word that it lacks may come or may have gone, so that is a warning, not an error.
+func (v *Vocabulary) Tolerant() *Vocabulary {
+	tolerant := *v
+	tolerant.tolerant = true
+	return &tolerant
+}
+
+// futureTrait returns what an unknown word would mean if the catalogue had it.
+func futureTrait(word string) (t trait, ok bool) {
+	prefix, value, hasPrefix := strings.Cut(word, ":")
+	switch {
+	case !hasPrefix:
+		return trait{byID, word}, true
+	case prefix == "operator":
+		return trait{byOperator, value}, true
+	case prefix == "token":
+		return trait{byToken, value}, true
+	}
+	return trait{}, false
 }
 
 func (v *Vocabulary) add(prefix string, field field, value string) {

@@ -18,7 +18,7 @@ func botsCommand(loader Loader) *cobra.Command {
 		Short:   "Lists the bots that a selector reaches, and how each is verified",
 		Example: "  caddy botgate bots operator:google+user_triggered\n  caddy botgate bots ai '!ai_search'",
 		RunE: func(cmd *cobra.Command, who []string) error {
-			catalogue, err := loader.Catalogue(f.Path)
+			catalogue, err := loader.Catalogue(cmd.Context(), f.Path, warnings())
 			if err != nil {
 				return err
 			}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"net/netip"
@@ -19,8 +20,8 @@ import (
 type Loader interface {
 	// Open provisions a configuration. It does not use the network.
 	Open(Settings) (Configuration, error)
-	// Catalogue returns a configuration's catalogue, without reading its lists, keys or sites.
-	Catalogue(path string) (*bots.Catalogue, error)
+	// Catalogue returns a configuration's catalogue with its feeds, without reading its lists, keys or sites.
+	Catalogue(ctx context.Context, path string, log *slog.Logger) (*bots.Catalogue, error)
 }
 
 // Settings name a configuration, and what a command's flags change in it.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"net/netip"
 	"strings"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/botgate/botgate/internal/adminapi"
 	"github.com/botgate/botgate/internal/gate"
 	"github.com/botgate/botgate/internal/inspect"
+	"github.com/botgate/botgate/internal/printable"
 	"github.com/botgate/botgate/internal/store"
 	"github.com/botgate/botgate/verify"
 )
@@ -35,6 +35,7 @@ A site's robots.txt is also fetched from outside if its URL is given.`,
 			d := doctor{
 				Deployment: configuration.Deployment(),
 				verifier:   configuration.Gate().Verifier(),
+				status:     configuration.Gate().Status(),
 				hasConfig:  f.Path != "",
 				server:     adminFlags{address: address, config: f.Path},
 			}
@@ -53,6 +54,7 @@ A site's robots.txt is also fetched from outside if its URL is given.`,
 type doctor struct {
 	Deployment
 	verifier  *verify.Verifier
+	status    gate.Status
 	hasConfig bool
 	server    adminFlags
 	// live is the status of the running server, or nil.
@@ -69,7 +71,9 @@ func (d *doctor) run(ctx context.Context, urls []string) {
 	d.checkProxies()
 	d.checkRules()
 	d.checkResolvers(ctx)
+	d.checkCatalogue()
 	d.checkLists()
+	d.checkSigners(ctx)
 	d.checkStore(ctx)
 	d.checkRobots(ctx, urls)
 }
@@ -130,16 +134,51 @@ func (d *doctor) checkResolvers(ctx context.Context) {
 		d.note(subject, `reverse DNS is off; under "offline" it needs "resolvers"`)
 		return
 	}
-	if err := d.verifier.CheckDNS(ctx, netip.MustParseAddr("66.249.66.1")); err != nil {
+	host, err := d.verifier.CheckCrawlerDNS(ctx)
+	if err != nil {
 		d.fault(subject, err.Error(), `name a working recursive resolver with "resolvers", or raise "dns_timeout"`)
 		return
 	}
-	d.ok(subject, "a reverse look-up was answered")
+	d.ok(subject, "a known crawler's address was confirmed, as "+printable.Text(host))
+}
+
+func (d *doctor) checkSigners(ctx context.Context) {
+	const subject = "signers"
+	var loaded, off int
+	for _, signer := range d.verifier.CheckSigners(ctx) {
+		switch {
+		case signer.Off:
+			off++
+		case signer.Error != "":
+			fix := fmt.Sprintf(`let this server reach it, or give its keys with "signatures { keys %s <file> }"`, signer.Signer)
+			d.fault(subject, signer.Signer+": "+signer.Error, fix)
+		default:
+			loaded++
+		}
+	}
+	if loaded > 0 {
+		d.ok(subject, fmt.Sprintf("the keys of %d were read", loaded))
+	}
+	if off > 0 {
+		d.note(subject, fmt.Sprintf(`%d cannot be verified, because "offline" keeps their keys from being fetched`, off))
+	}
+}
+
+func (d *doctor) checkCatalogue() {
+	const subject = "catalogue"
+	for _, feed := range d.status.Feeds {
+		if feed.Error != "" {
+			d.fault(subject, feed.Option+": "+inspect.FeedState(feed), "mend the feed; until then a server keeps its last good copy")
+		} else {
+			d.ok(subject, feed.Option+": "+inspect.Sentence(inspect.FeedState(feed)))
+		}
+	}
+	d.ok(subject, "bots: "+inspect.Origins(d.status.Bots))
 }
 
 func (d *doctor) checkLists() {
 	const subject = "lists"
-	lists := d.verifier.Lists()
+	lists := d.status.Lists
 	loaded := 0
 	for _, list := range lists {
 		if list.Current {

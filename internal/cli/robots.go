@@ -53,7 +53,7 @@ func (f *robotsFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	catalogue, err := f.loader.Catalogue(f.Path)
+	catalogue, err := f.loader.Catalogue(cmd.Context(), f.Path, warnings())
 	if err != nil {
 		return err
 	}

@@ -79,8 +79,8 @@ type Unlogged struct {
 	// Time is when the request began.
 	Time    time.Time
 	Referer string
-	// Doubt is set if the client may be a search crawler that could not be
-	// verified. It is the cause: the Reason, or UntrustedForwarder.
+	// Doubt is set if the client could not be verified, and may still be the bot
+	// that it names. It is the cause: the Reason, or UntrustedForwarder.
 	Doubt string
 	// Softened means that a 429 was sent in place of a refusal, because of Doubt.
 	Softened bool

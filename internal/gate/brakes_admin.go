@@ -44,6 +44,9 @@ func (g *Gate) Brake(who []string, host string, duration time.Duration) (BrakeSt
 	if err != nil {
 		return BrakeStatus{}, err
 	}
+	if warnings := selector.Warnings(); warnings != nil {
+		return BrakeStatus{}, errors.New(warnings[0])
+	}
 	if err := g.checkDuration(selector, duration); err != nil {
 		return BrakeStatus{}, err
 	}

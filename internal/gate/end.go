@@ -86,7 +86,7 @@ func (v *Visit) Describe(r *decision.Record) {
 		RetryAfter: v.ruling.retryAfter(),
 		Enforced:   !v.ruling.observed,
 
-		Unlogged: decision.Unlogged{Time: in.Time, Softened: v.ruling.softened},
+		Unlogged: decision.Unlogged{Time: in.Time, Doubt: v.doubt(), Softened: v.ruling.softened},
 	}
 	if bot := id.Bot; bot != nil {
 		r.Bot = bot.ID
@@ -96,9 +96,6 @@ func (v *Visit) Describe(r *decision.Record) {
 	}
 	if v.earned != 0 {
 		r.PassEarned = v.earned.String()
-	}
-	if id.ClaimsSearch() || v.ruling.softened {
-		r.Doubt = v.doubt()
 	}
 	if v.robots.Disallowed {
 		r.Robots = decision.RobotsDisallowed

@@ -15,12 +15,15 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/maypok86/otter/v2"
 
+	"github.com/botgate/botgate/internal/catalogue"
 	"github.com/botgate/botgate/internal/challenge"
 	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/reload"
@@ -34,6 +37,8 @@ import (
 type Config struct {
 	// Verify's Storage also keeps the gate's own state, and its Log takes warnings.
 	Verify verify.Config
+	// Catalogue gives the bot blocks and feeds. The rest of it is taken from Verify.
+	Catalogue catalogue.Config
 	// KeyStorage keeps the key that signs passes. Without it, a key lasts as long as State.
 	KeyStorage challenge.Storage
 	// StorageID changes when Storage is a different place.
@@ -61,7 +66,10 @@ type Gate struct {
 	generation reload.Generation
 
 	current atomic.Pointer[snapshot]
-	sites   []*Site
+	feeds   *catalogue.Follower
+	// swapping is held while a new snapshot is made.
+	swapping sync.Mutex
+	sites    []*Site
 	// namedHosts and namedSigners are those that sites and selectors name.
 	namedHosts, namedSigners map[string]bool
 	// robotsFiles holds each robots_file once, by path.
@@ -108,15 +116,11 @@ func New(config Config) (*Gate, error) {
 		g.store = config.Shared
 	}
 
-	config.Verify.Cache = &g.state.verifyCache
-	if !config.AllowReplay {
-		config.Verify.Signatures.FirstUse = g.store.FirstUse
-	}
-	verifier, err := verify.New(config.Verify)
+	verifier, err := g.openVerifier()
 	if err != nil {
 		return nil, err
 	}
-	first, err := newSnapshot(verifier)
+	first, err := newSnapshot(verifier, config.Catalogue.Catalogue != "" || config.Catalogue.Names != "")
 	if err != nil {
 		return nil, err
 	}
@@ -124,6 +128,33 @@ func New(config Config) (*Gate, error) {
 	g.rememberHeaders("")
 	g.life, g.endLife = context.WithCancel(context.Background())
 	return g, nil
+}
+
+// openVerifier builds the catalogue, and a verifier for it.
+func (g *Gate) openVerifier() (*verify.Verifier, error) {
+	config := g.config.Verify
+	feeds := g.config.Catalogue
+	feeds.NamedLists = slices.Collect(maps.Keys(config.Sources))
+	feeds.Refresh = config.Refresh
+	feeds.Storage = config.Storage
+	feeds.Cache = &g.state.feedCache
+	feeds.Log = g.log
+	feeds.Now = config.Now
+	var err error
+	g.feeds, err = catalogue.Open(feeds)
+	if err != nil {
+		return nil, err
+	}
+
+	config.Catalogue = g.feeds.Current()
+	config.Sources = map[string]string{}
+	maps.Copy(config.Sources, g.feeds.Sources())
+	maps.Copy(config.Sources, g.config.Verify.Sources)
+	config.Cache = &g.state.verifyCache
+	if !g.config.AllowReplay {
+		config.Signatures.FirstUse = g.store.FirstUse
+	}
+	return verify.New(config)
 }
 
 // Now reads the clock of requests.

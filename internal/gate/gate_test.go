@@ -318,7 +318,7 @@ func TestServerErrorDoesNotEndARefusal(t *testing.T) {
 }
 
 func TestIdenticalRuleListsAreCompiledOnce(t *testing.T) {
-	compiler, err := NewCompiler(bots.Builtin())
+	compiler, err := NewCompiler(bots.Builtin(), false)
 	testkit.Must(t, err)
 	compile := func(source string, status int) *policy.Policy {
 		p, err := compiler.Compile([]policy.Rule{{Action: policy.Deny, Who: []string{"ai"}, Status: status, Source: source}})

@@ -46,6 +46,7 @@ func (g *Gate) repeat(work func()) {
 }
 
 func (g *Gate) updateSources() {
+	g.followCatalogue()
 	g.Verifier().Update(g.life)
 	for _, file := range g.robotsFiles {
 		file.Reread()
@@ -60,6 +61,7 @@ func (g *Gate) Save() error { return g.saver.Save() }
 func (g *Gate) Stop() {
 	g.endLife()
 	g.background.Wait()
+	g.feeds.Wait()
 	g.Verifier().Wait()
 	g.saver.Stop()
 }

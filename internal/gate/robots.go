@@ -8,7 +8,6 @@ import (
 	"github.com/botgate/botgate/internal/siterobots"
 	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/policy/robots"
-	"github.com/botgate/botgate/verify/bots"
 )
 
 // RobotsAnswer is what a robots.txt says about a visit.
@@ -26,14 +25,7 @@ func (v *Visit) Robots() RobotsAnswer { return v.robots }
 
 // CheckRobots looks the visit up in a robots.txt.
 func (v *Visit) CheckRobots(file *robots.File) {
-	var names []string
-	switch bot := v.identity.Bot; bot {
-	case nil:
-	case bots.Unlisted:
-		names = []string{bots.OwnName(v.in.UserAgent)}
-	default:
-		names = bot.RobotsTokens
-	}
+	names := v.identity.Bot.RobotsNames(v.in.UserAgent)
 	group := file.Group(names...)
 	v.robots = RobotsAnswer{Known: true, Group: group, Result: group.Check(v.in.URI)}
 	v.robots.Preference = publish.Declined(file, v.identity.Bot, names, v.in.URI)

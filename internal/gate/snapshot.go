@@ -32,9 +32,9 @@ type siteRules struct {
 	publisher func() *publish.Publisher
 }
 
-func newSnapshot(verifier *verify.Verifier) (*snapshot, error) {
+func newSnapshot(verifier *verify.Verifier, hasFeeds bool) (*snapshot, error) {
 	catalogue := verifier.Catalogue()
-	compiler, err := NewCompiler(catalogue)
+	compiler, err := NewCompiler(catalogue, hasFeeds)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"github.com/botgate/botgate/internal/catalogue"
 	"github.com/botgate/botgate/internal/challenge"
 	"github.com/botgate/botgate/internal/reload"
 	"github.com/botgate/botgate/internal/siterobots"
@@ -15,6 +16,7 @@ type State struct {
 	Memory *store.Memory
 
 	verifyCache verify.Cache
+	feedCache   catalogue.Cache
 	passKeys    challenge.Keys
 	// proxyHeaders is by host.
 	proxyHeaders reload.Pool[string, *verify.ProxyHeaders]

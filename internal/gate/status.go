@@ -6,16 +6,22 @@ import (
 	"strings"
 	"time"
 
+	"github.com/botgate/botgate/internal/catalogue"
 	"github.com/botgate/botgate/internal/siterobots"
 	"github.com/botgate/botgate/internal/store"
 	"github.com/botgate/botgate/verify"
+	"github.com/botgate/botgate/verify/bots"
 )
 
 // Status is the state of a running gate, as the admin API gives it.
 type Status struct {
-	Lists  []verify.ListStatus `json:"lists"`
-	Brakes []BrakeStatus       `json:"brakes"`
-	Slowed []store.SlowPeriod  `json:"slowed"`
+	Lists   []verify.ListStatus   `json:"lists"`
+	Brakes  []BrakeStatus         `json:"brakes"`
+	Slowed  []store.SlowPeriod    `json:"slowed"`
+	Signers []verify.SignerStatus `json:"signers,omitempty"`
+	// Bots counts the catalogue's entries by where they came from.
+	Bots  map[bots.Origin]int `json:"bots"`
+	Feeds []catalogue.Status  `json:"feeds,omitempty"`
 	// Robots lists the sites whose robots.txt could not be read.
 	Robots []siterobots.Status `json:"robots_problems,omitempty"`
 	// Refusals says how full the records behind max_refusal are.
@@ -44,6 +50,9 @@ type StoreStatus struct {
 func (g *Gate) Status() Status {
 	return Status{
 		Lists:        g.Verifier().Lists(),
+		Signers:      g.Verifier().Signers(),
+		Feeds:        g.feeds.Status(),
+		Bots:         g.countBots(),
 		Brakes:       g.Brakes(),
 		Slowed:       g.state.Memory.Slowed(g.Now()),
 		Refusals:     g.state.Memory.RefusalUsage(g.Now()),
@@ -52,6 +61,14 @@ func (g *Gate) Status() Status {
 		UntrustedHop: g.untrustedHop.Load(),
 		Store:        g.storeStatus(),
 	}
+}
+
+func (g *Gate) countBots() map[bots.Origin]int {
+	counts := map[bots.Origin]int{}
+	for _, bot := range g.current.Load().catalogue.Bots() {
+		counts[bot.Origin]++
+	}
+	return counts
 }
 
 func (g *Gate) robotsProblems() []siterobots.Status {

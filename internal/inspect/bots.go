@@ -5,18 +5,22 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/botgate/botgate/internal/printable"
 	"github.com/botgate/botgate/verify/bots"
 )
 
 // Bots lists catalogue entries, and how each is verified.
 func Bots(all []*bots.Bot) string {
-	rows := [][]string{{"ID", "OPERATOR", "CLASS", "PURPOSE", "ROBOTS.TXT", "VERIFIED BY"}}
+	rows := [][]string{{"ID", "OPERATOR", "CLASS", "PURPOSE", "ROBOTS.TXT", "FROM", "VERIFIED BY"}}
 	for _, bot := range all {
-		rows = append(rows, []string{bot.ID, cmp.Or(bot.Operator, "-"), string(bot.Class), string(bot.Purpose), cmp.Or(string(bot.Robots), "-"), methods(bot)})
+		rows = append(rows, []string{
+			bot.ID, cmp.Or(bot.Operator, "-"), cmp.Or(string(bot.Class), "-"), string(bot.Purpose),
+			cmp.Or(string(bot.Robots), "-"), string(bot.Origin), methods(bot),
+		})
 	}
 	text := columns(rows)
 	if len(all) == 1 && all[0].Docs != "" {
-		text += "\nDocumentation: " + all[0].Docs + "\n"
+		text += "\nDocumentation: " + printable.Text(all[0].Docs) + "\n"
 	}
 	return text
 }

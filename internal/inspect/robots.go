@@ -19,7 +19,7 @@ func Robots(file *robots.File, catalogue *bots.Catalogue) string {
 	readers := map[*robots.Group][]string{}
 	unstopped := map[bots.Conduct][]string{}
 	for _, bot := range catalogue.Bots() {
-		group := file.Group(bot.RobotsTokens...)
+		group := file.Group(bot.RobotsNames(usualAgent(bot))...)
 		readers[group] = append(readers[group], bot.ID)
 		if group.Restricts() && (bot.Robots == bots.Ignores || bot.Robots == bots.IgnoresWildcard && group.Name == robots.Wildcard) {
 			unstopped[bot.Robots] = append(unstopped[bot.Robots], bot.ID)
@@ -134,4 +134,12 @@ func Sentence(text string) string {
 		words[i] = printable.Text(word)
 	}
 	return strings.Join(words, " ")
+}
+
+// usualAgent returns a User-Agent under which a bot comes.
+func usualAgent(bot *bots.Bot) string {
+	if len(bot.UserAgents) == 0 {
+		return ""
+	}
+	return bot.UserAgents[0]
 }

@@ -2,15 +2,19 @@ package inspect
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/botgate/botgate/internal/adminapi"
+	"github.com/botgate/botgate/internal/catalogue"
 	"github.com/botgate/botgate/internal/gate"
 	"github.com/botgate/botgate/internal/printable"
 	"github.com/botgate/botgate/internal/siterobots"
 	"github.com/botgate/botgate/internal/store"
 	"github.com/botgate/botgate/verify"
+	"github.com/botgate/botgate/verify/bots"
 )
 
 // LooseTrust and LooseTrustFix describe a server that believes the left-most forwarded address.
@@ -30,6 +34,13 @@ func Status(s adminapi.Status, now time.Time) string {
 	}
 	writeSection(&out, "Lists", s.Lists, func(list verify.ListStatus) []string {
 		return []string{list.ID, ListState(list)}
+	})
+	fmt.Fprintf(&out, "Bots\n  %s\n", Origins(s.Bots))
+	if s.Feeds != nil {
+		writeSection(&out, "Feeds", s.Feeds, func(feed catalogue.Status) []string { return []string{feed.Option, FeedState(feed)} })
+	}
+	writeSection(&out, "Signers whose keys have been looked for", s.Signers, func(signer verify.SignerStatus) []string {
+		return nonEmpty(signer.Signer, fmt.Sprint(signer.Keys, " keys"), signer.Error)
 	})
 	writeSection(&out, "Brakes", s.Brakes, func(brake gate.BrakeStatus) []string {
 		return []string{Brake(brake), brake.Until.Sub(now).Round(time.Second).String() + " left"}
@@ -88,6 +99,24 @@ func ListState(list verify.ListStatus) string {
 		text += "; last attempt: " + list.Error
 	}
 	return text
+}
+
+// FeedState says in a line how a feed stands.
+func FeedState(feed catalogue.Status) string {
+	text := fmt.Sprintf("%d entries from %s, age %s", feed.Entries, feed.Source, time.Duration(feed.AgeSeconds)*time.Second)
+	if feed.Error != "" {
+		text += "; last attempt: " + feed.Error
+	}
+	return text
+}
+
+// Origins says where a catalogue's entries came from, as in "460 built-in, 2 config".
+func Origins(counts map[bots.Origin]int) string {
+	var parts []string
+	for _, origin := range slices.Sorted(maps.Keys(counts)) {
+		parts = append(parts, fmt.Sprint(counts[origin], " ", origin))
+	}
+	return strings.Join(parts, ", ")
 }
 
 // Brake says in a line what a brake does.

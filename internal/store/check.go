@@ -29,9 +29,6 @@ func Check(ctx context.Context, rawURL string) error {
 	return errors.Join(newCheck().run(ctx, l), l.close())
 }
 
-// Ping is Check under the name that the doctor command calls.
-func Ping(ctx context.Context, rawURL string) error { return Check(ctx, rawURL) }
-
 // check makes a server run every command that a node ever sends. A PING would
 // not do: a replica, a cluster, a full server and a narrow ACL all answer it.
 type check struct{ layout }

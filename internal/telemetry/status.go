@@ -11,6 +11,8 @@ var (
 	listCurrent    = describe("botgate_list_current", "1 if a list is loaded and recent enough to disprove a claim.", "list")
 	listPrefixes   = describe("botgate_list_prefixes", "Prefixes in a list.", "list")
 	listFailures   = describe("botgate_list_failures_total", "Failed attempts to load a list.", "list")
+	feedEntries    = describe("botgate_feed_entries", "Usable entries in the catalogue or names feed.", "option")
+	feedFailures   = describe("botgate_feed_failures_total", "Failed attempts to load a feed.", "option")
 	dnsLookups     = describe("botgate_dns_lookups_total", "DNS look-ups.", "result")
 	slowedFor      = describe("botgate_search_slowed_seconds", "How long a search crawler has been slowed on a host.", "bot", "host")
 	brakesSet      = describe("botgate_brakes", "Brakes in force.")
@@ -56,6 +58,10 @@ func (s Status) Collect(out chan<- prometheus.Metric) {
 		out <- gauge(listCurrent, oneIf(list.Current), list.ID)
 		out <- gauge(listPrefixes, list.Prefixes, list.ID)
 		out <- counter(listFailures, list.Failures, list.ID)
+	}
+	for _, feed := range status.Feeds {
+		out <- gauge(feedEntries, feed.Entries, feed.Option)
+		out <- counter(feedFailures, feed.Failures, feed.Option)
 	}
 	for result, n := range s.Gate.Verifier().DNSCounts() {
 		out <- counter(dnsLookups, n, result)
