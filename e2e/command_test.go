@@ -178,6 +178,11 @@ func TestBotsListsWhomASelectorReaches(t *testing.T) {
 
 func TestDoctorNamesEachFaultAndItsFix(t *testing.T) {
 	dns := testkit.NewDNS(t)
+	silent, err := caddy(t, "", "botgate", "doctor", "--offline", "--resolver", dns.Addr)
+	testkit.Fails(t, err, "checks failed: 1")
+	testkit.Contains(t, silent, "FAIL  resolvers") // it answers, but confirms no crawler
+
+	dns.Host("66.249.66.1", "crawl-66-249-66-1.googlebot.com")
 	healthy := start(t, config{options: "resolvers " + dns.Addr, site: withRobots("User-agent: *\nDisalow: /a")})
 	testkit.Contains(t, botgate(t, "doctor", "--config", healthy.path, "http://"+healthy.addr), "ok    proxy trust", "ok    resolvers", "ok    lists", `line 2: "disalow"`)
 

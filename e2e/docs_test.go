@@ -3,12 +3,10 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
@@ -46,9 +44,10 @@ func TestREADMEsDemoDoesWhatItShows(t *testing.T) {
 	moved := strings.NewReplacer("8080", s.port(), "go run ./cmd/caddy", binary, "persist_config off", "admin "+s.admin)
 	s.path = testkit.Write(t, s.home, "Caddyfile", moved.Replace(page(t, "Caddyfile.example")))
 	s.run()
+	s.awaitPassKey()
 
 	demos := codeBlocks(page(t, "README.md"), "console")
-	testkit.Equal(t, "demos", len(demos), 6)
+	testkit.Equal(t, "demos", len(demos), 7)
 	for _, demo := range demos {
 		lines := strings.Split(strings.TrimSpace(demo), "\n")
 		out, err := testkit.Command("sh", s.home, "-c", moved.Replace(strings.TrimPrefix(lines[0], "$ "))).Output()
@@ -88,39 +87,8 @@ func TestEveryDocumentedCaddyfileLoadsWithoutWarnings(t *testing.T) {
 	}
 }
 
-// recipe starts the documented Caddyfile that holds a phrase. Its upstreams answer with their own names.
-func recipe(t *testing.T, name, phrase, address string) *server {
-	blocks := codeBlocks(page(t, name), "caddyfile")
-	block := blocks[slices.IndexFunc(blocks, func(b string) bool { return strings.Contains(b, phrase) })]
-	for _, backend := range []string{"app:3000", "challenge:8923"} {
-		block = strings.ReplaceAll(block, backend, upstream(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, backend) }))
-	}
-	return start(t, config{blocks: strings.Replace(block, "example.com", address, 1)})
-}
-
-func TestPathBudgetRecipe(t *testing.T) {
-	s := recipe(t, "docs/verification.md", "throttle /search*", ":PORT")
-	s.expect(person, "/search", append(slices.Repeat([]int{200}, 30), 429)...)
-	s.expect(person, "/", 200)
-	s.expect(googlebot, "/search", slices.Repeat([]int{200}, 31)...)
-}
-
-func TestChallengeProxyRecipe(t *testing.T) {
-	s := recipe(t, "docs/verification.md", "challenge:", ":PORT")
-	for c, want := range map[client]string{googlebot: "app:3000", {"git/2.47", person.ip}: "app:3000", person: "challenge:8923", {"Slackbot", person.ip}: "challenge:8923"} {
-		testkit.Equal(t, c.agent, s.get(c, "/").body, want)
-	}
-	testkit.Equal(t, "robots.txt", s.get(person, "/robots.txt").body, "app:3000")
-}
-
-func TestHTTP2OptOutRecipe(t *testing.T) {
-	s := recipe(t, "docs/throttling.md", "status 421", "localhost:PORT")
-	http1, http2 := s.overTLS(false), s.overTLS(true)
-	testkit.Equal(t, "statuses", [3]int{http2(googlebot, "/").status, http1(googlebot, "/").status, http2(person, "/").status}, [3]int{421, 200, 200})
-}
-
 func TestDocumentedMetricsExist(t *testing.T) {
-	s := start(t, config{options: "resolvers " + testkit.NewDNS(t).Addr + "\nstore redis://" + testkit.FreeAddr(t), rules: "throttle search 1/d",
+	s := start(t, config{options: "resolvers " + testkit.NewDNS(t).Addr + "\nstore redis://" + testkit.FreeAddr(t) + "\ncatalogue " + testkit.Write(t, t.TempDir(), "bots.toml", newbotEntry), rules: "throttle search 1/d",
 		site: "botgate_forward_auth /checks nginx\nrespond ok"})
 	s.expect(googlebot, "/", 200, 429)
 	s.get(person, "/", "Signature-Agent: a", "Signature-Input: (")

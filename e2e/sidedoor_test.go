@@ -6,6 +6,7 @@ import (
 	"compress/gzip"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -153,4 +154,26 @@ func TestDoctorFindsADirectiveThatNeverRuns(t *testing.T) {
 		out, err := caddy(t, "", "botgate", "doctor", "--config", caddyfile(t, config{blocks: ":PORT {\n" + site + "\n}"}))
 		testkit.Equal(t, site, err != nil && strings.Contains(out, "this botgate never runs"), isDead)
 	}
+}
+
+func TestOwnerIsToldWhenAKnownSignersDirectoryFails(t *testing.T) {
+	a := newAgent(t)
+	s := start(t, config{options: a.asBot()})
+	testkit.Contains(t, botgate(t, "doctor", "--config", s.path), "ok    signers")
+	a.body.Store("")
+	s.expectSigned("a request", a.Signer, person, "200 unlisted unverified key_unavailable unverified")
+	testkit.Eventually(t, "a warning names the signer", func() bool {
+		return regexp.MustCompile(`"level":"warn".*` + a.Agent).MatchString(s.Log.String())
+	})
+	testkit.Contains(t, botgate(t, "status", "--config", s.path), a.Agent, "answered 503")
+	out, err := caddy(t, "", "botgate", "doctor", "--config", s.path)
+	testkit.Fails(t, err, "checks failed: 1")
+	testkit.Contains(t, out, "FAIL  signers", "answered 503")
+}
+
+func TestDoctorNamesWhyAStoreCannotRunTheScripts(t *testing.T) {
+	store := testkit.NewRedis(t, "--cluster-enabled", "yes")
+	out, err := caddy(t, "", "botgate", "doctor", "--config", caddyfile(t, config{options: "store redis://" + store.Addr}))
+	testkit.Fails(t, err, "checks failed: 1")
+	testkit.Contains(t, strings.ToLower(out), "fail  store", "cluster")
 }
