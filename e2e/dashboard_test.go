@@ -189,3 +189,17 @@ func TestDashboardInChromium(t *testing.T) {
 	tab.Eval("document.dispatchEvent(new Event('visibilitychange'))")
 	tab.WaitFor("Not up to date")
 }
+
+func TestChallengesGivenAndPassedAreCountedLiveAndInTheLogs(t *testing.T) {
+	c := withDashboard("challenge any", "log {\noutput file HOME/access.log\n}\nrespond ok")
+	c.global = "log decisions {\ninclude botgate.decisions\noutput file HOME/decisions.log\n}"
+	s := startChallenging(t, c)
+	s.navigate(person, "/")
+	s.earnPass(person, "/page")
+	live := s.dashboard("", 3)
+	s.End(os.Interrupt)
+	logged := auditSample(t, filepath.Join(s.home, "decisions.log"), filepath.Join(s.home, "access.log"))
+	for name, r := range map[string]*stats.Report{"live": live, "logged": logged} {
+		testkit.Equal(t, name+": requests, given and passed", [3]int{r.Requests, r.Total.Challenged, r.Total.Passed}, [3]int{3, 2, 1})
+	}
+}

@@ -103,3 +103,8 @@ func TestALogThatIsPartlyOfNoUseIsWarnedOf(t *testing.T) {
 	r := run(t, verify.Config{}, Options{}, good+"rubbish\n", strings.Replace(good, "Googlebot", "-", 1))
 	testkit.Contains(t, fmt.Sprint(r.Warnings), "50% of the lines could not be read", "no User-Agent was logged for 100%")
 }
+
+func TestOneBusyNetworkWithNoNameIsAmongThoseWhoCostMost(t *testing.T) {
+	log := strings.Repeat(line("203.0.113.5", "/", 900, "python-requests/2"), 100) + line("192.0.2.1", "/", 10_000, "Googlebot")
+	testkit.Contains(t, textOf(t, run(t, verify.Config{}, Options{}, log)), "Network 203.0.113.0/24, with 90% of all bytes sent.")
+}

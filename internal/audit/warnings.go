@@ -143,7 +143,9 @@ func (a *audit) warnOfNothingChosen(r *stats.Report) {
 	const layout = "2006-01-02 15:04"
 	s := &a.seen
 	switch {
-	case r.Requests > 0 || s.first.IsZero():
+	case r.Requests > 0:
+	case s.first.IsZero():
+		warn(r, "The log is empty. If it has just been rotated, name the older files too.")
 	case a.Site != "" && s.someHost == "":
 		warn(r, "--site chose no request, because the log has no host names. Leave the flag out.")
 	case a.Site != "" && a.Since.IsZero() && a.Until.IsZero():

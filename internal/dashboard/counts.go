@@ -68,12 +68,16 @@ func (c *Counts) SetDirectory(directory stats.Directory) {
 // Add implements decision.Sink. It allocates only when a row is new.
 func (c *Counts) Add(r *decision.Record) {
 	// Filing is left to the background. If that falls behind, a request has to help.
-	const maxFinished = 2
+	const maxFinished = 1
 	if c.count(r) > maxFinished {
-		c.historyMu.Lock()
-		defer c.historyMu.Unlock()
-		c.file(r.Time.Add(r.Response.Duration))
+		c.catchUp(r.Time.Add(r.Response.Duration))
 	}
+}
+
+func (c *Counts) catchUp(now time.Time) {
+	c.historyMu.Lock()
+	defer c.historyMu.Unlock()
+	c.file(now)
 }
 
 // count returns the number of finished tallies.

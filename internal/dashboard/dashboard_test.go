@@ -382,3 +382,15 @@ func TestRequestsPageViewsAndSavesMayOverlap(t *testing.T) {
 	running.Wait()
 	testkit.Equal(t, "requests", reportOf(t, p, "").Requests, 1200)
 }
+
+func TestAFileOfVersion1OpensWhole(t *testing.T) {
+	storage, _, log := newStorage(testkit.Read(t, filepath.Join(testkit.Root(), "testdata/formats/dashboard-v1.json")))
+	p := newPage(t)
+	p.Counts.Sync(t.Context(), storage, now)
+	r := reportOf(t, p, "since=7d")
+	testkit.Equal(t, "warnings", log.String(), "")
+	testkit.Equal(t, "what it holds",
+		fmt.Sprintln(r.Requests, r.SearchRefusals[0].Rule, r.Impostors[0].Address, r.Traps[0].URLs, r.Anonymous.Paths[0].Name),
+		"33 deny googlebot 2001:db8::1 30 /tea\n")
+	testkit.Equal(t, "the recent refusal", p.Counts.refusals(time.Time{}, "")[0].URI, "/a?b")
+}

@@ -40,9 +40,10 @@ type disk struct {
 
 // Run reads the saved counts, and then saves the counts every few minutes until ctx ends.
 func (c *Counts) Run(ctx context.Context, storage Storage) {
-	ticker := time.NewTicker(liveLength)
+	ticker := time.NewTicker(liveLength - time.Second) // A little early, so that two tallies never finish between ticks.
 	defer ticker.Stop()
 	for {
+		c.catchUp(time.Now()) // Sync does this too, but not while storage fails.
 		c.Sync(ctx, storage, time.Now())
 		select {
 		case <-ticker.C:

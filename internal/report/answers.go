@@ -135,7 +135,7 @@ func crawlerLineOf(r *stats.Report, b *stats.Bot) crawlerLine {
 	return line
 }
 
-// costAnswer names the bots and swarms that cost the most.
+// costAnswer names the bots, swarms and busy networks that cost the most.
 type costAnswer struct {
 	Headline string
 	// Measure is what they are ranked by: the best that is known.
@@ -179,7 +179,16 @@ func answerCost(r *stats.Report) costAnswer {
 		add("impostors of "+b.Bot, "impostors", b.Impostors)
 	}
 	for _, s := range r.Swarms {
-		add("a swarm on "+swarmURLs(s), "swarms", stats.Traffic{Counted: s.Counted, Bytes: s.Bytes, UpstreamSeconds: s.UpstreamSeconds})
+		t := stats.Traffic{Counted: s.Counted, Bytes: s.Bytes, UpstreamSeconds: s.UpstreamSeconds}
+		add("a swarm on "+swarmURLs(s), "swarms", t)
+	}
+	// A scraper with no name and few addresses shows as one busy network. So does a proxy.
+	isBehindProxy := BehindUntrustedProxy(r)
+	for _, n := range r.Anonymous.Networks {
+		t := stats.Traffic{Counted: n.Counted, Bytes: n.Bytes, UpstreamSeconds: n.UpstreamSeconds}
+		if !isBehindProxy && n.Requests >= max(minHeavyRequests, r.Requests/20) {
+			add("network "+n.Name, "networks", t)
+		}
 	}
 	if a.Rows == nil {
 		a.Headline = "No bot or swarm was seen."
@@ -193,7 +202,7 @@ func answerCost(r *stats.Report) costAnswer {
 		a.Rows[i].Width = share(a.Rows[i].cost, top.cost)
 	}
 	a.Headline = fmt.Sprintf("%s, with %s of all %s.", top.Name, top.Share, a.Measure)
-	if top.Link == "swarms" || top.Link == "impostors" {
+	if !strings.HasPrefix(top.Link, "bot-") { // A bot's id keeps its case.
 		a.Headline = strings.ToUpper(a.Headline[:1]) + a.Headline[1:]
 	}
 	return a

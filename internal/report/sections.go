@@ -43,12 +43,8 @@ func clientText(name string) column { return column{Name: name, Kind: "client"} 
 
 // withRows returns a section with a row for each of the first items.
 func withRows[T any](s section, items []T, cells func(T) []string) section {
-	limit := shownRows
-	if s.Half {
-		limit = rankedRows
-	}
-	s.More = max(len(items)-limit, 0)
-	for _, item := range first(limit, items) {
+	s.More = max(len(items)-shownRows, 0)
+	for _, item := range first(shownRows, items) {
 		row := cells(item)
 		for i := range row {
 			row[i] = printable.Text(cmp.Or(row[i], "-"))
@@ -171,11 +167,9 @@ func ranked(r *stats.Report, id, title string, name column, items []*stats.Ranke
 		Half:    true,
 		Columns: []column{name, number("Requests"), number("Share")},
 	}
-	s = withRows(s, items, func(item *stats.Ranked) []string {
+	return withRows(s, first(rankedRows, items), func(item *stats.Ranked) []string {
 		return []string{cmp.Or(item.Name, "(none)"), Count(item.Requests), Percent(item.Requests, r.People.Requests)}
 	})
-	s.More = 0 // A ranking always has more.
-	return s
 }
 
 func signals(r *stats.Report) section {
@@ -275,9 +269,13 @@ func referrals(r *stats.Report) section {
 		Columns: []column{words("Product"), number("Visits"), number("Crawled"), number("For each visit")},
 	}
 	return withRows(s, r.Referrals, func(f *stats.Referral) []string {
-		ratio := ""
-		if f.Visits > 0 && f.CrawlRequests > 0 {
-			ratio = cmp.Or(strings.Trim(dashZero(f.CrawlRequests/f.Visits), "-"), "<1")
+		var ratio string
+		switch {
+		case f.Visits == 0 || f.CrawlRequests == 0:
+		case f.CrawlRequests < f.Visits:
+			ratio = "<1"
+		default:
+			ratio = Count(f.CrawlRequests / f.Visits)
 		}
 		return []string{f.Product, dashZero(f.Visits), dashZero(f.CrawlRequests), ratio}
 	})

@@ -140,6 +140,8 @@ func verdictOf(r *decision.Record) (verify.Verdict, string) {
 	switch {
 	case verdict == verify.Verified || verdict == verify.Signed:
 		return verdict, ""
+	case r.Doubt != "" && r.Reason == string(verify.NoMatch):
+		return verify.Unverified, r.Doubt
 	case verdict != verify.Spoofed:
 		return verify.Unverified, clip(cmp.Or(r.Reason, r.Doubt))
 	case r.Doubt != "":
