@@ -391,6 +391,6 @@ func TestAFileOfVersion1OpensWhole(t *testing.T) {
 	testkit.Equal(t, "warnings", log.String(), "")
 	testkit.Equal(t, "what it holds",
 		fmt.Sprintln(r.Requests, r.SearchRefusals[0].Rule, r.Impostors[0].Address, r.Traps[0].URLs, r.Anonymous.Paths[0].Name),
-		"33 deny googlebot 2001:db8::1 30 /tea\n")
+		"33 deny googlebot 2001:db8:0:1::1 30 /tea\n")
 	testkit.Equal(t, "the recent refusal", p.Counts.refusals(time.Time{}, "")[0].URI, "/a?b")
 }
