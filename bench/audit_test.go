@@ -90,9 +90,9 @@ func wrappedLine(e *accesslog.Entry) string {
 	return fmt.Sprintf(`{"log":%s,"stream":"stderr","time":%q}`, wrapped, e.Time.Format(time.RFC3339Nano))
 }
 
-// measure returns the median time and memory of three runs.
-func measure(b *testing.B, program string, args ...string) (seconds, mib float64) {
-	var times, peaks []float64
+// measure returns the median time, CPU time and memory of three runs.
+func measure(b *testing.B, program string, args ...string) (seconds, cpu, mib float64) {
+	var times, cpus, peaks []float64
 	for range 3 {
 		// GNU time, because a child of ours would inherit this process's own peak.
 		cmd := testkit.Command("time", b.TempDir(), append([]string{"-f", "peak %M", program}, args...)...)
@@ -102,9 +102,10 @@ func measure(b *testing.B, program string, args ...string) (seconds, mib float64
 			b.Fatalf("%v: %s", err, out)
 		}
 		times = append(times, time.Since(began).Seconds())
+		cpus = append(cpus, (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds())
 		peaks = append(peaks, number(b, `peak (\d+)`, string(out))/1024)
 	}
-	return quantile(times, 0.5), quantile(peaks, 0.5)
+	return quantile(times, 0.5), quantile(cpus, 0.5), quantile(peaks, 0.5)
 }
 
 func BenchmarkAudit(b *testing.B) {
@@ -120,10 +121,10 @@ func BenchmarkAudit(b *testing.B) {
 
 	const lines = 1_000_000
 	log := writeLog(b, sample, logShape{lines: lines, files: 1})[0]
-	theirs, mib := measure(b, "goaccess", log, "--no-global-config", "--no-progress", "--log-format=COMBINED", "--output", report)
-	const row = "%-24s %9d %8.2f %10.0f %6.0f"
-	fmt.Printf("\n%-24s %9s %8s %10s %6s %11s %10s\n", "", "lines", "seconds", "lines/s", "MiB", "x GoAccess", "x memory")
-	fmt.Printf(row+"\n", "GoAccess", lines, theirs, lines/theirs, mib)
+	theirs, cpu, mib := measure(b, "goaccess", log, "--no-global-config", "--no-progress", "--log-format=COMBINED", "--output", report)
+	const row = "%-24s %9d %8.2f %8.2f %10.0f %6.0f"
+	fmt.Printf("\n%-24s %9s %8s %8s %10s %6s %11s %10s\n", "", "lines", "seconds", "of CPU", "lines/s", "MiB", "x GoAccess", "x memory")
+	fmt.Printf(row+"\n", "GoAccess", lines, theirs, cpu, lines/theirs, mib)
 
 	var firstMiB float64
 	for _, shape := range []logShape{
@@ -134,11 +135,11 @@ func BenchmarkAudit(b *testing.B) {
 		{name: "Caddy's JSON in Docker's", lines: lines, files: 1, wrapped: true},
 	} {
 		args := []string{"botgate", "audit", "--offline", "--ranges-dir", in.lists, "--robots", in.robots, "--output", report}
-		seconds, mib := measure(b, binary, append(args, writeLog(b, sample, shape)...)...)
+		seconds, cpu, mib := measure(b, binary, append(args, writeLog(b, sample, shape)...)...)
 		testkit.Contains(b, string(testkit.Read(b, report)), fmt.Sprintf(`"requests": %d,`, shape.lines))
 		firstMiB = cmp.Or(firstMiB, mib)
 		speed := float64(shape.lines) / seconds
-		fmt.Printf(row+" %11.1f %10.2f\n", shape.name, shape.lines, seconds, speed, mib, speed/(lines/theirs), mib/firstMiB)
+		fmt.Printf(row+" %11.1f %10.2f\n", shape.name, shape.lines, seconds, cpu, speed, mib, speed/(lines/theirs), mib/firstMiB)
 	}
 	fmt.Println("A million lines must be 10 times GoAccess's speed, or 5 if wrapped, in 1.5 times the first row's memory.")
 }

@@ -215,6 +215,8 @@ func TestACDNsNameFindsTheClientBehindIt(t *testing.T) {
 	log := testkit.Write(t, t.TempDir(), "log", strings.TrimSpace(logLine(0, googlebot.from(edge), "/"))+` "192.0.2.1"`)
 	testkit.Contains(t, fmt.Sprint(auditSample(t, log).Warnings), "a CDN's addresses", "--trusted-proxies")
 	testkit.Equal(t, "verified by the flag", auditSample(t, "--trusted-proxies", "cloudflare", log).Bots[0].Verified, 1)
+	rules := caddyfile(t, config{proxies: "trusted_proxies botgate cloudflare\ntrusted_proxies_strict"})
+	testkit.Equal(t, "verified by the configuration", auditJSON(t, "--config", rules, log).Bots[0].Verified, 1)
 }
 
 func TestASwarmGetsAChallengeThatBoundsIt(t *testing.T) {

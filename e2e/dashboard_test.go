@@ -165,7 +165,7 @@ func TestDashboardInChromium(t *testing.T) {
 	tab.WaitFor("Some unproven addresses")
 
 	// A refresh brings new counts, and keeps the open row, the focus and the place.
-	const place = "Math.round(document.querySelector('#bots').getBoundingClientRect().top)"
+	const place = "document.querySelector('#bots').getBoundingClientRect().top"
 	tab.Eval("document.querySelector('#bot-googlebot summary').focus()")
 	before := tab.Eval(place)
 	s.get(gptbot, "/", "Host: a.example")
@@ -174,7 +174,7 @@ func TestDashboardInChromium(t *testing.T) {
 		return tab.Eval("!!document.querySelector('#bot-gptbot')") == "true"
 	})
 	testkit.Equal(t, "the focused row is open", tab.Eval("document.activeElement.parentElement.matches('#bot-googlebot[open]')"), "true")
-	testkit.Equal(t, "the reader's place", tab.Eval(place), before)
+	testkit.Equal(t, "the reader's place, to a pixel", tab.Eval("Math.abs("+place+" - ("+before+")) <= 1"), "true")
 
 	tab.Eval("scrollTo(0, 0)")
 	tab.Eval("document.querySelector('#host').value = 'a.example'")

@@ -5,7 +5,8 @@ import "strings"
 // parseProxyManager reads the log of Nginx Proxy Manager. Hosts that only
 // redirect have no cache state, upstream status or Sent-to.
 //
-//	[time] cache upstream status - GET https host "/a" [Client 192.0.2.1] [Length 5] [Gzip -] [Sent-to app] "user-agent" "referer"
+//	[time] cache upstream status - GET https host "/a" [Client 192.0.2.1]
+//	    [Length 5] [Gzip -] [Sent-to app] "user-agent" "referer"
 func parseProxyManager(p *parser, e *Entry) error {
 	if !strings.HasPrefix(p.text, "[") {
 		return errFormat

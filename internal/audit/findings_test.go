@@ -3,6 +3,7 @@ package audit
 import (
 	"fmt"
 	"net/netip"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -107,4 +108,17 @@ func TestALogThatIsPartlyOfNoUseIsWarnedOf(t *testing.T) {
 func TestOneBusyNetworkWithNoNameIsAmongThoseWhoCostMost(t *testing.T) {
 	log := strings.Repeat(line("203.0.113.5", "/", 900, "python-requests/2"), 100) + line("192.0.2.1", "/", 10_000, "Googlebot")
 	testkit.Contains(t, textOf(t, run(t, verify.Config{}, Options{}, log)), "Network 203.0.113.0/24, with 90% of all bytes sent.")
+}
+
+func TestEveryFormatGivesTheSameVerdicts(t *testing.T) {
+	paths, _ := filepath.Glob(testdata("logs/*.log"))
+	testkit.Equal(t, "there are samples", len(paths) > 0, true)
+	for _, path := range paths {
+		r := run(t, verify.Config{}, Options{}, string(testkit.Read(t, path)))
+		got := fmt.Sprint(r.People.Requests, r.Warnings)
+		for _, b := range r.Bots {
+			got += fmt.Sprint(" ", b.Bot, " ", b.Verified, b.Unverified, b.Spoofed, b.Denied)
+		}
+		testkit.Equal(t, path, got, "1 [] googlebot 1 0 1 0 gptbot 1 0 0 1 unlisted 0 1 0 0")
+	}
 }

@@ -128,10 +128,10 @@ func (a *audit) warnOfAddresses(r *stats.Report) {
 	for _, cause := range []struct{ doubt, text string }{
 		{doubt: decision.MaskedAddress, text: "the log's addresses are masked. Audit a log without ip_mask or a like filter, " +
 			"or the decision log, whose verdicts are reached before any mask"},
-		{doubt: decision.HostName, text: "the log has host names in place of addresses, and a client can choose its own name. " +
-			"Log the address: in Apache, %a or HostnameLookups Off"},
-		{doubt: decision.NoAddress, text: "the log has no readable address for them. Log the client's address without hashing it, " +
-			"or say where it stands with --log-format"},
+		{doubt: decision.HostName, text: "the log has host names in place of addresses, " +
+			"and a client can choose its own name. Log the address: in Apache, %a or HostnameLookups Off"},
+		{doubt: decision.NoAddress, text: "the log has no readable address for them. " +
+			"Log the client's address without hashing it, or say where it stands with --log-format"},
 	} {
 		if n := doubted[cause.doubt]; n > 0 {
 			warn(r, "%s not judged, because %s.", were(n, "bot request"), cause.text)

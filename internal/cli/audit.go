@@ -175,8 +175,8 @@ func parsePeriod(flag, text string, now time.Time) (start, end time.Time, err er
 			return at, at, nil
 		}
 	}
-	return start, end, fmt.Errorf(`--%s %q is not an age such as 24h or 7d, or a date in UTC such as 2026-12-01 or "2026-12-01 15:00"`,
-		flag, text)
+	return start, end, fmt.Errorf(`--%s %q is not an age such as 24h or 7d, `+
+		`or a date in UTC such as 2026-12-01 or "2026-12-01 15:00"`, flag, text)
 }
 
 // addRules starts the configurations that the flags name, and returns that of --config, or the default one.
@@ -218,7 +218,8 @@ func (f *auditFlags) addRules(options *audit.Options) (Configuration, error) {
 func replayNotes(configuration Configuration) []string {
 	var notes []string
 	if n := configuration.Siteless(); n > 0 {
-		notes = append(notes, fmt.Sprintf("%d requests were for hosts that no site of the configuration takes, so no rule saw them.", n))
+		notes = append(notes, fmt.Sprintf(
+			"%d requests were for hosts that no site of the configuration takes, so no rule saw them.", n))
 	}
 	sites := configuration.Deployment().Sites
 	if len(sites) == 0 {

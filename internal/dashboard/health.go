@@ -38,7 +38,8 @@ func Health(status gate.Status) []report.Check {
 		add("robots.txt", file.URL+": "+file.Problem, true)
 	}
 	if hop := status.UntrustedHop; hop != nil {
-		add("Untrusted hop", hop.Address.String()+" forwarded a crawler's request; if it is yours, add it to trusted_proxies", true)
+		const advice = " forwarded a crawler's request; if it is yours, add it to trusted_proxies"
+		add("Untrusted hop", hop.Address.String()+advice, true)
 	}
 	return checks
 }

@@ -76,7 +76,7 @@ func (c *Counts) Sync(ctx context.Context, storage Storage, now time.Time) {
 		err = errors.New("storage does not answer")
 	}
 	if err != nil && ctx.Err() == nil {
-		storage.Log.Warn("the dashboard's counts are not saved, so a restart would lose the latest; trying again in five minutes",
+		storage.Log.Warn("the dashboard's counts are not saved, so a restart would lose the latest; trying again soon",
 			"key", storage.Key, "error", err.Error())
 	}
 }

@@ -159,7 +159,8 @@ func (a *advice) throttleTraps() {
 		}
 		i := slices.IndexFunc(groups, func(group []*stats.Trap) bool {
 			like := group[0]
-			return like.Host == t.Host && like.Kind == t.Kind && hasAnyParameter(like.Parameters) == hasAnyParameter(t.Parameters)
+			sameParameters := hasAnyParameter(like.Parameters) == hasAnyParameter(t.Parameters)
+			return like.Host == t.Host && like.Kind == t.Kind && sameParameters
 		})
 		if i < 0 {
 			groups = append(groups, []*stats.Trap{t})
@@ -232,8 +233,8 @@ func (a *advice) challengeSwarms() {
 			who = "anonymous"
 		}
 		a.add(fmt.Sprintf("%s %s {\n\tover %s\n}", rule, who, allowance(s)),
-			fmt.Sprintf("A swarm from %s addresses. Past this allowance, visitors there see a short check, once.", roughly(s.Addresses)),
-			"Search crawlers never do.")
+			"A swarm from "+roughly(s.Addresses)+" addresses. Past this allowance, visitors there",
+			"see a short check, once. Search crawlers never do.")
 	}
 }
 

@@ -255,7 +255,8 @@ func warningsOf(r *stats.Report) []string { return escapeAll(r.Warnings) }
 func notesOf(r *stats.Report) []string {
 	var notes []string
 	if !r.Replayed {
-		notes = append(notes, "Refusals include those of the site itself: 401 and 403 count as denied, 429 and 503 as throttled.")
+		notes = append(notes, "Refusals include those of the site itself: "+
+			"401 and 403 count as denied, 429 and 503 as throttled.")
 	}
 	return escapeAll(slices.Concat(notes, r.Notes, r.Unreadable))
 }

@@ -86,11 +86,14 @@ func withoutDefault(advice []string) []string {
 
 func recentRefusals(r *stats.Report, live *Live) section {
 	s := section{
-		ID:      "recent",
-		Title:   "Recent refusals",
-		About:   "The latest requests that a rule turned away.",
-		Empty:   "No rule has turned a request away lately.",
-		Columns: []column{{Name: "Time", Kind: "time"}, words("Client"), words("Address"), words("Status"), clientText("Rule"), clientText("URL")},
+		ID:    "recent",
+		Title: "Recent refusals",
+		About: "The latest requests that a rule turned away.",
+		Empty: "No rule has turned a request away lately.",
+		Columns: []column{
+			{Name: "Time", Kind: "time"}, words("Client"), words("Address"), words("Status"),
+			clientText("Rule"), clientText("URL"),
+		},
 	}
 	s = withRows(s, live.Recent, func(f Refusal) []string {
 		client := f.Bot

@@ -77,10 +77,12 @@ func findingSections(r *stats.Report) []section {
 
 func changes(r *stats.Report) section {
 	s := section{
-		ID:      "changes",
-		Title:   "Changes from the baseline",
-		About:   "Search crawlers come first.",
-		Columns: []column{words("Bot"), words("Verdict"), words("Before"), words("After"), number("Requests"), clientText("Example")},
+		ID:    "changes",
+		Title: "Changes from the baseline",
+		About: "Search crawlers come first.",
+		Columns: []column{
+			words("Bot"), words("Verdict"), words("Before"), words("After"), number("Requests"), clientText("Example"),
+		},
 	}
 	if r.Compared {
 		s.Empty = "No decision changes."
@@ -228,7 +230,8 @@ func traps(r *stats.Report) section {
 		Title: "Likely crawl traps",
 		About: "Filters and calendars give a page more URLs than a crawler can ever finish.",
 		Columns: []column{
-			words("Kind"), clientText("Path"), clientText("Parameters"), number("URLs"), number("Requests"), clientText("Example"),
+			words("Kind"), clientText("Path"), clientText("Parameters"),
+			number("URLs"), number("Requests"), clientText("Example"),
 		},
 	}
 	return withRows(s, r.Traps, func(t *stats.Trap) []string {
