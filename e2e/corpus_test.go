@@ -4,7 +4,11 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"net/netip"
 	"net/url"
+	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -13,7 +17,53 @@ import (
 	"github.com/botgate/botgate/verify/bots"
 )
 
-func TestRealTrafficRefusesNoBrowserAndNoRealGooglebot(t *testing.T) {
+// published holds the addresses of the corpus's lists, by list id. It is read without the product's parser.
+type published map[string][]netip.Prefix
+
+var addressOrPrefix = regexp.MustCompile(`[0-9a-fA-F]*[.:][0-9a-fA-F.:]+(/\d+)?`)
+
+func readPublished(t *testing.T) published {
+	paths, err := filepath.Glob(testkit.Corpus(t, "ranges/*"))
+	testkit.Must(t, err)
+	lists := published{}
+	for _, path := range paths {
+		id, _, _ := strings.Cut(filepath.Base(path), ".")
+		for _, text := range addressOrPrefix.FindAllString(string(testkit.Read(t, path)), -1) {
+			if prefix, err := netip.ParsePrefix(text); err == nil {
+				lists[id] = append(lists[id], prefix)
+			} else if addr, err := netip.ParseAddr(text); err == nil {
+				lists[id] = append(lists[id], netip.PrefixFrom(addr, addr.BitLen()))
+			}
+		}
+		testkit.Equal(t, id+" has addresses", len(lists[id]) > 0, true)
+	}
+	return lists
+}
+
+// holding returns the id of a list that has an address, of those of all an operator's bots, or "".
+func (p published) holding(addr netip.Addr, operator string) string {
+	for _, bot := range bots.Builtin().Bots() {
+		if bot.Operator != operator {
+			continue
+		}
+		for _, id := range slices.Concat(bot.Lists, bot.Inconclusive.Lists) {
+			if slices.ContainsFunc(p[id], func(prefix netip.Prefix) bool { return prefix.Contains(addr) }) {
+				return id
+			}
+		}
+	}
+	return ""
+}
+
+// mayRefuse reports whether a bot may be refused at an address on one of its operator's lists.
+func mayRefuse(bot *bots.Bot, list string, r reply) bool {
+	// Anyone can make Google's fetchers send a request, so they do not speak for Googlebot.
+	fromFetcher := strings.HasPrefix(bot.ID, "googlebot") && strings.HasPrefix(list, "google-user-triggered")
+	return fromFetcher || strings.Contains(r.body, "robots.txt disallows")
+}
+
+func TestRealTrafficRefusesNoBrowserAndNoBotAtItsOperatorsAddress(t *testing.T) {
+	lists := readPublished(t)
 	// The counts are those that the logs' own notes record.
 	for name, wantGooglebot := range map[string]string{
 		"elastic-apache-2015.log": "map[200 verified:539 403 spoofed:4]",
@@ -25,6 +75,7 @@ func TestRealTrafficRefusesNoBrowserAndNoRealGooglebot(t *testing.T) {
 			site: "header Verdict \"{botgate.verdict} {botgate.reason}\"\n" + withRobots(disallowPrivate),
 		})
 		googlebots, outcomes, malformed := map[string]int{}, map[string]int{}, 0
+		listed := map[string]int{}
 		_, err := accesslog.Read(t.Context(), asSource(log), nil, func(batch []accesslog.Entry) error {
 			for _, e := range batch {
 				if _, err := url.ParseRequestURI(e.URI); err != nil || e.Method == "PRI" || strings.Contains(e.URI, " ") {
@@ -49,11 +100,24 @@ func TestRealTrafficRefusesNoBrowserAndNoRealGooglebot(t *testing.T) {
 					outcome += " " + claim.ID
 				}
 				outcomes[outcome]++
+				if claim == nil {
+					continue
+				}
+				if list := lists.holding(e.Addr, claim.Operator); list != "" {
+					listed[claim.ID]++
+					if r.status != 200 && !mayRefuse(claim, list, r) {
+						t.Errorf("%s at %s, which is in %s, got %d for %s", claim.ID, e.Addr, list, r.status, e.URI)
+					}
+				}
 			}
 			return nil
 		})
 		testkit.Must(t, err)
-		t.Logf("%s: %d malformed; %v", name, malformed, outcomes)
+		t.Logf("%s: %d malformed; %v; at their operator's addresses: %v", name, malformed, outcomes, listed)
+		// Feedfetcher comes from another of Google's pools than its documented one.
+		for _, id := range []string{"googlebot", "feedfetcher-google"} {
+			testkit.Equal(t, name+": "+id+" is found at Google's addresses", listed[id] > 0, true)
+		}
 		testkit.Equal(t, name+": Googlebot", fmt.Sprint(googlebots), wantGooglebot)
 	}
 }
