@@ -137,7 +137,7 @@ type counting struct {
 
 	// mu guards the fields that Start sets. stop is nil until then.
 	mu      sync.Mutex
-	storage dashboard.Storage
+	storage *dashboard.Storage
 	stop    context.CancelFunc
 }
 
@@ -165,7 +165,7 @@ func (c *counting) Start() {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.storage = dashboard.Storage{Storage: c.app.ctx.Storage(), Key: "botgate/dashboard/" + node + ".json", Log: c.app.log}
+	c.storage = &dashboard.Storage{Storage: c.app.ctx.Storage(), Key: "botgate/dashboard/" + node + ".json", Log: c.app.log}
 	ctx, stop := context.WithCancel(context.Background())
 	c.stop = stop
 	go c.counts.Run(ctx, c.storage)
@@ -180,6 +180,7 @@ func (c *counting) Save() {
 }
 
 func (c *counting) Stop() {
+	c.Save() // Requests may have ended since the app was stopped.
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.stop != nil {

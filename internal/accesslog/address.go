@@ -13,6 +13,29 @@ import (
 // crossedOut matches an address such as 192.0.2.x or 2001:db8:xxxx::.
 var crossedOut = regexp.MustCompile(`(?i)^(\d+(\.\d+)*(\.[x*]+)+|[0-9a-f:]+:[x*][x*:]*)$`)
 
+// clientHeaders name the client where X-Forwarded-For is missing. They are in lower case.
+var clientHeaders = []string{
+	"forwarded", "x-real-ip", "cf-connecting-ip", "true-client-ip", "fastly-client-ip", "fly-client-ip",
+	"cloudfront-viewer-address", "x-azure-clientip", "incap-client-ip", "x-sucuri-clientip",
+}
+
+// forwardedFor turns the Forwarded header of RFC 7239 into a plain list. Any other value stays as it is.
+func forwardedFor(value string) string {
+	if !strings.Contains(value, "=") {
+		return value
+	}
+	var hops []string
+	for pair := range strings.FieldsFuncSeq(strings.ToLower(value), func(r rune) bool { return r == ',' || r == ';' }) {
+		if hop, ok := strings.CutPrefix(strings.TrimSpace(pair), "for="); ok {
+			hops = append(hops, strings.Trim(hop, `"`))
+		}
+	}
+	return strings.Join(hops, ", ")
+}
+
+// pseudoIPv4 holds the addresses that Cloudflare can put in place of IPv6 ones.
+var pseudoIPv4 = netip.MustParsePrefix("240.0.0.0/4")
+
 // parseAddr takes an address with or without a port.
 func parseAddr(s string) netip.Addr {
 	if s == "" {
@@ -60,8 +83,8 @@ func (e *Entry) FindClient(trusted func(netip.Addr) bool) {
 	if hops == "" {
 		return
 	}
-	if e.Doubt != "" && e.Detail != nil && trusted(e.Detail.Peer) {
-		// A log filter spoiled client_ip, but left what it was made from.
+	if e.Detail != nil && e.Decision == nil && trusted(e.Detail.Peer) && (e.Doubt != "" || !e.Detail.clientIsNamed) {
+		// Start again. A log filter may have spoiled client_ip, or a Caddy that is not strict taken a forged one.
 		e.Addr = e.Detail.Peer
 		e.Doubt = ""
 	}
@@ -81,6 +104,9 @@ func (e *Entry) FindClient(trusted func(netip.Addr) bool) {
 		}
 		e.Addr = hop
 		e.Doubt = ""
+		if pseudoIPv4.Contains(hop) {
+			e.Doubt = decision.MaskedAddress
+		}
 		if e.Detail != nil {
 			e.Detail.Resolved = true
 		}

@@ -70,6 +70,8 @@ type Detail struct {
 	// nil, since most never need the map: call Headers.
 	Header http.Header
 
+	// clientIsNamed means that client_ip is not known to come from X-Forwarded-For.
+	clientIsNamed bool
 	// headers is the logged JSON object.
 	headers string
 }

@@ -16,6 +16,8 @@ const (
 	dateField
 	clientField
 	forwardedField
+	// namedClientField is a client that some other header names. It stands in for either of those two.
+	namedClientField
 	hostField
 	// serverNameField stands in for a missing hostField.
 	serverNameField
@@ -74,9 +76,10 @@ func (f *fields) fill(e *Entry) error {
 	if !ok {
 		return errTime
 	}
+	named := forwardedFor(f[namedClientField])
 	*e = Entry{
 		Time:      at,
-		Forwarded: f[forwardedField],
+		Forwarded: cmp.Or(f[forwardedField], named),
 		Host:      cmp.Or(f[hostField], f[serverNameField]),
 		Method:    cmp.Or(f[methodField], "GET"),
 		Proto:     f[protoField],
@@ -90,7 +93,7 @@ func (f *fields) fill(e *Entry) error {
 			parseDuration(f[nanosecondsField], time.Nanosecond),
 		),
 	}
-	e.setClient(cmp.Or(f[clientField], f[forwardedField]))
+	e.setClient(cmp.Or(f[clientField], named, f[forwardedField]))
 
 	if strings.Contains(f[requestField], " ") {
 		e.setRequest(f[requestField])

@@ -115,7 +115,8 @@ func (f *file) parseAhead() error {
 		}
 		f.number++
 		// Files that were joined with cat keep their byte order marks.
-		line := strings.TrimSpace(strings.TrimPrefix(f.lines.Text(), byteOrderMark))
+		// One that was truncated while it was written begins with zeros.
+		line := strings.TrimSpace(strings.TrimPrefix(strings.TrimLeft(f.lines.Text(), "\x00"), byteOrderMark))
 		if line != "" {
 			size += f.parseLine(asUTF8(line))
 		}

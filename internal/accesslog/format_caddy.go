@@ -3,6 +3,7 @@ package accesslog
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 )
@@ -18,7 +19,7 @@ func parseCaddy(p *parser, e *Entry) error {
 	}
 
 	e.Detail = new(Detail)
-	var client, peer, target string
+	var client, peer, target, named string
 	for key, value := range members(request) {
 		switch key {
 		case "client_ip":
@@ -34,7 +35,7 @@ func parseCaddy(p *parser, e *Entry) error {
 		case "uri":
 			target = jsonText(value)
 		case "headers":
-			e.setHeaders(value)
+			named = e.setHeaders(value)
 		case "tls":
 			e.Detail.TLS = hasTLSVersion(value)
 		}
@@ -43,6 +44,10 @@ func parseCaddy(p *parser, e *Entry) error {
 	e.Detail.Resolved = client != ""
 	e.setClient(cmp.Or(client, peer))
 	e.setTarget(target)
+	if e.Addr != e.Detail.Peer {
+		e.Detail.clientIsNamed = named == client || !strings.Contains(e.Forwarded, client)
+	}
+	e.Forwarded = cmp.Or(e.Forwarded, forwardedFor(named))
 
 	e.Status = parseStatus(p.get("status"))
 	e.Bytes = parseSize(p.get("size"))
@@ -87,9 +92,9 @@ func (e *Entry) setCaddyTime(p *parser) error {
 	return nil
 }
 
-func (e *Entry) setHeaders(object string) {
+// setHeaders also returns the value of one of the clientHeaders, or "".
+func (e *Entry) setHeaders(object string) (named string) {
 	e.Detail.headers = object
-	var realIP string
 	for name, values := range members(object) {
 		is := func(wanted string) bool { return len(name) == len(wanted) && strings.EqualFold(name, wanted) }
 		switch {
@@ -101,13 +106,13 @@ func (e *Entry) setHeaders(object string) {
 			for value := range elements(values) {
 				e.Forwarded = strings.TrimPrefix(e.Forwarded+", "+jsonText(value), ", ")
 			}
-		case is("X-Real-Ip"), is("Cf-Connecting-Ip"), is("True-Client-Ip"):
-			realIP = firstText(values)
+		case slices.ContainsFunc(clientHeaders, is):
+			named = firstText(values)
 		case is("Signature"), is("Signature-Input"), is("Signature-Agent"):
 			e.Detail.Signed = true
 		}
 	}
-	e.Forwarded = cmp.Or(e.Forwarded, realIP)
+	return named
 }
 
 func firstText(array string) string {

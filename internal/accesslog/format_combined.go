@@ -1,6 +1,7 @@
 package accesslog
 
 import (
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -35,7 +36,10 @@ func parseCombined(p *parser, e *Entry) error {
 	e.setRequest(request)
 	status, rest := word(rest)
 	size, rest := word(rest)
-	if len(status) > 3 || strings.HasPrefix(status, `"`) {
+	if startsAnotherLine(p.text[end+1:]) {
+		return errors.New("it was cut off, and another line runs into it")
+	}
+	if len(status) > 3 || strings.HasPrefix(status, `"`) || strings.IndexByte(skipSpace(rest), '"') > 0 {
 		return errFormat // Some other field stands here.
 	}
 	e.Status = parseStatus(status)
@@ -48,6 +52,13 @@ func parseCombined(p *parser, e *Entry) error {
 	return nil
 }
 
+// startsAnotherLine reports whether text holds the end of a time and the start of a
+// request. No client can write that, since a quote that a letter follows would be escaped.
+func startsAnotherLine(text string) bool {
+	_, after, ok := strings.Cut(text, `] "`)
+	return ok && after != "" && 'A' <= after[0] && after[0] <= 'Z'
+}
+
 // setHead reads what stands before the time. It reports false if it finds more
 // than a host, addresses, an ident and a user.
 func (e *Entry) setHead(head string) bool {
@@ -57,6 +68,12 @@ func (e *Entry) setHead(head string) bool {
 	}
 	if !strings.ContainsAny(head, ` "`) {
 		e.setClient(head)
+		return true
+	}
+
+	if peer, forwarded, ok := strings.Cut(head, " ("); ok && !strings.Contains(peer, " ") {
+		e.Forwarded = undash(strings.TrimSuffix(forwarded, ")"))
+		e.setClient(peer)
 		return true
 	}
 
@@ -132,6 +149,8 @@ func (e *Entry) setTail(tail string) {
 			e.Forwarded = value
 		case nginxVariables[name] == forwardedField:
 			e.Forwarded = undash(value)
+		case nginxVariables[name] == namedClientField && e.Forwarded == "":
+			e.Forwarded = forwardedFor(undash(value))
 		case nginxVariables[name] == hostField:
 			e.Host = undash(value)
 		case e.Duration == 0 && (name == "" || name == "rt" || name == "request_time"):

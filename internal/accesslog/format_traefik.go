@@ -1,5 +1,10 @@
 package accesslog
 
+import (
+	"slices"
+	"strings"
+)
+
 var traefikKeys = map[string]field{
 	"StartUTC":                timeField,
 	"ClientHost":              clientField,
@@ -27,6 +32,11 @@ func parseTraefik(p *parser, e *Entry) error {
 	f.set(timeField, p.get("StartLocal"))
 	f.set(timeField, p.get("time"))
 	f.set(clientField, p.get("ClientAddr"))
+	for _, m := range p.members {
+		if name, ok := strings.CutPrefix(m.key, "request_"); ok && slices.Contains(clientHeaders, strings.ToLower(name)) {
+			f.set(namedClientField, jsonText(m.value))
+		}
+	}
 	if err := f.fill(e); err != nil {
 		return err
 	}

@@ -155,9 +155,17 @@ func TestTheClientIsFoundAsCaddysStrictModeWould(t *testing.T) {
 		{line: `"192.0.2.1, 203.0.113.8" 203.0.113.7` + rest, untrusted: proxy, trusted: client},
 		{line: caddyLine("203.0.113.7", "X-Forwarded-For", `"192.0.2.1","203.0.113.8"`), untrusted: proxy, trusted: client},
 		{line: caddyLine("203.0.113.7", "Cf-Connecting-Ip", `"192.0.2.1"`), untrusted: proxy, trusted: client},
+		{line: caddyLine("203.0.113.7", "Forwarded", `"for=192.0.2.1;proto=https"`), untrusted: proxy, trusted: client},
+		{line: caddyLine("203.0.113.7", "Cloudfront-Viewer-Address", `"192.0.2.1:4000"`), untrusted: proxy, trusted: client},
+		{line: "203.0.113.7 (192.0.2.1)" + rest, untrusted: proxy, trusted: client},
+		{line: `{"client_ip":"192.0.2.1","remote_addr":"203.0.113.7","ts":1,"uri":"/","ua":"Bot"}`, untrusted: proxy, trusted: client},
+		{line: `{"http_fly_client_ip":"192.0.2.1","remote_addr":"203.0.113.7","ts":1,"uri":"/","ua":"Bot"}`, untrusted: proxy, trusted: client},
+		{line: `{"request_X-Real-Ip":"192.0.2.1","ClientHost":"203.0.113.7","time":1,"RequestPath":"/","request_User-Agent":"Bot"}`, untrusted: proxy, trusted: client},
+		{line: "203.0.113.7" + rest + ` "240.16.0.1"`, untrusted: proxy, trusted: "240.16.0.1 masked_address"},
 
 		// The left end is the client's own word.
 		{line: "203.0.113.7" + rest + ` "66.249.66.1, 192.0.2.1"`, untrusted: proxy, trusted: "192.0.2.1 untrusted_forwarder"},
+		{line: caddyLine("66.249.66.1", "X-Forwarded-For", `"66.249.66.1, 192.0.2.1"`), untrusted: "66.249.66.1 ", trusted: "192.0.2.1 untrusted_forwarder"},
 		// The server has found the client already, or there was no proxy.
 		{line: "192.0.2.1" + rest + ` "192.0.2.1, 203.0.113.8"`, untrusted: client, trusted: client},
 		{line: caddyLine("192.0.2.1", "X-Forwarded-For", `"192.0.2.1"`), untrusted: client, trusted: client},
@@ -180,6 +188,16 @@ func TestTheClientIsFoundAsCaddysStrictModeWould(t *testing.T) {
 			testkit.Equal(t, c.line+" trusting "+trusted, fmt.Sprint(e.Addr, " ", e.Doubt), want)
 		}
 	}
+}
+
+func TestADamagedLineIsMendedOrReportedButNeverMisread(t *testing.T) {
+	entries, summary, err := read(strings.Join([]string{
+		"\x00\x00\x00" + combined,
+		strings.TrimSuffix(combined, `/1"`) + combined,
+		strings.Replace(combined, ` 12 `, ` 12 a.example `, 1),
+		strings.Replace(combined, `"-"`, `"a] "`, 1),
+	}, "\n"))
+	testkit.Equal(t, "entries and unreadable lines", fmt.Sprint(entries, summary.Unreadable, err), "["+parsed+" "+parsed+"] 2 <nil>")
 }
 
 func TestOneAddressThatEndsInZeroIsNotAMask(t *testing.T) {

@@ -11,6 +11,8 @@ import (
 const (
 	// joinWindow is how far apart the two lines of one request may be.
 	joinWindow = 5 * time.Second
+	// looseWindow is the same for lines that differ in their address, host or query.
+	looseWindow = 2 * time.Second
 	// maxHeldBytes bounds the lines that wait for their other half.
 	maxHeldBytes = 2 << 20
 	// batchBytes is about how much of the logs is handed on at a time.
@@ -49,12 +51,23 @@ func (j *joiner) fill(m *merger) (bool, error) {
 func (j *joiner) take(more bool) []Entry {
 	if slices.ContainsFunc(j.pending, func(e Entry) bool { return e.DecisionOnly }) {
 		// A refusal fits only an access line with its status, so refusals choose first.
-		j.join(true)
-		j.join(false)
+		j.join(true, isSameRequest)
+		j.join(false, isSameRequest)
+		// A filter or a proxy makes the two lines differ. That is believed once no exact line can come.
+		last := j.pending[len(j.pending)-1].logged
+		isLikely := func(access, decided *Entry) bool {
+			return (!more || last.Sub(decided.logged) > joinWindow) && isSameAnswer(access, decided, looseWindow)
+		}
+		j.join(true, isLikely)
+		j.join(false, isLikely)
 	}
 	end := len(j.pending)
 	j.heldBytes = 0
-	for more && end > 0 && j.heldBytes < maxHeldBytes && isNear(&j.pending[end-1], &j.pending[len(j.pending)-1]) {
+	var newest *Entry
+	if end > 0 {
+		newest = &j.pending[end-1]
+	}
+	for more && end > 0 && j.heldBytes < maxHeldBytes && isNear(&j.pending[end-1], newest, joinWindow+looseWindow) {
 		end--
 		j.heldBytes += j.pending[end].size
 	}
@@ -71,14 +84,15 @@ func (j *joiner) take(more bool) []Entry {
 }
 
 // request is what both lines of a request are sure to share.
-type request struct{ method, uri, userAgent string }
+type request struct{ method, path, userAgent string }
 
 func requestOf(e *Entry) request {
-	return request{method: e.Method, uri: e.URI, userAgent: e.UserAgent}
+	path, _, _ := strings.Cut(e.URI, "?")
+	return request{method: e.Method, path: path, userAgent: e.UserAgent}
 }
 
 // join gives access lines the decisions that stopped a request, or those that did not.
-func (j *joiner) join(stopped bool) {
+func (j *joiner) join(stopped bool, fits func(access, decided *Entry) bool) {
 	waiting := map[request][]*Entry{}
 	for i := range j.pending {
 		if e := &j.pending[i]; e.DecisionOnly && e.Decision.Stopped() == stopped {
@@ -100,7 +114,7 @@ func (j *joiner) join(stopped bool) {
 		}
 		waiting[key] = candidates
 		for _, candidate := range candidates[:min(len(candidates), maxCandidates)] {
-			if candidate.Decision != nil && isSameRequest(access, candidate) {
+			if candidate.Decision != nil && fits(access, candidate) {
 				access.take(candidate)
 				j.joined++
 				break
@@ -124,7 +138,7 @@ func (e *Entry) take(decided *Entry) {
 	}
 }
 
-func isNear(a, b *Entry) bool { return a.logged.Sub(b.logged).Abs() <= joinWindow }
+func isNear(a, b *Entry, window time.Duration) bool { return a.logged.Sub(b.logged).Abs() <= window }
 
 func isTooOld(decided, access *Entry) bool { return access.logged.Sub(decided.logged) > joinWindow }
 
@@ -132,6 +146,10 @@ func isSameRequest(access, decided *Entry) bool {
 	sameClient := access.Addr == decided.Addr || access.Doubt != "" || decided.Doubt != "" ||
 		endsInZeros(decided.Addr) || strings.Contains(access.Forwarded, decided.Addr.String())
 	sameHost := access.Host == "" || hostname.Canonical(access.Host) == hostname.Canonical(decided.Host)
+	return access.URI == decided.URI && sameClient && sameHost && isSameAnswer(access, decided, joinWindow)
+}
+
+func isSameAnswer(access, decided *Entry, window time.Duration) bool {
 	sameStatus := decided.Status == 0 || access.Status == 0 || decided.Status == access.Status
-	return isNear(access, decided) && sameClient && sameHost && sameStatus
+	return sameStatus && isNear(access, decided, window)
 }

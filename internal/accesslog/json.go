@@ -24,7 +24,7 @@ func members(object string) iter.Seq2[string, string] {
 				return
 			}
 			value, rest = nextValue(rest)
-			if !yield(strings.Trim(key, `"`), value) {
+			if !yield(strings.TrimSuffix(key[1:], `"`), value) {
 				return
 			}
 			rest, ok = strings.CutPrefix(skipSpace(rest), ",")
@@ -50,8 +50,8 @@ func elements(array string) iter.Seq[string] {
 
 // jsonText returns a string's content, a number as it is written, and "" for null.
 func jsonText(value string) string {
-	if text, _, ok := quoted(value); ok {
-		return text
+	if body, ok := strings.CutPrefix(value, `"`); ok {
+		return unescape(strings.TrimSuffix(body, `"`))
 	}
 	if value == "null" {
 		return ""

@@ -108,13 +108,27 @@ func TestARequestInBothLogsIsOneEntry(t *testing.T) {
 
 func TestDifferentRequestsAreNotJoined(t *testing.T) {
 	for name, decided := range map[string]string{
-		"another client": decisionLine(0, "192.0.2.2", "/", 0),
-		"another URL":    decisionLine(0, "192.0.2.1", "/b", 0),
-		"another answer": decisionLine(0, "192.0.2.1", "/", 403),
-		"another time":   decisionLine(60, "192.0.2.1", "/", 0),
+		"another client, later": decisionLine(3, "192.0.2.2", "/", 0),
+		"another URL":           decisionLine(0, "192.0.2.1", "/b", 0),
+		"another answer":        decisionLine(0, "192.0.2.1", "/", 403),
+		"another time":          decisionLine(60, "192.0.2.1", "/", 0),
 	} {
 		entries, _, _ := readAll(nil, accessLine(0, "192.0.2.1", "/", 200), decided)
 		testkit.Equal(t, name, len(entries), 2)
+	}
+}
+
+func TestLinesThatAFilterOrAProxyMadeDifferAreJoinedButExactOnesFirst(t *testing.T) {
+	decided := decisionLine(0, "192.0.2.1", "/a?token=1", 0)
+	for _, access := range []string{
+		accessLine(0, "192.0.2.1", "/a?token=REDACTED", 200),
+		accessLine(0, "203.0.113.7", "/a?token=1", 200),
+		"www.b:443 " + accessLine(0, "192.0.2.1", "/a?token=1", 200),
+	} {
+		entries, _, _ := readAll(nil, access, decided)
+		testkit.Equal(t, access, len(entries), 1)
+		entries, _, _ = readAll(nil, access+accessLine(1, "192.0.2.1", "/a?token=1", 200), decided)
+		testkit.Equal(t, "the exact line has the decision", entries[0].Decision == nil && entries[1].Decision != nil, true)
 	}
 }
 

@@ -28,15 +28,21 @@ func quoted(s string) (value, rest string, ok bool) {
 
 // closingQuote returns the index of the first quote that is not escaped, or len(s).
 func closingQuote(s string) int {
-	for i := 0; i < len(s); i++ {
-		switch s[i] {
-		case '"':
-			return i
-		case '\\':
-			i++
+	for from := 0; ; {
+		i := strings.IndexByte(s[from:], '"')
+		if i < 0 {
+			return len(s)
 		}
+		i += from
+		backslashes := 0
+		for backslashes < i && s[i-1-backslashes] == '\\' {
+			backslashes++
+		}
+		if backslashes%2 == 0 {
+			return i
+		}
+		from = i + 1
 	}
-	return len(s)
 }
 
 // escapes gives the byte that a backslash and one letter stand for.
@@ -48,21 +54,34 @@ func unescape(s string) string {
 	if strings.IndexByte(s, '\\') < 0 {
 		return s
 	}
-	out := make([]byte, 0, len(s))
+	text, _ := unescapeUntil(s, 0)
+	return text
+}
+
+// unescapeUntil unescapes s up to the first bare stop, and returns what follows
+// that. With a stop of 0 it takes all of s.
+func unescapeUntil(s string, stop byte) (text, rest string) {
+	var room [2048]byte
+	out := room[:0]
+	start := 0 // of the text that is not yet in out
 	for i := 0; i < len(s); i++ {
-		switch {
-		case s[i] != '\\' || i+1 == len(s):
-			out = append(out, s[i])
-		case escapes[s[i+1]] != 0:
-			out = append(out, escapes[s[i+1]])
-			i++
-		default:
-			var length int
-			out, length = appendNumericEscape(out, s[i:])
-			i += length - 1
+		if s[i] == stop && stop != 0 {
+			return asUTF8(string(append(out, s[start:i]...))), s[i+1:]
 		}
+		if s[i] != '\\' || i+1 == len(s) {
+			continue
+		}
+		out = append(out, s[start:i]...)
+		length := 2
+		if b := escapes[s[i+1]]; b != 0 {
+			out = append(out, b)
+		} else {
+			out, length = appendNumericEscape(out, s[i:])
+		}
+		start = i + length
+		i = start - 1
 	}
-	return asUTF8(string(out))
+	return asUTF8(string(append(out, s[start:]...))), ""
 }
 
 // appendNumericEscape decodes the \xHH or \uHHHH at the start of s, and returns

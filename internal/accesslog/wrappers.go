@@ -30,11 +30,11 @@ var (
 // unwrap takes off a line's wrappers, and makes the rest the current line.
 func (p *parser) unwrap(line string) (wrapped bool, err error) {
 	const maxWrappers = 4
-	p.setText(line)
-	for range maxWrappers {
-		inner, ok := p.unwrapOnce()
-		if !ok {
-			break
+	text := line
+	for depth := 0; ; depth++ {
+		inner, ok := p.unwrapOnce(text)
+		if !ok || depth == maxWrappers {
+			return wrapped, nil
 		}
 		wrapped = true
 		if start, ok := p.partial[inner.stream]; ok {
@@ -45,12 +45,24 @@ func (p *parser) unwrap(line string) (wrapped bool, err error) {
 			p.partial[inner.stream] = inner.text[:min(len(inner.text), maxLine)]
 			return true, errPartial
 		}
-		p.setText(asUTF8(inner.text))
+		text = inner.text
 	}
-	return wrapped, nil
 }
 
-func (p *parser) unwrapOnce() (payload, bool) {
+// unwrapOnce returns what text holds. If that is nothing, text is the current line.
+func (p *parser) unwrapOnce(text string) (payload, bool) {
+	// Docker writes "log" first. Reading it in one pass is much quicker.
+	if body, ok := strings.CutPrefix(text, `{"log":"`); ok {
+		line, rest := unescapeUntil(body, '"')
+		p.setText("{" + strings.TrimPrefix(rest, ","))
+		if stream := p.get("stream"); isStream(stream) {
+			return dockerPayload(line, stream), true
+		}
+	}
+	p.setText(text)
+	if first, _ := word(p.text); isBareIPv4(first) {
+		return payload{}, false // Most lines begin so, and no wrapper does.
+	}
 	wrappers := textWrappers
 	if len(p.members) > 0 {
 		wrappers = jsonWrappers
@@ -63,6 +75,8 @@ func (p *parser) unwrapOnce() (payload, bool) {
 	return payload{}, false
 }
 
+func isBareIPv4(s string) bool { return s != "" && strings.Trim(s, "0123456789.") == "" }
+
 func isStream(name string) bool { return name == "stdout" || name == "stderr" }
 
 // unwrapDocker reads Docker's json-file. It splits a line after 16 KiB, and only
@@ -70,13 +84,16 @@ func isStream(name string) bool { return name == "stdout" || name == "stderr" }
 //
 //	{"log":"<line>\n","stream":"stdout","time":"…"}
 func unwrapDocker(p *parser) (payload, bool) {
-	const partSize = 16 << 10
 	stream := p.get("stream")
 	if !isStream(stream) || p.value("log") == "" {
 		return payload{}, false
 	}
-	text := p.get("log")
-	return payload{text: text, stream: stream, unfinished: len(text) >= partSize && !strings.HasSuffix(text, "\n")}, true
+	return dockerPayload(p.get("log"), stream), true
+}
+
+func dockerPayload(text, stream string) payload {
+	const partSize = 16 << 10
+	return payload{text: text, stream: stream, unfinished: len(text) >= partSize && !strings.HasSuffix(text, "\n")}
 }
 
 // unwrapJournal reads "journalctl -o json". A message with control characters,
@@ -91,7 +108,7 @@ func unwrapJournal(p *parser) (payload, bool) {
 		b, _ := strconv.ParseUint(element, 10, 8)
 		text = append(text, byte(b))
 	}
-	return payload{text: string(text)}, true
+	return payload{text: asUTF8(string(text))}, true
 }
 
 // unwrapKubernetes reads the CRI format, in which P marks a part and F the last one.

@@ -10,9 +10,11 @@ import (
 	"cmp"
 	"context"
 	"net/netip"
+	"sync"
 	"time"
 
 	"github.com/botgate/botgate/internal/accesslog"
+	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/gate"
 	"github.com/botgate/botgate/internal/hostname"
 	"github.com/botgate/botgate/internal/report"
@@ -61,6 +63,10 @@ type audit struct {
 	counter         *stats.Counter
 	changes         stats.Changes
 	seen            seen
+
+	// One batch of records is counted while the next is judged, so two slices take turns.
+	counting        sync.WaitGroup
+	judged, counted []decision.Record
 }
 
 // Run audits some logs, which may be in any order.
@@ -85,6 +91,7 @@ func Run(ctx context.Context, options Options, logs []accesslog.Source) (*stats.
 	read, err := accesslog.Read(ctx, logs, options.Layout, func(batch []accesslog.Entry) error {
 		return a.add(ctx, a.choose(batch))
 	})
+	a.counting.Wait()
 	if err != nil {
 		return nil, err
 	}
@@ -123,13 +130,14 @@ func (a *audit) add(ctx context.Context, batch []accesslog.Entry) error {
 	if a.baseline != nil {
 		a.baseline.prepare(ctx, batch)
 	}
+	a.judged = a.judged[:0]
 	for i := range batch {
 		e := &batch[i]
 		r, err := a.judge.record(ctx, i, e)
 		if err != nil {
 			return err
 		}
-		a.counter.Add(r)
+		a.judged = append(a.judged, *r)
 		a.seen.noteCounted(e, r)
 		if a.baseline != nil {
 			before, err := a.baseline.record(ctx, i, e)
@@ -139,5 +147,14 @@ func (a *audit) add(ctx context.Context, batch []accesslog.Entry) error {
 			a.changes.Add(before, r)
 		}
 	}
+
+	a.counting.Wait()
+	a.judged, a.counted = a.counted, a.judged
+	records := a.counted
+	a.counting.Go(func() {
+		for i := range records {
+			a.counter.Add(&records[i])
+		}
+	})
 	return ctx.Err()
 }

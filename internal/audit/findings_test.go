@@ -122,3 +122,26 @@ func TestEveryFormatGivesTheSameVerdicts(t *testing.T) {
 		testkit.Equal(t, path, got, "1 [] googlebot 1 0 1 0 gptbot 1 0 0 1 unlisted 0 1 0 0")
 	}
 }
+
+func TestASiteThatBlocksASearchCrawlerWithAnUnusualStatusIsNoticed(t *testing.T) {
+	for status, want := range map[string]int{"444": 1, "451": 1, "406": 1, "418": 1, "404": 0, "410": 0} {
+		log := strings.Replace(line("192.0.2.1", "/", 1, "Googlebot"), " 200 ", " "+status+" ", 1)
+		testkit.Equal(t, status, len(run(t, verify.Config{}, Options{}, log).SearchRefusals), want)
+	}
+}
+
+func TestOneAddressForEveryoneIsWarnedOfAsAProxy(t *testing.T) {
+	r := run(t, verify.Config{}, Options{}, strings.Repeat(line("203.0.113.7", "/", 1, "Googlebot")+line("203.0.113.7", "/", 1, "Mozilla/5.0"), 50))
+	testkit.Contains(t, fmt.Sprint(r.Warnings), "203.0.113.0/24", "may be real bots")
+	testkit.Equal(t, "advises deny spoofed", strings.Contains(fmt.Sprint(r.Advice), "spoofed"), false)
+}
+
+func TestNoChallengeIsAdvisedForAnAppsUsers(t *testing.T) {
+	var log strings.Builder
+	for i := range 700 {
+		log.WriteString(line(testkit.Addr(i).String(), fmt.Sprint("/api/orders/", i), 1, "okhttp/4.12.0"))
+	}
+	advice := fmt.Sprint(run(t, verify.Config{}, Options{}, log.String()).Advice)
+	testkit.Contains(t, advice, "apps cannot pass")
+	testkit.Equal(t, "has a rule", strings.Contains(advice, "over "), false)
+}

@@ -71,6 +71,9 @@ func (a *audit) describeLogs(r *stats.Report, read accesslog.Result) {
 		note(r, "The decision log leaves out the people who were served, and has no sizes or times. "+
 			"For those, name the access log too.")
 	}
+	if r.Replayed && a.seen.someHost == "" {
+		note(r, "The log has no host names, so rules for one host among several were not reached. Name one with --host.")
+	}
 	if !r.RobotsChecked {
 		note(r, "No robots.txt was checked. Give the site's with --robots.")
 	}
@@ -119,6 +122,9 @@ func (a *audit) warnOfAddresses(r *stats.Report) {
 	case 2*r.PrivateRequests > r.Requests:
 		warn(r, "%s of the requests came from private addresses, probably a proxy's, so nothing can be proven about them. %s",
 			report.Percent(r.PrivateRequests, r.Requests), fix)
+	case report.SoleNetwork(r) != "":
+		warn(r, "Nearly all requests came from %s. If that is your proxy, the impostors below may be real bots. %s",
+			report.SoleNetwork(r), logMore)
 	case doubted[decision.UntrustedForwarder] > 0:
 		warn(r, "%s not judged, because the address that sent them, such as %s, names another as the client. "+
 			"It is a proxy, or a client that pretends to be one. %s",

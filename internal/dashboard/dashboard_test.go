@@ -137,7 +137,7 @@ func TestQueryValuesAreNeverKeptAndClientTextStaysText(t *testing.T) {
 	p := newPage(t)
 	const hostile = "\"><script>alert(1)</script>\u202e"
 	for i := range 1000 {
-		uri := fmt.Sprintf("/%s?token=SECRET&sort=SECRET%d&SECRET%s", hostile, i, strings.Repeat("x", 30))
+		uri := fmt.Sprintf("/%s?token=SECRET&sort=SECRET%d&SECRET&SECRET%s=1", hostile, i, strings.Repeat("x", 30))
 		large := as("googlebot", "verified", person(0, uri))
 		large.Response.Bytes = 5 << 20
 		large.Robots = decision.RobotsDisallowed
@@ -306,10 +306,10 @@ func (m *memoryStorage) Delete(_ context.Context, key string) error {
 	return nil
 }
 
-func newStorage(content []byte) (Storage, *memoryStorage, *testkit.Log) {
+func newStorage(content []byte) (*Storage, *memoryStorage, *testkit.Log) {
 	files := &memoryStorage{files: map[string][]byte{"counts": content}}
 	log := new(testkit.Log)
-	return Storage{Storage: files, Key: "counts", Log: slog.New(slog.NewTextHandler(log, nil))}, files, log
+	return &Storage{Storage: files, Key: "counts", Log: slog.New(slog.NewTextHandler(log, nil))}, files, log
 }
 
 func TestSavedCountsAreAddedToThoseThatCameWhileStorageFailed(t *testing.T) {
@@ -333,6 +333,16 @@ func TestSavedCountsAreAddedToThoseThatCameWhileStorageFailed(t *testing.T) {
 	testkit.Equal(t, "requests", reportOf(t, after, "").Requests, 2)
 	recent := after.Counts.refusals(time.Time{}, "")
 	testkit.Equal(t, "recent refusals", fmt.Sprintln(len(recent), recent[0].URI, recent[1].URI), "2 /after /before\n")
+}
+
+func TestCountsReachANewStorageAlthoughTheOldOneHasThem(t *testing.T) {
+	p := newPage(t)
+	p.Counts.Add(person(0, "/"))
+	for range 2 {
+		storage, files, _ := newStorage(nil)
+		p.Counts.Sync(t.Context(), storage, now)
+		testkit.Contains(t, string(files.files["counts"]), `"tally"`)
+	}
 }
 
 func TestAStorageThatHangsHoldsNobodyUp(t *testing.T) {

@@ -25,6 +25,9 @@ type Storage struct {
 	// Key names this node's file.
 	Key string
 	Log *slog.Logger
+
+	// savedChanges is Counts.changes as of the last save here. A reload may bring another storage.
+	savedChanges int
 }
 
 // disk is what Counts knows of its file.
@@ -34,12 +37,10 @@ type disk struct {
 	turn chan struct{}
 	// loaded means that the file has been read. Until then it must not be replaced.
 	loaded bool
-	// savedChanges is Counts.changes as of the last save.
-	savedChanges int
 }
 
 // Run reads the saved counts, and then saves the counts every few minutes until ctx ends.
-func (c *Counts) Run(ctx context.Context, storage Storage) {
+func (c *Counts) Run(ctx context.Context, storage *Storage) {
 	ticker := time.NewTicker(liveLength - time.Second) // A little early, so that two tallies never finish between ticks.
 	defer ticker.Stop()
 	for {
@@ -55,7 +56,7 @@ func (c *Counts) Run(ctx context.Context, storage Storage) {
 
 // Sync adds the saved counts to these, if that has not been done, and then saves
 // what is new. It waits a few seconds at most, and warns of a failure.
-func (c *Counts) Sync(ctx context.Context, storage Storage, now time.Time) {
+func (c *Counts) Sync(ctx context.Context, storage *Storage, now time.Time) {
 	const patience = 3 * time.Second
 	wait, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
@@ -81,7 +82,7 @@ func (c *Counts) Sync(ctx context.Context, storage Storage, now time.Time) {
 	}
 }
 
-func (c *Counts) sync(ctx context.Context, storage Storage, now time.Time) error {
+func (c *Counts) sync(ctx context.Context, storage *Storage, now time.Time) error {
 	file := statefile.File[saved]{Storage: storage, Key: storage.Key, Version: savedVersion}
 	if !c.disk.loaded {
 		stored, err := file.Load(ctx, storage.Log)
@@ -95,13 +96,13 @@ func (c *Counts) sync(ctx context.Context, storage Storage, now time.Time) error
 	}
 
 	document, changes := c.snapshot(now)
-	if changes == c.disk.savedChanges {
+	if changes == storage.savedChanges {
 		return nil
 	}
 	if err := file.Save(ctx, document); err != nil {
 		return err
 	}
-	c.disk.savedChanges = changes
+	storage.savedChanges = changes
 	return nil
 }
 
@@ -109,6 +110,7 @@ func (c *Counts) sync(ctx context.Context, storage Storage, now time.Time) error
 func (c *Counts) restore(stored *saved) {
 	c.historyMu.Lock()
 	defer c.historyMu.Unlock()
+	c.changes++
 	newer := c.history
 	c.history = history{}
 	for _, p := range periods {

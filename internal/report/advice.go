@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
@@ -38,7 +39,8 @@ type advice struct {
 func advise(r *stats.Report, catalogue *bots.Catalogue) []string {
 	a := &advice{Report: r, catalogue: catalogue}
 	a.spareSearch()
-	if slices.ContainsFunc(r.Bots, func(b *stats.Bot) bool { return b.Spoofed > 0 && !a.isHandled(b.Impostors) }) {
+	isServed := func(b *stats.Bot) bool { return b.Spoofed > 0 && !a.isHandled(b.Impostors) }
+	if slices.ContainsFunc(r.Bots, isServed) && SoleNetwork(r) == "" {
 		a.add("deny spoofed", "Impostors. The defaults refuse them too.")
 	}
 	if ids := a.botsToLimit(func(b *stats.Bot) bool { return b.RobotsViolations > 0 }); ids != "" {
@@ -74,7 +76,23 @@ func advise(r *stats.Report, catalogue *bots.Catalogue) []string {
 func BehindUntrustedProxy(r *stats.Report) bool {
 	forwarded := Unverified(r)[decision.UntrustedForwarder]
 	verified := sum(r.Timeline["verified"])
-	return 2*(r.CDNRequests+r.PrivateRequests) > r.Requests || forwarded > verified
+	return 2*(r.CDNRequests+r.PrivateRequests) > r.Requests || forwarded > verified || SoleNetwork(r) != ""
+}
+
+// SoleNetwork returns the network that nearly all people and the busiest impostor
+// came from, or "". That is how a proxy looks when it names no client.
+func SoleNetwork(r *stats.Report) string {
+	const minPeople = 20
+	if r.People.Requests < minPeople || len(r.Anonymous.Networks) == 0 || len(r.Impostors) == 0 {
+		return ""
+	}
+	top := r.Anonymous.Networks[0]
+	network, _ := netip.ParsePrefix(top.Name)
+	impostor, _ := netip.ParseAddr(r.Impostors[0].Address)
+	if 10*top.Requests < 9*r.People.Requests || !network.Contains(impostor) || sum(r.Timeline["verified"]) > 0 {
+		return ""
+	}
+	return top.Name
 }
 
 // add adds a rule, which may be empty, below the lines of its comment.
@@ -218,6 +236,11 @@ func (a *advice) challengeSwarms() {
 		if !ok || 2*s.Refused > s.Requests && !a.Replayed {
 			continue
 		}
+		if 2*s.Browsers < s.Requests {
+			a.add("", "The swarm on "+swarmURLs(s)+" does not claim to be browsers, and may be your own app's users.",
+				"No rule is suggested, because apps cannot pass a challenge.")
+			continue
+		}
 		conditions := a.onHost(s.Host)
 		if condition != "" {
 			conditions = append(conditions, condition)
@@ -228,11 +251,7 @@ func (a *advice) challengeSwarms() {
 			a.addMatcher(name, conditions)
 			rule += " " + name
 		}
-		who := "browser" // Apps and scripts cannot pass, so spare them if the swarm is not among them.
-		if 10*s.Browsers < 9*s.Requests {
-			who = "anonymous"
-		}
-		a.add(fmt.Sprintf("%s %s {\n\tover %s\n}", rule, who, allowance(s)),
+		a.add(fmt.Sprintf("%s browser {\n\tover %s\n}", rule, allowance(s)),
 			"A swarm from "+roughly(s.Addresses)+" addresses. Past this allowance, visitors there",
 			"see a short check, once. Search crawlers never do.")
 	}

@@ -5,6 +5,7 @@ import (
 	"hash/maphash"
 	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -88,7 +89,14 @@ func (r refusals) plus(other refusals) refusals {
 	return r
 }
 
+// blockStatuses are those that sites choose for a client that they do not want,
+// beside the ones that count as a refusal of anyone. 444 is nginx's closed connection.
+var blockStatuses = []int{http.StatusNotAcceptable, http.StatusTeapot, 444, http.StatusUnavailableForLegalReasons}
+
 func (c *Counter) countSearch(r *request) {
+	if r.status == 0 && !c.Replayed && slices.Contains(blockStatuses, r.Response.Status) {
+		r.status = r.Response.Status
+	}
 	if r.status == 0 && len(c.refusedSince) == 0 {
 		return
 	}

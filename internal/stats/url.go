@@ -10,14 +10,15 @@ import (
 const maxParameters = 16
 
 // parameters yields the name and value of each parameter, as they are written.
+// It skips a word with no "=", which may be a secret and not a name.
 func parameters(query string) iter.Seq2[string, string] {
 	return func(yield func(name, value string) bool) {
 		rest := query
 		for n := 0; rest != "" && n < maxParameters; n++ {
 			var pair string
 			pair, rest, _ = strings.Cut(rest, "&")
-			name, value, _ := strings.Cut(pair, "=")
-			if name != "" && !yield(name, value) {
+			name, value, ok := strings.Cut(pair, "=")
+			if ok && name != "" && !yield(name, value) {
 				return
 			}
 		}
