@@ -41,10 +41,30 @@ func (a *App) bindSites(sites []*site) {
 			hosts := hostsByHandler[h]
 			h.site.Bind(gate.Binding{Site: fmt.Sprint(h.server.Listen, hosts), Hosts: hosts, Partial: d.isPartial, RuleKeys: d.keys})
 		}
-		if h := d.handlers[0]; h.PublishRobots != nil && d.isPartial {
-			a.warn(at(h.Source, errors.New("publish_robots does nothing, because a matcher keeps part of the site from these rules, "+
-				"and robots.txt would apply them to all of it; move the directive to the site block, and the matcher into its rules")).Error())
+	}
+	for _, s := range sites {
+		a.checkPublishing(s)
+	}
+}
+
+// checkPublishing warns of each publish_robots in a site that has no effect.
+func (a *App) checkPublishing(s *site) {
+	var first *Handler
+	for _, h := range s.handlers {
+		var problem string
+		switch {
+		case h.PublishRobots == nil:
+			continue
+		case h.path.isPartial():
+			problem = "a matcher, another handle block or a rewrite comes between the site's URLs and these rules; " +
+				"move the directive to the site block, and put matchers on its rules"
+		case first != nil && first != h.Handler:
+			problem = "an earlier directive of the site publishes; put the rules in one"
+		default:
+			first = h.Handler
+			continue
 		}
+		a.warn(at(h.Source, errors.New("publish_robots does nothing, because "+problem)).Error())
 	}
 }
 

@@ -42,8 +42,13 @@ func validate(caddyfile string) error {
 
 func TestEveryOptionAdaptsToItsJSONAndLoads(t *testing.T) {
 	t.Chdir(testkit.Root())
-	const golden = "testdata/formats/every-option.json"
-	caddyfile := string(testkit.Read(t, "testdata/formats/every-option.Caddyfile"))
+	expectGolden(t, "testdata/formats/every-option")
+	expectGolden(t, "testdata/formats/later-options")
+}
+
+func expectGolden(t *testing.T, name string) {
+	golden := name + ".json"
+	caddyfile := string(testkit.Read(t, name+".Caddyfile"))
 	config, err := adapt(caddyfile)
 	testkit.Must(t, err)
 	var indented bytes.Buffer
@@ -86,9 +91,16 @@ func TestWrongDirectiveGivesLineCauseAndFix(t *testing.T) {
 		"allow gptbot {|!>status 403|}":    {"takes no block"},
 		"!>shed ai":                        {"latency", "concurrency"},
 		"shed ai {|!>latency 5|}":          {"such as 500ms"},
-		"!>max_refusal 49h":                {"at most 48h"},
-		"!>robots_file missing.txt":        {"missing.txt", "no such file"},
-		"deny nobdy|!>allow slackbot":      {"Caddyfile:3: ", "claimed+slackbot"},
+		"!>challenge any {|over 5|}":       {"over: ", "such as 30/m"},
+		"!>challenge any {|burst 5|}":      {"add \"over"},
+		"!>challenge any {|status 403|}":   {"429 or 503"},
+		"!>pass_lifetime 1s":               {"at least 1m"},
+		"}|!>botgate {|publish_robots {|except Gogle-Extended|}":     {`did you mean "Google-Extended"`},
+		"}|!>botgate_forward_auth apache|botgate {":                  {"nginx, traefik, caddy"},
+		"}|botgate_forward_auth nginx {|!>site app:3000|}|botgate {": {"http://app:3000"},
+		"!>max_refusal 49h":                                       {"at most 48h"},
+		"!>robots_file missing.txt":                               {"missing.txt", "no such file"},
+		"deny nobdy|!>allow slackbot":                             {"Caddyfile:3: ", "claimed+slackbot"},
 		"}|@a botgate ai|!>@b botgate aii|respond @b a|botgate {": {`did you mean "ai"`},
 		"}|!>botgate deny ai|botgate {":                           {"options go in a block"},
 	} {
@@ -98,27 +110,29 @@ func TestWrongDirectiveGivesLineCauseAndFix(t *testing.T) {
 
 func TestWrongGlobalOptionGivesLineCauseAndFix(t *testing.T) {
 	for lines, want := range map[string][]string{
-		"!>offline yes":                                  {`write "offline"`},
-		"!>resolvers udp://192.0.2.1":                    {"192.0.2.53:5353"},
-		"!>refresh -1h":                                  {"positive duration"},
-		"!>ranges gpt-bot a.json":                        {`did you mean "gptbot"`},
-		"!>ranges gptbot missing.json":                   {"missing.json", "existing file"},
-		"!>ranges_dir missing":                           {"<list-id>"},
-		"!>store localhost:6379":                         {"redis://"},
-		"!>store redis://:{env.BOTGATE_UNSET}@localhost": {"{env.BOTGATE_UNSET} is empty"},
-		"!>bot {|}":                                      {"needs an id"},
-		"!>bot search":                                   {"choose another id"},
-		"!>bot acme {|user_agent googlebot|}":            {"both claim"},
-		"bot acme {|!>purpose serach|}":                  {`did you mean "search"`},
-		"bot acme {|!>ranges 192.0.2.0/33|}":             {"not an address"},
-		"bot acme {|!>ranges missing.txt|}":              {"missing.txt"},
-		"bot acme {|!>rdns .*.example|}":                 {"not a host mask"},
-		"bot acme {|!>signer http://a.example|}":         {"https://"},
-		"signatures {|!>discover all|}":                  {"known, any"},
-		"signatures {|!>allow_networks lan|}":            {"not an address"},
-		"signatures {|!>keys https://a.example app.go|}": {"not a JWK Set"},
-		"signatures {|!>ca app.go|}":                     {"no PEM certificate"},
-		"}|!>botgate {":                                  {"merge the two"},
+		"!>offline yes":                                   {`write "offline"`},
+		"!>resolvers udp://192.0.2.1":                     {"192.0.2.53:5353"},
+		"!>refresh -1h":                                   {"positive duration"},
+		"!>ranges gpt-bot a.json":                         {`did you mean "gptbot"`},
+		"!>ranges gptbot missing.json":                    {"missing.json", "existing file"},
+		"!>catalogue http://bots.example/a.toml":          {"HTTPS"},
+		"}|servers {|!>trusted_proxies botgate cloudfare": {`"cloudflare"`},
+		"!>ranges_dir missing":                            {"<list-id>"},
+		"!>store localhost:6379":                          {"redis://"},
+		"!>store redis://:{env.BOTGATE_UNSET}@localhost":  {"{env.BOTGATE_UNSET} is empty"},
+		"!>bot {|}":                                       {"needs an id"},
+		"!>bot search":                                    {"choose another id"},
+		"!>bot acme {|user_agent googlebot|}":             {"both claim"},
+		"bot acme {|!>purpose serach|}":                   {`did you mean "search"`},
+		"bot acme {|!>ranges 192.0.2.0/33|}":              {"not an address"},
+		"bot acme {|!>ranges missing.txt|}":               {"missing.txt"},
+		"bot acme {|!>rdns .*.example|}":                  {"not a host mask"},
+		"bot acme {|!>signer http://a.example|}":          {"https://"},
+		"signatures {|!>discover all|}":                   {"known, any"},
+		"signatures {|!>allow_networks lan|}":             {"not an address"},
+		"signatures {|!>keys https://a.example app.go|}":  {"not a JWK Set"},
+		"signatures {|!>ca app.go|}":                      {"no PEM certificate"},
+		"}|!>botgate {":                                   {"merge the two"},
 	} {
 		expectFault(t, "{|botgate {|"+lines+"|}|}|:80 {|botgate|}", want)
 	}

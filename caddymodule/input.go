@@ -37,14 +37,15 @@ func inputOf(r *http.Request, isProxy func(netip.Addr) bool) gate.Input {
 	if r.ContentLength == 0 {
 		in.Body = gate.BodyEmpty
 	}
-	clientIP, _ := caddyhttp.GetVar(ctx, caddyhttp.ClientIPVarKey).(string)
+	vars, _ := ctx.Value(caddyhttp.VarsCtxKey).(map[string]any) // once, since each look walks the contexts
+	clientIP, _ := vars[caddyhttp.ClientIPVarKey].(string)
 	in.Addr, _ = netip.ParseAddr(clientIP) // a Unix socket has none
 
-	if !fromTrustedProxy(r) {
+	if trusted, _ := vars[caddyhttp.TrustedProxyVarKey].(bool); !trusted {
 		return in
 	}
 	in.IsProxy = isProxy
-	in.Relay, _ = caddyhttp.GetVar(ctx, checkVar).(gate.Relay)
+	in.Relay, _ = vars[checkVar].(gate.Relay)
 	if in.Relay != gate.NoRelay { // the request has been rebuilt from the headers that may be believed
 		in.Body = gate.BodyUnseen
 		return in

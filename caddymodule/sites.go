@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/rewrite"
+
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/botgate/botgate/internal/hostname"
@@ -30,6 +32,8 @@ type placedHandler struct {
 type routePath struct {
 	matchers []caddyhttp.MatcherSets
 	inErrors bool
+	// isDiverted means that an earlier handle block may take a request, or a rewrite change it.
+	isDiverted bool
 }
 
 // isPartial reports whether a matcher, other than the site's own hosts, stands in the way.
@@ -41,7 +45,7 @@ func (p routePath) isPartial() bool {
 			}
 		}
 	}
-	return p.inErrors
+	return p.inErrors || p.isDiverted
 }
 
 // sites returns the sites of every server, in an order that only the configuration decides.
@@ -66,14 +70,16 @@ func sitesOf(server *caddyhttp.Server) []*site {
 	var sites []*site
 	byHosts := map[string]*site{}
 	add := func(routes caddyhttp.RouteList, path routePath) {
-		for _, route := range routes {
+		for i, route := range routes {
 			hosts := hostsOf(route)
 			key := strings.Join(hosts, " ")
 			if byHosts[key] == nil {
 				byHosts[key] = &site{server: server, hosts: hosts}
 				sites = append(sites, byHosts[key])
 			}
-			byHosts[key].collect(caddyhttp.RouteList{route}, path, map[string]bool{})
+			own := path
+			own.isDiverted = hosts == nil && diverts(routes[:i], route) // a catch-all site has no route of its own
+			byHosts[key].collect(caddyhttp.RouteList{route}, own, map[string]bool{})
 		}
 	}
 	add(server.Routes, routePath{})
@@ -81,6 +87,21 @@ func sitesOf(server *caddyhttp.Server) []*site {
 		add(server.Errors.Routes, routePath{inErrors: true})
 	}
 	return sites
+}
+
+// diverts reports whether earlier routes may take a request in place of this one, or rewrite it.
+func diverts(earlier caddyhttp.RouteList, route caddyhttp.Route) bool {
+	for _, other := range earlier {
+		if route.Group != "" && other.Group == route.Group {
+			return true
+		}
+		for _, handler := range other.Handlers {
+			if _, ok := handler.(*rewrite.Rewrite); ok {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func hostsOf(route caddyhttp.Route) []string {
@@ -100,13 +121,16 @@ func sortedSet(names []string) []string { return slices.Compact(slices.Sorted(sl
 // collect finds the directives in some routes. invoked holds the named routes
 // that have been entered, since those may invoke each other.
 func (s *site) collect(routes caddyhttp.RouteList, outer routePath, invoked map[string]bool) {
-	for _, route := range routes {
+	for i, route := range routes {
 		path := outer
+		path.isDiverted = path.isDiverted || diverts(routes[:i], route)
 		if len(route.MatcherSets) > 0 {
 			path.matchers = append(slices.Clip(outer.matchers), route.MatcherSets)
 		}
 		for _, handler := range route.Handlers {
 			switch h := handler.(type) {
+			case *rewrite.Rewrite:
+				path.isDiverted = true
 			case *Handler:
 				s.handlers = append(s.handlers, placedHandler{Handler: h, path: path})
 				s.gatesErrors = s.gatesErrors || path.inErrors

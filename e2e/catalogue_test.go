@@ -138,3 +138,13 @@ func TestDeliveriesAndPodcastPlayersAreSpared(t *testing.T) {
 	}
 	s.awaitLog("senders of webhooks")
 }
+
+func TestTokenThatWouldTakeASearchCrawlersNameIsCaught(t *testing.T) {
+	smartphone := client{"Mozilla/5.0 (Linux; Android 6.0.1; Nexus 5X) (compatible; Googlebot/2.1)", googlebot.ip}
+	feed := testkit.Write(t, t.TempDir(), "bots.toml", newbotEntry+strings.NewReplacer(`"newcomer"`, `"wide"`, "Newcomer", "Nexus").Replace(newbotEntry))
+	s := start(t, config{options: "catalogue " + feed, rules: "deny ai"})
+	s.expectDecision(smartphone, "/", "200 googlebot verified range")
+	s.awaitLog("matches the search crawler googlebot")
+
+	start(t, config{options: "bot mine {\nuser_agent Chrome\n}"}).awaitLog("matches people's browsers")
+}

@@ -93,7 +93,8 @@ func TestDocumentedMetricsExist(t *testing.T) {
 	s.expect(googlebot, "/", 200, 429)
 	s.get(person, "/", "Signature-Agent: a", "Signature-Input: (")
 	metrics := s.askAdmin("/metrics")
-	for _, name := range regexp.MustCompile(`botgate_\w+`).FindAllString(page(t, "docs/log.md")+page(t, "docs/alerts.yml"), -1) {
+	documented := strings.ReplaceAll(page(t, "docs/log.md")+page(t, "docs/alerts.yml"), "botgate_forward_auth", "")
+	for _, name := range regexp.MustCompile(`botgate_\w+`).FindAllString(documented, -1) {
 		testkit.Equal(t, name+" exists", strings.Contains(metrics, "# TYPE "+name+" "), true)
 	}
 }

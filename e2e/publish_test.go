@@ -35,6 +35,12 @@ func TestPublishersRecipe(t *testing.T) {
 		testkit.Equal(t, token+" is kept from what the site closed", s.disallows(token, "/private"), true)
 	}
 	body := s.get(person, "/robots.txt").body
+	broad := start(t, config{rules: "deny ai\npublish_robots", site: withRobots("")}).get(person, "/robots.txt").body
+	for line := range strings.Lines(strings.ToLower(broad)) { // some parsers match a group's name by substring
+		if name, ok := strings.CutPrefix(strings.TrimSpace(line), "user-agent: "); ok {
+			testkit.Equal(t, name+" is part of a search crawler's name", strings.Contains("googlebot bingbot applebot", name), false)
+		}
+	}
 	testkit.Contains(t, body, "Content-Signal", "ai-train=no")
 	testkit.Equal(t, "a stranded byte order mark", strings.Contains(body, "\ufeff"), false)
 	testkit.Equal(t, "load messages about Gemini", s.Log.Count("Gemini grounding"), 1)
@@ -111,6 +117,15 @@ func TestRulesAreCheckedAgainstTheSitesOwnFile(t *testing.T) {
 	s = start(t, config{blocks: ":PORT {\n@public not path /api/*\nbotgate @public {\n" + publishing + "\n}\n" + withRobots(disallowPrivate) + "\n}"})
 	testkit.Equal(t, "behind a matcher", s.get(gptbot, "/robots.txt").body, disallowPrivate)
 	s.awaitLog("publish_robots does nothing")
+
+	const gated = "handle {\nbotgate {\ndeny /docs/* bingbot\npublish_robots\n}\n" + "respond `" + disallowPrivate + "`\n}\n"
+	for _, before := range []string{"handle /docs/open/* {\nrespond open\n}\n", "rewrite /docs/* /public{path}\n"} {
+		for _, address := range []string{":PORT", "http://127.0.0.1:PORT"} {
+			s = start(t, config{blocks: address + " {\n" + before + gated + "}"})
+			testkit.Equal(t, "after "+before, s.disallows("bingbot", "/docs/open/a"), false)
+		}
+	}
+	testkit.Equal(t, "in a sole handle block", start(t, config{blocks: ":PORT {\n" + gated + "}"}).disallows("bingbot", "/docs/a"), true)
 }
 
 func TestEachKindOfPreferenceIsEnforcedAndLogged(t *testing.T) {

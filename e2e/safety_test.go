@@ -156,3 +156,15 @@ func TestThrottleThatStarvesSearchCrawlersWarnsOnceForAllSites(t *testing.T) {
 	}
 	testkit.Equal(t, "warnings", start(t, config{blocks: blocks}).Log.Count("all but stops search crawlers"), 1)
 }
+
+func TestRedirectOfRobotsTxtThatHasJustBegunIsFollowed(t *testing.T) {
+	var moved atomic.Bool
+	s := start(t, config{rules: "deny ai", site: "reverse_proxy " + upstream(t, func(w http.ResponseWriter, r *http.Request) {
+		if moved.Load() && r.URL.Path == "/robots.txt" {
+			http.Redirect(w, r, "/static/robots.txt", http.StatusFound)
+		}
+	})})
+	s.expect(gptbot, "/static/robots.txt", 403)
+	moved.Store(true)
+	s.expect(gptbot, "/static/robots.txt", 200)
+}

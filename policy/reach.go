@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/botgate/botgate/internal/released"
 	"github.com/botgate/botgate/verify"
 	"github.com/botgate/botgate/verify/bots"
 )
@@ -118,4 +119,13 @@ func (p *Policy) warnOfStarvation(rule *Rule, vocabulary *Vocabulary) {
 		}
 	}
 	p.warn(rule, `this all but stops search crawlers: %s. Add "!search" to spare them, or "search" if that is meant`, crawlers)
+}
+
+// stopsLoading reports whether it is an error, and not only a warning, for a rule
+// to reach a verifiable search crawler without naming it. Either way the crawler
+// is spared. But a newer catalogue must never stop a configuration from loading,
+// so only the first release's crawlers count, and those that the owner adds.
+func stopsLoading(crawler *bots.Bot) bool {
+	isOwners := bots.Builtin().Bot(crawler.ID) == nil
+	return crawler.Origin != bots.FromCatalogue && (isOwners || released.Provable(crawler.ID))
 }

@@ -97,6 +97,32 @@ var browsers = []string{
 	"Mozilla/5.0 (Macintosh; Intel Mac OS X 10.15; rv:143.0) Gecko/20100101 Firefox/143.0",
 }
 
+// crawlers are User-Agents of search crawlers, by id. A token that stands before
+// a crawler's own would take its name, and so its protection.
+var crawlers = map[string]string{
+	"googlebot": "Mozilla/5.0 (Linux; Android 6.0.1; Nexus 5X Build/MMB29P) AppleWebKit/537.36 (KHTML, like Gecko) " +
+		"Chrome/140.0.0.0 Mobile Safari/537.36 (compatible; Googlebot/2.1; +http://www.google.com/bot.html)",
+	"bingbot": "Mozilla/5.0 AppleWebKit/537.36 (KHTML, like Gecko; compatible; bingbot/2.0; +http://www.bing.com/bingbot.htm) " +
+		"Chrome/116.0.1938.76 Safari/537.36",
+}
+
+// tooWide reports a bot of the catalogue whose token matches people or a search crawler.
+func tooWide(catalogue *bots.Catalogue) error {
+	const fix = "use a token that only the bot sends"
+	for _, browser := range browsers {
+		if bot := catalogue.Claim(browser); bot != nil {
+			return fmt.Errorf("bot %q: its user_agent matches people's browsers; %s", bot.ID, fix)
+		}
+	}
+	for id, userAgent := range crawlers {
+		bot := catalogue.Claim(userAgent)
+		if bot != nil && bot != bots.Unlisted && bot.ID != id {
+			return fmt.Errorf("bot %q: its user_agent matches the search crawler %s; %s", bot.ID, id, fix)
+		}
+	}
+	return nil
+}
+
 func (c checker) checkAlone(bot *bots.Bot) error {
 	if isSelectorWord(bot.ID) {
 		return selectorWordError(bot.ID)
@@ -118,10 +144,5 @@ func (c checker) checkAlone(bot *bots.Bot) error {
 	if err != nil {
 		return err
 	}
-	for _, browser := range browsers {
-		if alone.Claim(browser) != nil {
-			return fmt.Errorf("bot %q: its user_agent matches people's browsers; use a token that only the bot sends", bot.ID)
-		}
-	}
-	return nil
+	return tooWide(alone)
 }

@@ -187,6 +187,9 @@ func (f *Follower) merge() (*bots.Catalogue, map[string]string, error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	if err := tooWide(merged); err != nil { // only a warning, since the first release loaded such a block
+		f.config.Log.Warn(err.Error())
+	}
 	if f.config.Catalogue != "" {
 		var unknown []string
 		merged, unknown, err = withPlaceholders(merged, f.config.NamedLists)

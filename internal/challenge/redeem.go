@@ -35,6 +35,8 @@ type Redemption struct {
 	URI string
 	// Response, if set, is the answer to send.
 	Response *Response
+	// Wait is set if the button was pressed too soon. After that long, the same request would pass.
+	Wait time.Duration
 	// Earned is set if the client has just met a challenge.
 	Earned Method
 	// Pass is valid if the URI carried a grant.
@@ -58,7 +60,8 @@ func (k *Keys) Redeem(r *Request, passLifetime time.Duration) Redemption {
 
 	switch {
 	case isCurrent && answer.method == Button && age < buttonDelay:
-		result.Response = waitPage(r, answer, buttonDelay-age)
+		result.Wait = buttonDelay - age
+		result.Response = waitPage(r, answer, result.Wait)
 	case isCurrent && (answer.method == Button || provesWork(answer.token, answer.nonce)):
 		result.Earned = answer.method
 		result.Response = k.admit(r, answer.uri, Pass{ID: t.id, Method: answer.method}, passLifetime)

@@ -31,7 +31,7 @@ func (v *Visit) Apply(ctx context.Context, s *Site, exchange Exchange) (*Respons
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.body.setEnforced(!s.Observe)
-	if response := v.redeemTicket(s); response != nil {
+	if response := v.redeemTicket(ctx, s); response != nil {
 		return response, nil
 	}
 	if response := v.publishRobots(ctx, s, exchange); response != nil {

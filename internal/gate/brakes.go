@@ -33,6 +33,9 @@ func (g *Gate) currentBrakes() *parsedBrakes {
 	}
 	parsed := &parsedBrakes{source: source}
 	for _, brake := range *source {
+		if !brake.Until.After(g.Now()) {
+			continue // it is kept only so that other nodes learn of its end
+		}
 		selector, err := g.parseBrake([]string{brake.Who})
 		if err != nil {
 			g.log.Warn("ignoring a brake that this configuration cannot read", "who", brake.Who, "error", err.Error())

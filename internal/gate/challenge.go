@@ -62,7 +62,7 @@ func (v *Visit) challengeRequest() challenge.Request {
 		URI:         in.URI,
 		UserAgent:   in.UserAgent,
 		Header:      in.Header,
-		ForwardAuth: in.Relay != NoRelay,
+		ForwardAuth: in.Relay == RelaysRefusals,
 	}
 }
 
@@ -86,7 +86,7 @@ func (v *Visit) holdPass(pass challenge.Pass) {
 }
 
 // redeemTicket answers a client that has come back from the challenge page, or returns nil.
-func (v *Visit) redeemTicket(s *Site) *Response {
+func (v *Visit) redeemTicket(ctx context.Context, s *Site) *Response {
 	if v.ticketURI == "" || !s.challenges || s.Observe || v.identity.Verdict == verify.Verified || v.mayBeSearch() {
 		return nil
 	}
@@ -94,9 +94,30 @@ func (v *Visit) redeemTicket(s *Site) *Response {
 	request.URI = v.ticketURI
 	v.ticketURI = ""
 	redeemed := v.gate.state.passKeys.Redeem(&request, s.PassLifetime)
+	if v.gate.state.holdPress(ctx, redeemed.Wait) {
+		request.Time = request.Time.Add(redeemed.Wait)
+		redeemed = v.gate.state.passKeys.Redeem(&request, s.PassLifetime)
+	}
 	v.earned = redeemed.Earned
 	v.holdPass(redeemed.Pass)
 	return (*Response)(redeemed.Response)
+}
+
+// holdPress waits out a button that was pressed too soon, and reports whether it
+// did. That spares the visitor a second press, which a browser without scripts
+// needs if the URL has a fragment.
+func (s *State) holdPress(ctx context.Context, wait time.Duration) bool {
+	const mostHeld, longest = 1024, 5 * time.Second // longer only if another node's clock is ahead
+	if wait == 0 || wait > longest || !s.heldPresses.Enter(mostHeld) {
+		return false
+	}
+	defer s.heldPresses.Leave()
+	select {
+	case <-time.After(wait):
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }
 
 // challenge lets a request by on its pass, or else on the allowance, and

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"context"
+	"strings"
 
 	"github.com/botgate/botgate/internal/hostname"
 	"github.com/botgate/botgate/internal/publish"
@@ -37,6 +38,8 @@ func (v *Visit) CheckRobots(file *robots.File) {
 func (v *Visit) consultRobots(ctx context.Context, s *Site, path string, origin siterobots.Origin) {
 	if path == siterobots.Path {
 		v.fetchRobots(ctx, s, origin) // whoever asks for it may follow its redirect
+	} else if v.mayFollowNewRedirect(s, path) {
+		s.robots.Latest(ctx, v.in.Time, v.robotsAddress(), origin)
 	}
 	if v.identity.Bot == nil && !s.robotsBindPeople {
 		return
@@ -50,6 +53,12 @@ func (v *Visit) consultRobots(ctx context.Context, s *Site, path string, origin 
 	if found != nil && found.Rules != nil {
 		v.CheckRobots(found.Rules)
 	}
+}
+
+// mayFollowNewRedirect reports whether /robots.txt may have begun to redirect to
+// this path since we last looked.
+func (v *Visit) mayFollowNewRedirect(s *Site, path string) bool {
+	return strings.HasSuffix(path, "robots.txt") && v.gate.config.FetchRobots && !s.robots.IsRedirectTarget(v.in.Host, v.in.URI)
 }
 
 // learnsOfRedirect fetches robots.txt for a person who is about to be refused,

@@ -17,6 +17,7 @@ type State struct {
 
 	verifyCache verify.Cache
 	feedCache   catalogue.Cache
+	heldPresses throttle.InFlight
 	passKeys    challenge.Keys
 	// proxyHeaders is by host.
 	proxyHeaders reload.Pool[string, *verify.ProxyHeaders]

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Latest fetches the file now, for a site that publishes it, and returns its
+// Latest fetches the file now, however new the copy is, and returns its
 // bytes: nil if the site has none. While the site fails, they are the last good
 // ones. ok is false if there are none to go by.
 func (s *Source) Latest(ctx context.Context, now time.Time, address Address, origin Origin) (body []byte, ok bool) {
@@ -16,10 +16,9 @@ func (s *Source) Latest(ctx context.Context, now time.Time, address Address, ori
 	if e == nil {
 		return s.standIn().Body()
 	}
-	if e.current.Load() == nil {
+	e.flight.Wait(ctx)
+	if e.current.Load() == nil && e.redirects.Load() == nil {
 		e.flight.Join() // fetchTimeout bounds it, and the site would take as long to answer the crawler
-	} else {
-		e.flight.Wait(ctx)
 	}
 	return e.current.Load().Body()
 }

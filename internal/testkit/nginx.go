@@ -3,6 +3,7 @@ package testkit
 import (
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 )
 
@@ -18,11 +19,11 @@ func Nginx(t testing.TB, addr, http string) {
 		t.Skip("nginx is not installed")
 	}
 	dir := t.TempDir()
-	config := "daemon off;\nmaster_process off;\npid nginx.pid;\nevents {}\nhttp {\naccess_log off;\n"
+	config := []string{"daemon off;", "master_process off;", "pid nginx.pid;", "events {}", "http {", "access_log off;"}
 	for _, kind := range []string{"client_body", "proxy", "fastcgi", "uwsgi", "scgi"} {
-		config += kind + "_temp_path " + filepath.Join(dir, kind) + ";\n"
+		config = append(config, kind+"_temp_path "+filepath.Join(dir, kind)+";")
 	}
-	path := Write(t, dir, "nginx.conf", config+http+"\n}\n")
+	path := Write(t, dir, "nginx.conf", strings.Join(append(config, http, "}"), "\n"))
 	Daemon(t, addr, exec.Command(program, "-p", dir, "-e", "stderr", "-c", path))
 }
 

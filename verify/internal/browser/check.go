@@ -56,7 +56,7 @@ func (p *ProxyHeaders) learn(present headers) headers {
 
 // Check judges a request. It does not allocate.
 func Check(r *Request) Result {
-	c := parseClaim(r.UserAgent)
+	c := claimOf(r.UserAgent)
 	if c.engine == noEngine {
 		return Result{}
 	}
