@@ -40,8 +40,9 @@ var (
 	// layout is the page's fixed text, cut where the host, the explanation and the controls go.
 	layout = regexp.MustCompile(`{{\w+}}`).Split(strings.Replace(pageSource, "{{style}}", style, 1), -1)
 
-	// Framing is allowed, because the page stands in for one that may be framed.
-	contentPolicy = fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; form-action 'self'; base-uri 'none'",
+	// Framing is allowed, because the page stands in for one that may be framed. There is no
+	// form-action, because browsers apply it to redirects too, and the page asked for may lead to a login elsewhere.
+	contentPolicy = fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; base-uri 'none'",
 		policyHash(style), policyHash(script))
 
 	// afterButton is the rest of the controls. The script hides the button, so a visitor
@@ -50,9 +51,12 @@ var (
 		script + `</script>`
 )
 
-// compact drops indentation and whole-line comments.
+// compact drops whole-line comments, and the space around punctuation outside strings.
+// A page that fits in net/http's 4 KiB buffer, with its headers, is sent in one write.
 func compact(source string) string {
-	return regexp.MustCompile(`(?m)^\s*(//.*\n|/\*.*\*/\n)?|\r`).ReplaceAllString(source, "")
+	comment := regexp.MustCompile(`(?m)^\s*(//|/\*).*\n`)
+	stringOrPunctuation := regexp.MustCompile(`("[^"]*")|\s*([-+*/%<>=&|^?:;,(){}])\s*`)
+	return stringOrPunctuation.ReplaceAllString(comment.ReplaceAllString(source, ""), "$1$2")
 }
 
 func policyHash(source string) string {
@@ -110,6 +114,7 @@ func page(r *Request, status int, text, button, afterButton string) *Response {
 		body = append(body, part...)
 	}
 	header := pageHeader("text/html; charset=utf-8")
+	header["Content-Length"] = []string{strconv.Itoa(size)}
 	header["Content-Security-Policy"] = []string{contentPolicy}
 	header["Referrer-Policy"] = []string{"no-referrer"} // this page's own URL may hold a ticket
 	return &Response{Status: status, Header: header, Body: body}
