@@ -16,18 +16,26 @@ import (
 )
 
 // ServeHTTP implements caddyhttp.MiddlewareHandler.
-func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) (err error) {
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
 	h.app.start()
 	if isSubrequest(r) {
 		return h.serveSubrequest(w, r, next)
 	}
-	v := h.visitFor(r)
-	if v == nil {
-		// Most requests are people's, and take this way. It must not allocate.
-		publishPerson(r)
-		h.site.Enter()
-		return h.measureLoad(w, r, next)
+	if v := h.visitFor(r); v != nil {
+		return h.serveVisit(w, r, v, next)
 	}
+	// Most requests are people's, and take this way. It must not allocate, and it keeps the
+	// stack shallow: HTTP/2 starts a goroutine for each request, and growing its stack is slow.
+	publishPerson(r)
+	if !h.site.Sheds() {
+		return next.ServeHTTP(w, r)
+	}
+	h.site.Enter()
+	return h.measureLoad(w, r, next)
+}
+
+// serveVisit applies the directive, and then refuses the request or hands it on.
+func (h *Handler) serveVisit(w http.ResponseWriter, r *http.Request, v *visit, next caddyhttp.Handler) (err error) {
 	if v.takeOver() {
 		defer func() {
 			if err != nil && h.app.gatesErrors {
