@@ -62,13 +62,15 @@ func BenchmarkCPU(b *testing.B) {
 	c := costs{inputs: chooseInputs(b), binary: build(b)}
 	b.Run("person", func(b *testing.B) { checkLimit(b, c.person(b, "botgate"), 1.02) })
 	b.Run("person_with_bot_rules", func(b *testing.B) { checkLimit(b, c.person(b, c.throttle()), 1.05) })
-	b.Run("browser_over_tls", func(b *testing.B) { checkLimit(b, c.browserOverTLS(b, false), 1.05) })
-	b.Run("browser_with_dashboard", func(b *testing.B) { checkLimit(b, c.browserOverTLS(b, true), 1.08) })
+	b.Run("browser_over_tls", func(b *testing.B) { checkLimit(b, c.browserOverTLS(b, "", ""), 1.05) })
+	b.Run("browser_with_dashboard", func(b *testing.B) { checkLimit(b, c.browserOverTLS(b, "", testkit.FreeAddr(b)), 1.08) })
+	b.Run("browser_at_named_site", func(b *testing.B) { c.browserOverTLS(b, "localhost", "") })
 	b.Run("browser_with_pass", func(b *testing.B) { checkLimit(b, c.browserWithPass(b), 1.15) })
 	b.Run("challenge_page", func(b *testing.B) { checkLimit(b, c.challengePage(b), 1.5) })
 	b.Run("crawler_unlogged", func(b *testing.B) { checkLimit(b, c.crawler(b, logOff), 1.15) })
 	b.Run("crawler_logged", func(b *testing.B) { checkLimit(b, c.crawler(b, logToFile), 1.45) })
 	b.Run("signed", func(b *testing.B) { checkLimit(b, c.signed(b), 3.2) })
+	b.Run("without_botgate_vars_at_named_site", c.idleDirective)
 	b.Run("without_botgate_regexp", func(b *testing.B) { c.withoutBotgate(b, nameList()) })
 	b.Run("without_botgate_access_log", func(b *testing.B) { c.withoutBotgate(b, "log {\noutput file HOME/access.log\n}") })
 }
@@ -90,31 +92,39 @@ func (c costs) person(b *testing.B, directive string) float64 {
 	return result.ratio
 }
 
-func (c costs) browserOverTLS(b *testing.B, dashboard bool) float64 {
-	bareSite := "respond ok"
-	gatedSite := "botgate {\nchallenge suspect\n}\nrespond ok"
-	if dashboard { // both get a second host, so that they route alike
-		const secondHost = "\n}\ndashboard.localhost:PORT {\n"
-		bareSite += secondHost + "respond dashboard"
-		gatedSite += secondHost + "botgate_dashboard {\nopen\n}"
+// browserOverTLS turns the dashboard on if it is given an address for it.
+func (c costs) browserOverTLS(b *testing.B, host, dashboard string) float64 {
+	site := "botgate {\nchallenge suspect\n}\nrespond ok"
+	if dashboard != "" {
+		site += "\n}\nhttp://" + dashboard + " {\nbotgate_dashboard {\nopen\n}"
 	}
-	bare := serveTLS(b, c.binary, "", bareSite)
-	gated := serveTLS(b, c.binary, c.options()+logToFile, gatedSite)
+	bare := serveTLS(b, c.binary, "", host, "respond ok")
+	gated := serveTLS(b, c.binary, c.options()+logToFile, host, site)
 	gated.awaitPassKey()
-	result := compare(bare, gated, func() loader { return (*server).browse })
+	result := compare(bare, gated, browsing)
 
 	// Only its ClientHello tells this request from those of the load.
 	header := chromeHeaders()
 	header.Set("Host", "localhost")
 	testkit.Equal(b, "status for Go's own TLS", gated.fetch("https://"+gated.addr+pagePath, header).status, 429)
 	testkit.Equal(b, "challenges", gated.metric("botgate_challenges_total"), 1)
-	if dashboard {
-		page := gated.fetch("https://"+gated.addr+"/?format=json", http.Header{"Host": {"dashboard.localhost"}})
+	if dashboard != "" {
+		page := gated.fetch("http://"+dashboard+"/?format=json", http.Header{})
 		if counted := number(b, `"requests": ?(\d+)`, page.body); counted < result.answered {
 			b.Errorf("the dashboard counted %.0f of %.0f requests", counted, result.answered)
 		}
 	}
 	return result.ratio
+}
+
+func browsing() loader { return (*server).browse }
+
+// idleDirective measures one directive that does next to nothing, at a site with a host name. There
+// `respond` all but fills a goroutine's first 8 KiB of stack, so any further handler makes it grow.
+func (c costs) idleDirective(b *testing.B) {
+	bare := serveTLS(b, c.binary, "", "localhost", "respond ok")
+	other := serveTLS(b, c.binary, "", "localhost", "vars a b\nrespond ok")
+	compare(bare, other, browsing)
 }
 
 func (c costs) browserWithPass(b *testing.B) float64 {

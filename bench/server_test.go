@@ -58,9 +58,11 @@ func serve(b *testing.B, binary string, pinned bool, global, site string) *serve
 	return newServer(b).start(binary, pinned, "{\n"+trustLoopback+global+"\n}\n:PORT {\n"+site+"\n}")
 }
 
-// serveTLS starts one site over HTTPS, on the first core. It has no proxy in front, so the TLS signals are on.
-func serveTLS(b *testing.B, binary, global, site string) *server {
-	s := newServer(b).start(binary, true, "{\nservers {\nprotocols h1 h2\n}\n"+global+"\n}\nlocalhost:PORT {\n"+site+"\n}")
+// serveTLS starts one site over HTTPS, on the first core. It has no proxy in front, so the
+// TLS signals are on. Without a host the site takes every name, as that of serve does.
+func serveTLS(b *testing.B, binary, global, host, site string) *server {
+	site = "https://" + host + ":PORT {\ntls internal {\non_demand\n}\n" + site + "\n}"
+	s := newServer(b).start(binary, true, "{\nservers {\nprotocols h1 h2\n}\n"+global+"\n}\n"+site)
 	testkit.Eventually(b, "there is a certificate", func() bool {
 		conn, err := tls.Dial("tcp", s.addr, localhostTLS)
 		return err == nil && conn.Close() == nil

@@ -115,7 +115,7 @@ func TestChromiumReachesTheURLThatItAskedFor(t *testing.T) {
 				tab.Open(origin + target + "#History")
 				if options.NoScripts {
 					tab.WaitFor("Continue")
-					tab.Click("#go")
+					tab.Click("#go button")
 				}
 				tab.WaitFor("app: GET " + target + " ") // so the upstream saw no ticket
 				testkit.Contains(t, tab.URL(), origin+target, "#History")

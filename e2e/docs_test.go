@@ -117,7 +117,7 @@ func TestLinksLeadSomewhere(t *testing.T) {
 			}
 			_, err := os.Stat(filepath.Join(testkit.Root(), target))
 			testkit.Must(t, err)
-			heading := "(?im)^#+ `?" + strings.ReplaceAll(link[2], "-", " ") + "`?$"
+			heading := "(?im)^#+ `?" + strings.ReplaceAll(link[2], "-", "`? `?") + "`?$"
 			if link[2] != "" && !regexp.MustCompile(heading).MatchString(page(t, target)) {
 				t.Errorf("%s: %s has no heading %s", name, target, link[2])
 			}

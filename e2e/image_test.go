@@ -58,6 +58,8 @@ func runDockerfile(t *testing.T) string {
 			command := absolutePath.ReplaceAllString(strings.TrimPrefix(line, "RUN "), "${1}"+root+"/")
 			cmd := exec.Command("sh", "-c", command)
 			cmd.Dir = root
+			// With its own flags, xcaddy could not use Go's build cache, and would compile all of Caddy again.
+			cmd.Env = append(os.Environ(), "XCADDY_GO_BUILD_FLAGS=-ldflags=-s")
 			if out, err := cmd.CombinedOutput(); err != nil {
 				t.Fatalf("%s: %v\n%s", command, err, out)
 			}

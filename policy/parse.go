@@ -153,8 +153,8 @@ func (v *Vocabulary) unknownWord(written string) error {
 		return fmt.Errorf("unknown bot %q; did you mean %q?", written, bot.ID)
 	}
 
-	if strings.HasPrefix(word, "signal:") {
-		return suggest.Unknown("signal", strings.TrimPrefix(word, "signal:"), verify.BrowserSignalNames())
+	if signal, ok := strings.CutPrefix(word, "signal:"); ok {
+		return suggest.Unknown("signal", signal, verify.BrowserSignalNames())
 	}
 
 	known := slices.Sorted(maps.Keys(v.words))
