@@ -63,25 +63,28 @@ func unescape(s string) string {
 func unescapeUntil(s string, stop byte) (text, rest string) {
 	var room [2048]byte
 	out := room[:0]
-	start := 0 // of the text that is not yet in out
+	// It copies byte by byte, since in wrapped JSON the runs between escapes are short.
 	for i := 0; i < len(s); i++ {
-		if s[i] == stop && stop != 0 {
-			return asUTF8(string(append(out, s[start:i]...))), s[i+1:]
-		}
-		if s[i] != '\\' || i+1 == len(s) {
+		c := s[i]
+		if c != '\\' && c != stop {
+			out = append(out, c)
 			continue
 		}
-		out = append(out, s[start:i]...)
-		length := 2
-		if b := escapes[s[i+1]]; b != 0 {
-			out = append(out, b)
-		} else {
+		switch {
+		case c == stop && stop != 0:
+			return asUTF8(string(out)), s[i+1:]
+		case c != '\\' || i+1 == len(s):
+			out = append(out, c)
+		case escapes[s[i+1]] != 0:
+			i++
+			out = append(out, escapes[s[i]])
+		default:
+			var length int
 			out, length = appendNumericEscape(out, s[i:])
+			i += length - 1
 		}
-		start = i + length
-		i = start - 1
 	}
-	return asUTF8(string(append(out, s[start:]...))), ""
+	return asUTF8(string(out)), ""
 }
 
 // appendNumericEscape decodes the \xHH or \uHHHH at the start of s, and returns

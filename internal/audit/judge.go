@@ -42,7 +42,8 @@ type judge struct {
 	// loggedHeaders holds, by host, the browser headers that are known to reach the log.
 	loggedHeaders map[string]*verify.ProxyHeaders
 
-	known gate.Known
+	headers accesslog.HeaderBuffer
+	known   gate.Known
 	// excused means that known was a miss, and is in doubt only because the log is.
 	excused bool
 	last    decision.Record
@@ -283,7 +284,7 @@ func (j *judge) browserOf(e *accesslog.Entry) verify.Browser {
 				j.loggedHeaders[strings.Clone(e.Host)] = request.Proxy
 			}
 		}
-		request.Header = e.Detail.Headers()
+		request.Header = j.headers.Read(e.Detail)
 		request.HTTP1 = strings.HasPrefix(e.Proto, "HTTP/1")
 		request.HTTPS = e.Detail.TLS
 		if scheme := request.Header.Get("X-Forwarded-Proto"); scheme != "" {

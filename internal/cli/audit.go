@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -101,6 +102,7 @@ func (f *auditFlags) run(cmd *cobra.Command, names []string) error {
 		return err
 	}
 
+	debug.SetGCPercent(200) // an audit keeps little and reads much, so the collector would run all the time
 	logs.showProgress()
 	found, err := audit.Run(cmd.Context(), options, logs.sources)
 	logs.hideProgress()
