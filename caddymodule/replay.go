@@ -131,7 +131,7 @@ func (p *replay) Replay(ctx context.Context, e *accesslog.Entry, prepare func(*g
 	in.Time = e.Time
 	in.Body = gate.BodyUnseen
 	prepare(&in)
-	v := attach(r, p.app.gate.Begin(ctx, &in))
+	v := p.app.attach(r, &in)
 	v.takeOver()
 	if s == nil {
 		p.siteless++
@@ -139,7 +139,7 @@ func (p *replay) Replay(ctx context.Context, e *accesslog.Entry, prepare func(*g
 		_ = p.chains[server].ServeHTTP(w, r) // a matcher's error ends a request here as it does live
 	}
 	v.End(v.response)
-	return v.Visit, nil
+	return &v.Visit, nil
 }
 
 // replayedStatus is the status of the stub that stands in for a site's own answer.

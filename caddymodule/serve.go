@@ -92,6 +92,7 @@ func (v *visit) send(w http.ResponseWriter, response *gate.Response) {
 	maps.Copy(w.Header(), response.Header)
 	w.WriteHeader(response.Status)
 	n, _ := w.Write(response.Body) // a client that has gone is not the site's error
+	response.Buffer.Release()
 	v.response = decision.Response{Status: response.Status, Bytes: int64(n)}
 }
 

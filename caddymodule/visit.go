@@ -20,7 +20,7 @@ const visitVar = "botgate.visit"
 // directive, once those inside it have had their say. Where no directive is
 // running, the visit ends with the request.
 type visit struct {
-	*gate.Visit
+	gate.Visit
 	// exchange is that of the directive now deciding. Here it needs no allocation.
 	exchange exchange
 	// response is what the client was sent, as far as the gate needs to know.
@@ -42,20 +42,23 @@ func visitOf(r *http.Request) *visit {
 // begin identifies a live request.
 func (a *App) begin(r *http.Request, in *gate.Input) *visit {
 	in.Time = a.gate.Now()
-	v := attach(r, a.gate.Begin(r.Context(), in))
+	v := a.attach(r, in)
 	if a.gate.UsesPasses() {
-		hideTicket(r)
+		hideTicket(r, in.URI)
 	}
 	return v
 }
 
 // hideTicket takes a challenge's ticket out of all that the upstream could be sent.
-func hideTicket(r *http.Request) {
+func hideTicket(r *http.Request, sentURI string) {
 	for i, referer := range r.Header["Referer"] {
 		r.Header["Referer"][i] = challenge.Strip(referer)
 	}
+	if !challenge.HasTicket(sentURI) {
+		return
+	}
 	sent, ok := r.Context().Value(caddyhttp.OriginalRequestCtxKey).(http.Request)
-	if !ok || !challenge.HasTicket(sent.RequestURI) {
+	if !ok {
 		return
 	}
 	r.URL.RawQuery = challenge.StripQuery(r.URL.RawQuery)
@@ -65,9 +68,10 @@ func hideTicket(r *http.Request) {
 	*r = *r.WithContext(context.WithValue(r.Context(), caddyhttp.OriginalRequestCtxKey, sent))
 }
 
-// attach makes a visit known to the request's later handlers and placeholders.
-func attach(r *http.Request, begun *gate.Visit) *visit {
-	v := &visit{Visit: begun, request: r.Context()}
+// attach begins a visit, and makes it known to the request's later handlers and placeholders.
+func (a *App) attach(r *http.Request, in *gate.Input) *visit {
+	v := &visit{request: r.Context()}
+	a.gate.BeginIn(v.request, &v.Visit, in)
 	caddyhttp.SetVar(r.Context(), visitVar, v)
 	replacerOf(r).Map(v.placeholder)
 	if v.ChecksBody() {

@@ -28,6 +28,7 @@ type key struct {
 	created int64
 	id      keyID
 	hashers sync.Pool
+	recent  recentPasses
 }
 
 func newKeyText() string {

@@ -23,17 +23,25 @@ var (
 func NeedsMatcher(uri string) bool {
 	rawPath, query := splitQuery(uri)
 	p, err := url.PathUnescape(rawPath)
-	if err != nil || mayLeadElsewhere(p) {
-		return false
-	}
+	return err == nil && isForPrograms(p, query) && !mayLeadElsewhere(p)
+}
+
+func isForPrograms(p, query string) bool {
 	if query == "?service=git-upload-pack" || query == "?service=git-receive-pack" {
 		return strings.HasSuffix(p, "/info/refs")
 	}
 	if query != "" {
 		return false
 	}
-	name := strings.ToLower(path.Base(p))
-	return strings.HasPrefix(p, "/.well-known/") || isFeed(name) || isSitemap(name) || isIcon(name) || isGit(p)
+	return strings.HasPrefix(p, "/.well-known/") || isGit(p) || isProgramsFile(path.Base(p))
+}
+
+func isProgramsFile(name string) bool {
+	if len(name) > len("feed") && !strings.Contains(name, ".") { // as most pages' names are
+		return false
+	}
+	name = strings.ToLower(name)
+	return isFeed(name) || isSitemap(name) || isIcon(name)
 }
 
 // mayLeadElsewhere reports whether some server would read a decoded path as another one.

@@ -24,6 +24,7 @@ const (
 	// maxFormQuery is the longest query that the button's form carries. A form can make
 	// a query four times as long, and many servers refuse a URL of more than 8 KiB.
 	maxFormQuery = 1024
+	formEnd      = `<button class="button">Continue</button></form></div>`
 )
 
 var (
@@ -49,6 +50,12 @@ var (
 	// whose browser does not run it, for whatever reason, still has a way in.
 	afterButton = `<p id="status" role="status"></p><script data-bits="` + strconv.Itoa(workBits) + `">` +
 		script + `</script>`
+
+	// setTestCookie is the page's Set-Cookie, by whether the request is over HTTPS.
+	setTestCookie = map[bool]string{
+		false: testCookie.set(&Request{}, "1", 2*ticketLifetime),
+		true:  testCookie.set(&Request{HTTPS: true}, "1", 2*ticketLifetime),
+	}
 )
 
 // compact drops whole-line comments, and the space around punctuation outside strings.
@@ -82,7 +89,7 @@ func (k *Keys) Challenge(r *Request, status int, text string) *Response {
 	uri := escape(Strip(r.URI))
 	_, query := splitQuery(uri)
 	response := page(r, status, text, button(query, signer.sign(t, r, uri)), afterButton)
-	response.Header["Set-Cookie"] = []string{testCookie.set(r, "1", 2*ticketLifetime)}
+	response.Header["Set-Cookie"] = []string{setTestCookie[r.HTTPS]}
 	return response
 }
 
@@ -105,19 +112,16 @@ func page(r *Request, status int, text, button, afterButton string) *Response {
 		layout[2], button, afterButton,
 		layout[3],
 	}
-	size := 0
-	for _, part := range parts {
-		size += len(part)
-	}
-	body := make([]byte, 0, size)
+	buffer := buffers.Get().(*Buffer)
+	body := buffer[:0] // a larger page outgrows it
 	for _, part := range parts {
 		body = append(body, part...)
 	}
 	header := pageHeader("text/html; charset=utf-8")
-	header["Content-Length"] = []string{strconv.Itoa(size)}
+	header["Content-Length"] = []string{strconv.Itoa(len(body))}
 	header["Content-Security-Policy"] = []string{contentPolicy}
 	header["Referrer-Policy"] = []string{"no-referrer"} // this page's own URL may hold a ticket
-	return &Response{Status: status, Header: header, Body: body}
+	return &Response{Status: status, Header: header, Body: body, Buffer: buffer}
 }
 
 func pageHeader(contentType string) http.Header {
@@ -135,6 +139,10 @@ func pageHeader(contentType string) http.Header {
 // fields, where matchers still see them. If the browser might spell them differently, the ticket
 // carries the exact query too. A query too long for that gets a link, and loses only its fragment.
 func button(query, ticket string) string {
+	if query == "" { // the usual case, with nothing to escape
+		return `<div id="go" data-next="?` + parameter + `=` + ticket + `"><form>` +
+			`<input type="hidden" name="` + parameter + `" value="` + ticket + `">` + formEnd
+	}
 	next := html.EscapeString(withTicket(query, ticket))
 	if len(query) > maxFormQuery {
 		return `<a id="go" class="button" rel="nofollow" href="` + next + `">Continue</a>`
@@ -144,18 +152,16 @@ func button(query, ticket string) string {
 	// The script reads the div, because a field's name can hide any property of a form.
 	form.WriteString(`<div id="go" data-next="` + next + `"><form>`)
 	exact := true
-	if query != "" {
-		for pair := range strings.SplitSeq(query[1:], "&") {
-			name, value, hasValue := strings.Cut(pair, "=")
-			exact = exact && hasValue && name != "" && survivesForm(name) && survivesForm(value)
-			form.WriteString(hiddenField(unescape(name), unescape(value)))
-		}
+	for pair := range strings.SplitSeq(query[1:], "&") {
+		name, value, hasValue := strings.Cut(pair, "=")
+		exact = exact && hasValue && name != "" && survivesForm(name) && survivesForm(value)
+		form.WriteString(hiddenField(unescape(name), unescape(value)))
 	}
 	if !exact {
 		ticket += queryMark + encoding.EncodeToString([]byte(query))
 	}
 	form.WriteString(hiddenField(parameter, ticket))
-	form.WriteString(`<button class="button">Continue</button></form></div>`)
+	form.WriteString(formEnd)
 	return form.String()
 }
 

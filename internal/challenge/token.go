@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"hash"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -74,8 +75,7 @@ func (k *Keys) open(text string, r *Request, uri string) token {
 	if signer == nil {
 		return token{}
 	}
-	mac := signer.mac(raw[:macAt], r, uri)
-	if !hmac.Equal(mac[:], raw[macAt:]) {
+	if !signer.verifies(&raw, r, uri) {
 		return token{}
 	}
 	return token{
@@ -84,6 +84,34 @@ func (k *Keys) open(text string, r *Request, uri string) token {
 		time:   time.UnixMilli(int64(binary.BigEndian.Uint64(raw[timeAt:]))),
 		id:     [16]byte(raw[idAt:macAt]),
 	}
+}
+
+// goodPass is a pass that has verified, and what it was sent with.
+type goodPass struct {
+	raw             [tokenSize]byte
+	host, userAgent string
+}
+
+// recentPasses spares the MAC for a pass that has just verified, since a page's images and scripts
+// all bring the same one. A pass's place is the first byte of its id, and the newer pass keeps it.
+type recentPasses [256]atomic.Pointer[goodPass]
+
+// verifies reports whether a token's MAC is right.
+func (k *key) verifies(raw *[tokenSize]byte, r *Request, uri string) bool {
+	const mostKept = 1024 // bytes of host and User-Agent
+	place := &k.recent[raw[idAt]]
+	good := place.Load()
+	if uri == "" && good != nil && good.host == r.Host && good.userAgent == r.UserAgent && hmac.Equal(good.raw[:], raw[:]) {
+		return true
+	}
+	mac := k.mac(raw[:macAt], r, uri)
+	if !hmac.Equal(mac[:], raw[macAt:]) {
+		return false
+	}
+	if uri == "" && len(r.Host)+len(r.UserAgent) <= mostKept {
+		place.Store(&goodPass{raw: *raw, host: strings.Clone(r.Host), userAgent: strings.Clone(r.UserAgent)})
+	}
+	return true
 }
 
 // hasher is an HMAC and its buffer. They are pooled, because making one costs more than using it.

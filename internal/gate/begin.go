@@ -68,7 +68,7 @@ func (g *Gate) concerns(header http.Header) bool {
 // all: it is from a person whom no rule selects. It does not allocate.
 func (s *Site) Spares(in *Input) bool {
 	g := s.gate
-	if g.concerns(in.Header) || s.publishesAt(in) || g.needs.Pass && mentionsTicket(in) {
+	if s.people == nil && !s.PublishRobots { // so it was the request itself that gave concern
 		return false
 	}
 	var without verify.Identity
@@ -82,13 +82,23 @@ func (s *Site) Spares(in *Input) bool {
 			return false
 		}
 	}
-	return true
+	hasTicket := g.needs.Pass && mentionsTicket(in)
+	return !g.concerns(in.Header) && !s.publishesAt(in) && !hasTicket
 }
 
 // Begin finds out who a request is from. It may wait, for a bounded time, for a
 // list, DNS or keys.
 func (g *Gate) Begin(ctx context.Context, in *Input) *Visit {
-	v := &Visit{gate: g, snapshot: g.current.Load(), in: *in}
+	v := new(Visit)
+	g.BeginIn(ctx, v, in)
+	return v
+}
+
+// BeginIn is Begin for a caller that has room for the visit, which must be zero.
+func (g *Gate) BeginIn(ctx context.Context, v *Visit, in *Input) {
+	v.gate = g
+	v.snapshot = g.current.Load()
+	v.in = *in
 	v.in.Addr = cidr.Client(in.Addr)
 	if in.Known != nil {
 		v.identity = in.Known.Identity
@@ -103,7 +113,6 @@ func (g *Gate) Begin(ctx context.Context, in *Input) *Visit {
 		v.readPass()
 	}
 	v.forwarded = v.identity.MissedByAddress() && v.in.showsFurtherHop()
-	return v
 }
 
 func (v *Visit) identify(ctx context.Context) {

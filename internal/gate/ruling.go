@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/botgate/botgate/internal/challenge"
 	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/webbotauth"
@@ -80,6 +81,8 @@ type Response struct {
 	Status int
 	Header http.Header
 	Body   []byte
+	// Buffer, if set, holds the body. Release it once that is sent.
+	Buffer *challenge.Buffer
 }
 
 // response makes the answer for a refusal.
