@@ -38,7 +38,8 @@ func TestPublishersRecipe(t *testing.T) {
 	broad := start(t, config{rules: "deny ai\npublish_robots", site: withRobots("")}).get(person, "/robots.txt").body
 	for line := range strings.Lines(strings.ToLower(broad)) { // some parsers match a group's name by substring
 		if name, ok := strings.CutPrefix(strings.TrimSpace(line), "user-agent: "); ok {
-			testkit.Equal(t, name+" is part of a search crawler's name", strings.Contains("googlebot bingbot applebot", name), false)
+			const crawlers = "googlebot bingbot applebot"
+			testkit.Equal(t, name+" is part of a search crawler's name", strings.Contains(crawlers, name), false)
 		}
 	}
 	testkit.Contains(t, body, "Content-Signal", "ai-train=no")

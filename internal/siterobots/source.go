@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	// KeepFor is how long a copy is used before it is fetched again, and
-	// RetryAfter how long after a failure.
-	KeepFor    = 10 * time.Minute
+	// KeepFor is how long a copy is used before it is fetched again.
+	KeepFor = 10 * time.Minute
+	// RetryAfter is how soon a failed fetch is tried again.
 	RetryAfter = 10 * time.Second
 	// patience is how long the first fetch may hold up requests.
 	patience = 2 * time.Second
