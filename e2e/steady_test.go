@@ -105,7 +105,8 @@ func TestFloodOfImpostorsAsksAtMostOncePerAddressAndKeepsProofs(t *testing.T) {
 	s.expect(googlebot.from("203.0.113.2"), "/", 200)
 	dns.Fail(testkit.Silent)
 	s.flood(400, func(i int) *http.Request { return s.request(googlebot.from(testkit.Addr(i/2).String()), "/") })
-	testkit.Equal(t, "at most one query for each address", dns.Queries() <= 2+201, true)
+	const sentPerLookUp = 2 // an unanswered query is sent again after 250 ms
+	testkit.Equal(t, "at most one look-up for each address", dns.Queries() <= 2+201*sentPerLookUp, true)
 	testkit.Equal(t, "the crawler that DNS proved", s.get(googlebot.from("203.0.113.2"), "/").body, "verified")
 }
 

@@ -200,8 +200,8 @@ func TestThePageFitsWideAndNarrowScreensInLightAndDark(t *testing.T) {
 			tab := chromium.Start(t, options)
 			tab.Open(s.url)
 			tab.WaitFor("Continue")
-			paper := map[bool]string{false: "rgb(250, 249, 246)", true: "rgb(22, 25, 28)"}[options.Dark]
-			testkit.Equal(t, "background", tab.Eval("getComputedStyle(document.body).backgroundColor"), paper)
+			ink := map[bool]string{false: "rgb(0, 0, 0)", true: "rgb(255, 255, 255)"}[options.Dark]
+			testkit.Equal(t, "the text's colour", tab.Eval("getComputedStyle(document.body).color"), ink)
 			testkit.Equal(t, "scrolls sideways", tab.Eval("document.documentElement.scrollWidth > innerWidth"), "false")
 			if *screenshots != "" {
 				tab.Screenshot(filepath.Join(*screenshots, name+".png"))
