@@ -105,6 +105,7 @@ func TestChromiumIsNeverSuspectAndLibrariesWithItsHeadersAre(t *testing.T) {
 }
 
 func TestChromiumReachesTheURLThatItAskedFor(t *testing.T) {
+	chromium.Start(t, chromium.Options{}) // without Chromium, this skips the counts at the end too
 	site := "handle /wiki/* {\nbotgate {\nchallenge any\n}\nreverse_proxy " + echoingApp(t) + "\n}"
 	secure, plain := startTLS(t, site), startChallenging(t, config{blocks: ":PORT {\n" + site + "\n}"})
 	for name, options := range map[string]chromium.Options{"scripts on": {}, "scripts off": {NoScripts: true}, "cookies off": {NoCookies: true}} {
