@@ -40,6 +40,29 @@ const (
 	paceStage
 )
 
+// condition names a test of a request. It is not a function value, because calling
+// one would move every request's Facts to the heap.
+type condition uint8
+
+const (
+	always condition = iota
+	ifDisallowed
+	ifDeclined
+	ifChallengeable
+)
+
+func (c condition) holds(r *Rule, f *Facts) bool {
+	switch c {
+	case ifDisallowed:
+		return breaksRobots(r, f)
+	case ifDeclined:
+		return isDeclined(r, f)
+	case ifChallengeable:
+		return mayChallenge(r, f)
+	}
+	return c == always
+}
+
 // actionSpec is all that the package knows about an action.
 type actionSpec struct {
 	action Action
@@ -50,8 +73,8 @@ type actionSpec struct {
 	options []string
 	// compile checks a rule's options, and fills in their defaults.
 	compile func(*Rule) error
-	// applies, if set, is a condition besides the selector and the matcher.
-	applies func(*Rule, *Facts) bool
+	// condition must hold besides the selector and the matcher.
+	condition condition
 	// readsRobots means that the rule needs the site's robots.txt.
 	readsRobots bool
 	// message is the body of a refusal.
@@ -78,7 +101,7 @@ var actionSpecs = []*actionSpec{
 		action: EnforceRobots, stage: accessStage,
 		options:     []string{"named_only", "status"},
 		compile:     compileRefusal,
-		applies:     breaksRobots,
+		condition:   ifDisallowed,
 		readsRobots: true,
 		message:     "This site's robots.txt disallows this URL for this client.",
 	},
@@ -86,7 +109,7 @@ var actionSpecs = []*actionSpec{
 		action: EnforcePreferences, stage: accessStage,
 		options:     []string{"status"},
 		compile:     compileRefusal,
-		applies:     isDeclined,
+		condition:   ifDeclined,
 		readsRobots: true,
 		message:     "This site's robots.txt declines this client's use of this URL.",
 		searchSafe:  true, // isDeclined leaves search crawlers out
@@ -95,7 +118,7 @@ var actionSpecs = []*actionSpec{
 		action: Challenge, stage: challengeStage,
 		options:    []string{"over", "burst", "budget", "status", "body"},
 		compile:    compileChallenge,
-		applies:    mayChallenge,
+		condition:  ifChallengeable,
 		searchSafe: true, // mayChallenge leaves search crawlers out
 	},
 	{

@@ -114,13 +114,10 @@ func (f *Facts) selected(rules []*Rule) []*Rule {
 
 // selects runs the request matcher last, because it costs most.
 func (f *Facts) selects(rule *Rule) bool {
+	if !rule.spec.condition.holds(rule, f) || !rule.selector.Matches(&f.Identity) {
+		return false
+	}
 	if rule.spec.readsRobots && f.isDelivery() {
-		return false
-	}
-	if applies := rule.spec.applies; applies != nil && !applies(rule, f) {
-		return false
-	}
-	if !rule.selector.Matches(&f.Identity) {
 		return false
 	}
 	return rule.Matcher == "" || f.Scope != nil && f.Scope.InScope(rule)

@@ -2,6 +2,7 @@ package robots
 
 import (
 	"cmp"
+	"encoding/binary"
 	"slices"
 	"sort"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 // rule is the pattern prefix*parts[0]*parts[1]..., with a final $ if anchored.
 type rule struct {
+	head     uint64 // see headOf
 	prefix   string
 	parts    []string
 	anchored bool
@@ -29,6 +31,7 @@ func newRule(pattern string, source Result) rule {
 		r.length += len(literal)
 		if i == 0 {
 			r.prefix = literal
+			r.head = headOf(literal)
 			continue
 		}
 		r.length++
@@ -135,9 +138,21 @@ func (rules ruleSet) index() (wildcards int) {
 	return wildcards
 }
 
+// headOf returns a text's first eight bytes as a number. Heads sort as their texts do,
+// and comparing them spares most steps of a search a look at the text itself.
+func headOf(text string) uint64 {
+	var head [8]byte
+	copy(head[:], text)
+	return binary.BigEndian.Uint64(head[:])
+}
+
 // improve returns the winner among best and those of the rules that match.
 func (rules ruleSet) improve(best *rule, target, searched string) *rule {
-	last := sort.Search(len(rules), func(i int) bool { return rules[i].prefix > target }) - 1
+	head := headOf(target)
+	last := sort.Search(len(rules), func(i int) bool {
+		r := &rules[i]
+		return r.head > head || r.head == head && r.prefix > target
+	}) - 1
 	for i := last; i >= 0; i = rules[i].parent {
 		r := &rules[i]
 		if r.beats(best) && r.matches(target, searched) {
