@@ -60,7 +60,8 @@ func (b *budgets) locate(budget *Budget) location {
 		addr := budget.Addr.As16()
 		hash = maphash.Bytes(b.seed, addr[:])
 	}
-	key := maphash.Comparable(b.seed, [2]uint64{budget.Rule, hash}) | 1 // never 0, which marks an unused slot
+	const spread = 0x9e3779b97f4a7c15      // an odd number, which turns close rule ids into distant ones
+	key := (hash ^ budget.Rule*spread) | 1 // never 0, which marks an unused slot
 	return location{shard: firstShard + int(key>>56), key: key}
 }
 

@@ -11,12 +11,12 @@ import (
 // Memory is the Store of one node. It is safe for concurrent use, and
 // defaultLimits bounds it.
 type Memory struct {
-	limits   limits
-	budgets  budgets
-	nonces   nonces
+	brakes   brakes
 	verified *refusalTable
 	unproven *refusalTable
-	brakes   brakes
+	budgets  budgets
+	limits   limits
+	nonces   nonces
 	slowed   slowPeriods
 	version  atomic.Uint64
 	savers   savers
