@@ -22,18 +22,27 @@ var limits = stats.Limits{Totals: 1000, Rows: 200, Addresses: 16}
 // liveLength is the most time that one tally counts. Every slice is a multiple of it.
 const liveLength = 5 * time.Minute
 
+// Records are counted in batches, which takes a third of the CPU: between two
+// requests, the tables and their code fall out of the CPU's cache.
+const (
+	batchSize = 32
+	// maxWaitingText is the most client text that a record may keep in memory while it waits.
+	maxWaitingText = 8 << 10
+)
+
 // Counts holds this node's counts for the last week. It outlives a reload, and is
 // safe for concurrent use.
 type Counts struct {
 	// mu is taken for every request, so nothing slow is done under it.
-	mu      sync.Mutex
+	mu sync.Mutex
+	// waiting holds the records that are still to be counted.
+	waiting []decision.Record
 	counter *stats.Counter
 	// start is that of the few minutes which counter is counting.
 	start time.Time
 	// finished holds the tallies that are not yet in history.
 	finished []finishedTally
 	recent   recentRefusals
-	late     decision.Record
 
 	// historyMu is taken before mu. It also lets only one report be built at a time.
 	historyMu sync.Mutex
@@ -53,6 +62,7 @@ type finishedTally struct {
 func New() *Counts {
 	return &Counts{
 		counter: stats.NewCounter(stats.Config{Limits: limits, HideQueries: true}),
+		waiting: make([]decision.Record, 0, batchSize),
 		history: history{},
 		disk:    disk{turn: make(chan struct{}, 1)},
 	}
@@ -62,6 +72,7 @@ func New() *Counts {
 func (c *Counts) SetDirectory(directory stats.Directory) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.countWaiting()
 	c.counter.Directory = directory
 }
 
@@ -69,7 +80,7 @@ func (c *Counts) SetDirectory(directory stats.Directory) {
 func (c *Counts) Add(r *decision.Record) {
 	// Filing is left to the background. If that falls behind, a request has to help.
 	const maxFinished = 1
-	if c.count(r) > maxFinished {
+	if c.queue(r) > maxFinished {
 		c.catchUp(r.Time.Add(r.Response.Duration))
 	}
 }
@@ -80,14 +91,31 @@ func (c *Counts) catchUp(now time.Time) {
 	c.file(now)
 }
 
-// count returns the number of finished tallies.
-func (c *Counts) count(r *decision.Record) int {
+// queue adds a record to the batch, and returns the number of finished tallies.
+func (c *Counts) queue(r *decision.Record) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.waiting = append(c.waiting, *r)
+	text := len(r.Host) + len(r.Method) + len(r.URI) + len(r.UserAgent) + len(r.Referer)
+	if len(c.waiting) == batchSize || text > maxWaitingText {
+		c.countWaiting()
+	}
+	return len(c.finished)
+}
+
+// countWaiting counts the batch. The caller holds mu.
+func (c *Counts) countWaiting() {
+	for i := range c.waiting {
+		c.count(&c.waiting[i])
+	}
+	clear(c.waiting)
+	c.waiting = c.waiting[:0]
+}
+
+func (c *Counts) count(r *decision.Record) {
 	// Requests that end together may come here out of order. Only a larger step back is the clock's.
 	const clockStep = time.Minute
 	end := r.Time.Add(r.Response.Duration)
-
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	if age := end.Sub(c.start); age >= liveLength || age < -clockStep {
 		c.finish(end)
 		c.start = end.Truncate(liveLength)
@@ -96,14 +124,9 @@ func (c *Counts) count(r *decision.Record) int {
 		c.recent.add(r)
 	}
 	if r.Time.Before(c.start) { // It began in a tally that is finished.
-		c.late = *r
-		c.late.Time = c.start
-		c.counter.Add(&c.late)
-		c.late = decision.Record{}
-	} else {
-		c.counter.Add(r)
+		r.Time = c.start
 	}
-	return len(c.finished)
+	c.counter.Add(r)
 }
 
 // finish starts a new tally. The caller holds mu.
@@ -116,6 +139,7 @@ func (c *Counts) finish(now time.Time) {
 // file moves all that has been counted into history. The caller holds historyMu.
 func (c *Counts) file(now time.Time) {
 	c.mu.Lock()
+	c.countWaiting()
 	c.finish(now)
 	finished := c.finished
 	c.finished = nil
