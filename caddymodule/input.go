@@ -11,44 +11,40 @@ import (
 )
 
 // inputOf describes a request as the client sent it, before any rewrite.
-func inputOf(r *http.Request, isProxy func(netip.Addr) bool) gate.Input {
-	ctx := r.Context()
-	sent, ok := ctx.Value(caddyhttp.OriginalRequestCtxKey).(http.Request)
-	if !ok {
-		sent = *r
-	}
-	in := gate.Input{
-		Host:      r.Host,
-		Method:    sent.Method,
-		URI:       sent.RequestURI,
-		UserAgent: gate.UserAgent(r.Header),
-		Header:    r.Header,
-		HTTPS:     r.TLS != nil,
-		EarlyData: r.TLS != nil && !r.TLS.HandshakeComplete,
-		Body:      gate.BodyFollows,
-		HTTP1:     r.ProtoMajor == 1,
-	}
-	if !strings.HasPrefix(in.URI, "/") {
-		in.URI = sent.URL.RequestURI()
-	}
-	if r.TLS != nil {
-		in.Hello = helloOf(r)
-	}
+func inputOf(r *http.Request, isProxy func(netip.Addr) bool) *gate.Input {
+	in := new(gate.Input)
+	readInput(in, r, isProxy)
+	return in
+}
+
+// readInput is inputOf for a caller that has a zero Input on its stack.
+func readInput(in *gate.Input, r *http.Request, isProxy func(netip.Addr) bool) {
+	in.Method, in.URI = sentTarget(r)
+	in.Host = r.Host
+	in.Header = r.Header
+	in.UserAgent = gate.UserAgent(r.Header)
+	in.HTTP1 = r.ProtoMajor == 1
+	in.Body = gate.BodyFollows
 	if r.ContentLength == 0 {
 		in.Body = gate.BodyEmpty
 	}
-	vars, _ := ctx.Value(caddyhttp.VarsCtxKey).(map[string]any) // once, since each look walks the contexts
+	if r.TLS != nil {
+		in.HTTPS = true
+		in.EarlyData = !r.TLS.HandshakeComplete
+		in.Hello = helloOf(r)
+	}
+	vars := varsOf(r)
 	clientIP, _ := vars[caddyhttp.ClientIPVarKey].(string)
 	in.Addr, _ = netip.ParseAddr(clientIP) // a Unix socket has none
 
 	if trusted, _ := vars[caddyhttp.TrustedProxyVarKey].(bool); !trusted {
-		return in
+		return
 	}
 	in.IsProxy = isProxy
 	in.Relay, _ = vars[checkVar].(gate.Relay)
 	if in.Relay != gate.NoRelay { // the request has been rebuilt from the headers that may be believed
 		in.Body = gate.BodyUnseen
-		return in
+		return
 	}
 	in.ForwardedHost = forwardedValue(r.Header["X-Forwarded-Host"])
 	switch strings.ToLower(forwardedValue(r.Header["X-Forwarded-Proto"])) {
@@ -57,7 +53,18 @@ func inputOf(r *http.Request, isProxy func(netip.Addr) bool) gate.Input {
 	case "http":
 		in.HTTPS = false
 	}
-	return in
+}
+
+// sentTarget returns the method, and the path and query, that the client sent.
+func sentTarget(r *http.Request) (method, uri string) {
+	sent, ok := r.Context().Value(caddyhttp.OriginalRequestCtxKey).(http.Request)
+	if !ok {
+		sent = *r
+	}
+	if strings.HasPrefix(sent.RequestURI, "/") {
+		return sent.Method, sent.RequestURI
+	}
+	return sent.Method, sent.URL.RequestURI()
 }
 
 // forwardedValue returns what the proxy nearest to the client wrote, in the last line of a header.

@@ -77,7 +77,7 @@ func (m *Matcher) MatchWithError(r *http.Request) (bool, error) {
 		return m.selector.Matches(&verify.Identity{}), nil
 	}
 	if v == nil {
-		v = m.app.begin(r, new(inputOf(r, proxyTest(serverOf(r.Context())))))
+		v = m.app.begin(r, inputOf(r, proxyTest(serverOf(r.Context()))))
 		if v.Identity().Bot != nil && !isSubrequest(r) {
 			v.endWithRequest() // a matcher is not called back, and no directive may follow
 		}

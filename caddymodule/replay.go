@@ -130,8 +130,8 @@ func (p *replay) Replay(ctx context.Context, e *accesslog.Entry, prepare func(*g
 	in := inputOf(r, proxyTest(server))
 	in.Time = e.Time
 	in.Body = gate.BodyUnseen
-	prepare(&in)
-	v := p.app.attach(r, &in)
+	prepare(in)
+	v := p.app.attach(r, in)
 	v.takeOver()
 	if s == nil {
 		p.siteless++

@@ -21,29 +21,27 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	if isSubrequest(r) {
 		return h.serveSubrequest(w, r, next)
 	}
-	if v := h.visitFor(r); v != nil {
+	v, spared := h.visitFor(r)
+	if v != nil {
 		return h.serveVisit(w, r, v, next)
 	}
 	// Most requests are people's, and take this way. It must not allocate, and it keeps the
 	// stack shallow: HTTP/2 starts a goroutine for each request, and growing its stack is slow.
 	publishPerson(r)
-	if !h.site.Sheds() {
-		return next.ServeHTTP(w, r)
-	}
 	h.site.Enter()
-	return h.measureLoad(w, r, next)
+	switch {
+	case spared != nil:
+		return h.countSpared(w, r, spared, next)
+	case h.site.Sheds():
+		return h.measureLoad(w, r, next)
+	}
+	return next.ServeHTTP(w, r)
 }
 
 // serveVisit applies the directive, and then refuses the request or hands it on.
 func (h *Handler) serveVisit(w http.ResponseWriter, r *http.Request, v *visit, next caddyhttp.Handler) (err error) {
 	if v.takeOver() {
-		defer func() {
-			if err != nil && h.app.gatesErrors {
-				v.endWithRequest() // a directive in handle_errors may still have its say
-			} else {
-				v.End(v.response)
-			}
-		}()
+		defer func() { h.app.end(v, err) }()
 	}
 
 	v.exchange = exchange{handler: h, request: r}
@@ -56,23 +54,31 @@ func (h *Handler) serveVisit(w http.ResponseWriter, r *http.Request, v *visit, n
 		return nil
 	case v.NeedsResponse() || v.ChecksBody():
 		return h.watch(w, r, v, next)
+	case h.site.Sheds():
+		return h.measureLoad(w, r, next)
 	}
-	return h.measureLoad(w, r, next)
+	return next.ServeHTTP(w, r)
 }
 
 // visitFor returns the request's visit, or nil for a person whom no rule reaches.
-func (h *Handler) visitFor(r *http.Request) *visit {
+// With a dashboard, the first directive that such a person meets gets a record to finish.
+func (h *Handler) visitFor(r *http.Request) (*visit, *gate.Spared) {
 	if v := visitOf(r); v != nil {
-		return v
+		return v, nil
 	}
 	if !h.site.Concerns(r.Header) {
-		return nil
+		return nil, nil
 	}
-	in := inputOf(r, h.isProxy)
-	if h.site.Spares(&in) {
-		return nil
+	var in gate.Input
+	readInput(&in, r, h.isProxy)
+	browser, isSpared := h.site.Spares(&in)
+	if !isSpared {
+		return h.app.begin(r, &in), nil
 	}
-	return h.app.begin(r, &in)
+	if !h.app.gate.IsWatched() || !markCounted(r) {
+		return nil, nil
+	}
+	return nil, h.app.gate.BeginSpared(&in, browser)
 }
 
 // serveSubrequest lets through a request that Caddy or the gate made itself.
@@ -82,7 +88,7 @@ func (h *Handler) serveSubrequest(w http.ResponseWriter, r *http.Request, next c
 		caddyhttp.SetVar(r.Context(), caddyhttp.LogSkipVar, true)
 		publishPerson(r)
 	case visitOf(r) == nil:
-		h.app.begin(r, new(inputOf(r, h.isProxy))) // only for the placeholders: the page's own request is the one logged
+		h.app.begin(r, inputOf(r, h.isProxy)) // only for the placeholders: the page's own request is the one logged
 	}
 	return next.ServeHTTP(w, r)
 }
@@ -113,15 +119,20 @@ func (h *Handler) watch(w http.ResponseWriter, r *http.Request, v *visit, next c
 		v.send(w, v.RefuseBody(v.request, &v.exchange))
 		return nil
 	}
-	v.response = decision.Response{
-		Status:      cmp.Or(recorder.Status(), statusOf(err)),
-		Bytes:       int64(recorder.Size()),
-		ContentType: w.Header().Get("Content-Type"),
-	}
+	v.response = responseOf(recorder, err)
 	if recorder.Status() != 0 && recorder.Buffered() { // an inner directive's own refusal
 		return recorder.WriteResponse()
 	}
 	return err
+}
+
+// responseOf describes what the handlers behind a recorder have answered.
+func responseOf(recorder caddyhttp.ResponseRecorder, err error) decision.Response {
+	response := decision.Response{Status: cmp.Or(recorder.Status(), statusOf(err)), Bytes: int64(recorder.Size())}
+	if types := recorder.Header()["Content-Type"]; len(types) > 0 {
+		response.ContentType = types[0]
+	}
+	return response
 }
 
 // statusOf returns the status that Caddy gives a request for which nothing was written.

@@ -35,8 +35,14 @@ type visit struct {
 }
 
 func visitOf(r *http.Request) *visit {
-	v, _ := caddyhttp.GetVar(r.Context(), visitVar).(*visit)
+	v, _ := varsOf(r)[visitVar].(*visit)
 	return v
+}
+
+// varsOf returns a request's variables. Each call walks its contexts.
+func varsOf(r *http.Request) map[string]any {
+	vars, _ := r.Context().Value(caddyhttp.VarsCtxKey).(map[string]any)
+	return vars
 }
 
 // begin identifies a live request.
@@ -104,6 +110,15 @@ func (v *visit) takeOver() bool {
 		v.cancelEnd()
 	}
 	return true
+}
+
+// end ends a visit whose handlers have returned err.
+func (a *App) end(v *visit, err error) {
+	if err != nil && a.gatesErrors {
+		v.endWithRequest() // a directive in handle_errors may still have its say
+	} else {
+		v.End(v.response)
+	}
 }
 
 // endWithRequest ends the visit when the request is over, unless a directive takes it over first.

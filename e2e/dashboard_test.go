@@ -203,3 +203,39 @@ func TestChallengesGivenAndPassedAreCountedLiveAndInTheLogs(t *testing.T) {
 		testkit.Equal(t, name+": requests, given and passed", [3]int{r.Requests, r.Total.Challenged, r.Total.Passed}, [3]int{3, 2, 1})
 	}
 }
+
+func TestDashboardCountsAPersonOnceHoweverManyDirectivesTheyMeet(t *testing.T) {
+	s := start(t, withDashboard("", `handle /twice {
+			botgate
+			respond ok
+		}
+		handle /refused {
+			botgate {
+				deny anonymous
+			}
+		}
+		handle /matched {
+			@browser botgate browser
+			respond @browser ok
+		}
+		error /failed* 502
+		handle_errors {
+			handle /failed/refused {
+				botgate {
+					deny anonymous
+				}
+			}
+			respond sorry
+		}
+		respond ok`))
+	for i, c := range []struct {
+		target         string
+		status, denied int
+	}{
+		{"/once", 200, 0}, {"/twice", 200, 0}, {"/matched", 200, 0}, {"/failed", 502, 0},
+		{"/refused", 403, 1}, {"/failed/refused", 403, 2}, {"/once", 200, 2},
+	} {
+		testkit.Equal(t, c.target, s.get(person, c.target).status, c.status)
+		testkit.Equal(t, "denied after "+c.target, s.dashboard("", i+1).Total.Denied, c.denied)
+	}
+}

@@ -30,9 +30,11 @@ func (v *Verifier) judgeAddress(ctx context.Context, r *Request, bot *bots.Bot) 
 	now := v.config.Now()
 	addresses := v.addresses[bot]
 	if own := addresses.own.find(r.Addr, now); own.found {
-		return verified(ByRange, own.prefix)
+		return Identity{Bot: bot, Verdict: Verified, Proof: ByRange, Evidence: own.prefix}
 	}
-	return v.judgeMiss(ctx, r, bot, now)
+	id := v.judgeMiss(ctx, r, bot, now)
+	id.Bot = bot
+	return id
 }
 
 // judgeMiss handles an address that is not in the bot's own lists. It may wait

@@ -140,11 +140,13 @@ func (v *Verifier) Identify(ctx context.Context, r Request) Identity {
 		r.Time = v.config.Now()
 	}
 	if r.Message == nil {
-		id := v.judgeAddress(ctx, &r, claim)
-		id.Bot = claim
-		return id
+		return v.judgeAddress(ctx, &r, claim)
 	}
-	return v.judge(ctx, r, claim, v.checkSignatures(ctx, r, claim))
+	return v.judgeSigned(ctx, &r, claim)
+}
+
+func (v *Verifier) judgeSigned(ctx context.Context, r *Request, claim *bots.Bot) Identity {
+	return v.judge(ctx, *r, claim, v.checkSignatures(ctx, *r, claim))
 }
 
 // WrongBody identifies a request anew once its body has failed Identity.Digest.

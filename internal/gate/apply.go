@@ -31,37 +31,43 @@ func (v *Visit) Apply(ctx context.Context, s *Site, exchange Exchange) (*Respons
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.body.setEnforced(!s.Observe)
-	if response := v.redeemTicket(ctx, s); response != nil {
-		return response, nil
+	if v.ticketURI != "" {
+		if response := v.redeemTicket(ctx, s); response != nil {
+			return response, nil
+		}
 	}
-	if response := v.publishRobots(ctx, s, exchange); response != nil {
-		return response, nil
+	if s.publishesAt(&v.in) {
+		if response := v.publishRobots(ctx, s, exchange); response != nil {
+			return response, nil
+		}
 	}
+	v.entered = false
 	r, err := v.decide(ctx, s, exchange)
 	if err != nil {
 		return nil, err
 	}
-	r.observed = s.Observe
-	v.mergeRuling(r)
+	v.mergeRuling(r, s.Observe)
+	stops := r.refuses() && !s.Observe
 	switch {
-	case r.stops() && r.action == decision.Challenge:
-		return v.challengeResponse(&r, exchange), nil
-	case r.stops():
+	case stops && r.action == decision.Challenge:
+		return v.challengeResponse(r, exchange), nil
+	case stops:
 		return r.response(exchange), nil
-	case !r.entered:
+	case !v.entered:
 		s.Enter()
 	}
 	return nil, nil
 }
 
 // decide takes the steps of one directive, in order.
-func (v *Visit) decide(ctx context.Context, s *Site, exchange Exchange) (ruling, error) {
-	if r := v.checkForm(); r.refuses() {
-		return r, nil
+func (v *Visit) decide(ctx context.Context, s *Site, exchange Exchange) (*ruling, error) {
+	if refusal := v.checkForm(); refusal != nil {
+		return refusal, nil
 	}
 
 	rules := v.snapshot.sites[s.index].policy
-	facts := v.facts(ctx, s, exchange)
+	var facts policy.Facts
+	v.gatherFacts(ctx, s, exchange, &facts)
 	intent := rules.Decide(&facts)
 	mayStop := intent.Status != 0 || intent.Challenge != nil && !v.pass.Valid()
 	if mayStop && v.learnsOfRedirect(ctx, s, exchange, &facts) {
@@ -69,68 +75,72 @@ func (v *Visit) decide(ctx context.Context, s *Site, exchange Exchange) (ruling,
 	}
 	// Some matchers fail with a 4xx, which must not reach those whom we protect.
 	if err := exchange.Err(); err != nil && !s.Observe && !intent.Exempt && !v.mayBeSearch() {
-		return ruling{}, err
+		return nil, err
 	}
 
-	r := v.carryOut(s, &facts.Identity, intent)
-	if r.action == decision.Throttle && !s.Observe {
-		r = v.limitRefusal(s, facts, r)
-	}
-	if r.refuses() && r.rule != nil {
-		r.acceptSignature = rules.SignatureAvoids(facts, r.rule)
+	r := v.carryOut(s, &facts.Identity, &intent)
+	if r.refuses() {
+		r = v.reviewRefusal(s, &facts, r)
 	}
 	return r, nil
 }
 
-// checkForm refuses a request that no rule can judge soundly.
-func (v *Visit) checkForm() ruling {
-	if v.identity.VerifiedSearch() {
-		return ruling{}
+// reviewRefusal lifts a refusal that has lasted too long, or notes that a signature could have avoided it.
+func (v *Visit) reviewRefusal(s *Site, facts *policy.Facts, r *ruling) *ruling {
+	if r.action == decision.Throttle && !s.Observe {
+		r = v.limitRefusal(s, facts, r)
 	}
-	if v.body.isWrong() {
-		return wrongBodyRuling
+	if r.refuses() && r.rule != nil {
+		r.acceptSignature = v.snapshot.sites[s.index].policy.SignatureAvoids(*facts, r.rule)
 	}
-	if flaw := v.in.flaw(); flaw != "" {
-		return ruling{action: decision.Deny, name: "bad-request", status: http.StatusBadRequest, message: flaw}
-	}
-	return ruling{}
+	return r
 }
 
-func (v *Visit) facts(ctx context.Context, s *Site, exchange Exchange) policy.Facts {
-	path, query, _ := strings.Cut(v.in.URI, "?")
-	v.consultRobots(ctx, s, path, exchange)
-	return policy.Facts{
-		Identity:        v.identity,
-		Method:          v.in.Method,
-		Path:            path,
-		Query:           query,
-		Forwarded:       v.forwarded,
-		RobotsGroup:     v.robots.Group,
-		Robots:          v.robots.Result,
-		Declined:        v.robots.Preference.Enforcement == publish.Always,
-		DeclinedIfNamed: v.robots.Preference.Enforcement == publish.IfNamed,
-		RobotsRedirect:  s.robots.IsRedirectTarget(v.in.Host, v.in.URI),
-		ForPrograms:     s.challenges && challenge.NeedsMatcher(v.in.URI),
-		Scope:           exchange,
+// checkForm refuses a request that no rule can judge soundly, or returns nil.
+func (v *Visit) checkForm() *ruling {
+	flaw := v.in.flaw()
+	switch {
+	case flaw == "" && !v.body.isWrong(), v.identity.VerifiedSearch():
+		return nil
+	case v.body.isWrong():
+		return new(wrongBodyRuling)
 	}
+	return &ruling{action: decision.Deny, name: "bad-request", status: http.StatusBadRequest, message: flaw}
+}
+
+// gatherFacts fills in what a directive's rules may ask about the visit.
+func (v *Visit) gatherFacts(ctx context.Context, s *Site, exchange Exchange, f *policy.Facts) {
+	f.Path, f.Query, _ = strings.Cut(v.in.URI, "?")
+	f.Method = v.in.Method
+	f.Identity = v.identity
+	f.Forwarded = v.forwarded
+	f.ForPrograms = s.challenges && challenge.NeedsMatcher(v.in.URI)
+	f.Scope = exchange
+
+	v.consultRobots(ctx, s, f.Path, exchange)
+	f.RobotsGroup = v.robots.Group
+	f.Robots = v.robots.Result
+	f.Declined = v.robots.Preference.Enforcement == publish.Always
+	f.DeclinedIfNamed = v.robots.Preference.Enforcement == publish.IfNamed
+	f.RobotsRedirect = s.robots.IsRedirectTarget(v.in.Host, v.in.URI)
 }
 
 // carryOut turns what the policy wants into a ruling, and spends what that takes.
-func (v *Visit) carryOut(s *Site, id *verify.Identity, intent policy.Intent) ruling {
+func (v *Visit) carryOut(s *Site, id *verify.Identity, intent *policy.Intent) *ruling {
 	if intent.Exempt {
-		return ruling{}
+		return nil
 	}
-	access := accessRuling(intent)
-	if access.refuses() {
-		return access
+	if intent.Status != 0 {
+		return accessRefusal(intent)
 	}
-	if challenged := v.challenge(s, id, intent.Challenge); challenged.refuses() {
-		return challenged
+	if refusal := v.challenge(s, id, intent.Challenge); refusal != nil {
+		return refusal
 	}
-	paced := v.pace(s, id, intent.Pace)
-	if paced.refuses() {
-		return paced
+	if refusal := v.pace(s, id, intent.Pace); refusal != nil {
+		return refusal
 	}
-	access.entered = paced.entered
-	return access
+	if intent.Rule != nil {
+		return &ruling{rule: intent.Rule, name: intent.Rule.String()}
+	}
+	return nil
 }

@@ -3,7 +3,6 @@ package gate
 import (
 	"context"
 	"net"
-	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -30,15 +29,19 @@ type Visit struct {
 	identity verify.Identity
 	robots   RobotsAnswer
 	// ruling is the one to log, of all the directives so far.
-	ruling ruling
+	ruling *ruling
 	body   *bodyCheck // nil unless a signature covers the body
 
+	// ticketURI is the URI as it was sent, if it has a ticket that is still to be redeemed.
+	ticketURI string
 	// pass is valid if the client holds one, and earned says how it has just got it.
 	pass   challenge.Pass
 	earned challenge.Method
-	// ticketURI is the URI as it was sent, if it has a ticket that is still to be redeemed.
-	ticketURI string
 
+	// observed means that the ruling is that of a directive which only observes.
+	observed bool
+	// entered means that the directive now deciding already counts the request as in flight.
+	entered bool
 	// forwarded means that the address missed, and the request shows a hop beyond it.
 	forwarded bool
 	// slowable means that a pace rule, a brake or doubt could have refused the request.
@@ -46,44 +49,6 @@ type Visit struct {
 	ended    bool
 	// charges is room for the usual case, which saves an allocation.
 	charges [1]store.Charge
-}
-
-// Claims reports whether a request says that it is a bot's, or may be signed.
-// It does not allocate.
-func (g *Gate) Claims(header http.Header) bool {
-	return g.current.Load().catalogue.Claim(UserAgent(header)) != nil || webbotauth.MayBeSigned(header)
-}
-
-// Concerns reports whether a request may need a Visit at this site. For most
-// people it does not, and then this call is all that their request costs.
-func (s *Site) Concerns(header http.Header) bool {
-	return s.people != nil || s.PublishRobots || s.gate.concerns(header)
-}
-
-func (g *Gate) concerns(header http.Header) bool {
-	return g.visitsEveryone || g.Claims(header) || g.brakesPeople()
-}
-
-// Spares reports whether a request that Concerns the site needs no Visit after
-// all: it is from a person whom no rule selects. It does not allocate.
-func (s *Site) Spares(in *Input) bool {
-	g := s.gate
-	if s.people == nil && !s.PublishRobots { // so it was the request itself that gave concern
-		return false
-	}
-	var without verify.Identity
-	if g.needs.Browser && s.people != nil {
-		without.Browser = g.checkBrowser(in)
-	}
-	// Reading a pass is slow, so the rules are tried with one and without.
-	with := verify.Identity{Browser: without.Browser, Passed: true}
-	for _, selector := range s.people {
-		if selector.Matches(&without) || selector.Matches(&with) {
-			return false
-		}
-	}
-	hasTicket := g.needs.Pass && mentionsTicket(in)
-	return !g.concerns(in.Header) && !s.publishesAt(in) && !hasTicket
 }
 
 // Begin finds out who a request is from. It may wait, for a bounded time, for a
@@ -116,8 +81,22 @@ func (g *Gate) BeginIn(ctx context.Context, v *Visit, in *Input) {
 }
 
 func (v *Visit) identify(ctx context.Context) {
+	if webbotauth.MayBeSigned(v.in.Header) {
+		v.identifySigned(ctx)
+	} else {
+		v.identity = v.snapshot.verifier.Identify(ctx, v.in.verifyRequest())
+	}
+	id := &v.identity
+	if v.in.EarlyData && (id.Proof == verify.ByRange || id.Proof == verify.ByDNS) {
+		id.Verdict = verify.Unverified
+		id.Proof = ""
+		id.Reason = verify.ProxyAddress
+	}
+}
+
+func (v *Visit) identifySigned(ctx context.Context) {
 	verifier := v.snapshot.verifier
-	request := v.verifyRequest()
+	request := v.in.signedRequest()
 	v.identity = verifier.Identify(ctx, request)
 	if v.identity.Signature == verify.SignatureInvalid && v.hostMayHaveMoved() {
 		request.Message.Authority = v.in.ForwardedHost
@@ -131,11 +110,6 @@ func (v *Visit) identify(ctx context.Context) {
 		if id.Verdict == verify.Spoofed && !id.Bot.HasAddresses() {
 			id.Verdict = verify.Unverified
 		}
-	}
-	if v.in.EarlyData && (id.Proof == verify.ByRange || id.Proof == verify.ByDNS) {
-		id.Verdict = verify.Unverified
-		id.Proof = ""
-		id.Reason = verify.ProxyAddress
 	}
 }
 
@@ -161,14 +135,16 @@ func (v *Visit) signedURLMayHaveChanged() bool {
 	return failed && v.in.Relay != NoRelay && slices.ContainsFunc(v.in.Header["Signature-Input"], urlComponent.MatchString)
 }
 
-func (v *Visit) verifyRequest() verify.Request {
-	in := &v.in
-	request := verify.Request{Time: in.Time, UserAgent: in.UserAgent, Addr: in.Addr, IsProxy: in.IsProxy}
-	if webbotauth.MayBeSigned(in.Header) {
-		request.Message = &webbotauth.Message{Method: in.Method, Scheme: "http", Authority: in.Host, Target: in.URI, Header: in.Header}
-		if in.HTTPS {
-			request.Message.Scheme = "https"
-		}
+func (in *Input) verifyRequest() verify.Request {
+	return verify.Request{Time: in.Time, UserAgent: in.UserAgent, Addr: in.Addr, IsProxy: in.IsProxy}
+}
+
+// signedRequest is verifyRequest with all that a signature may cover.
+func (in *Input) signedRequest() verify.Request {
+	request := in.verifyRequest()
+	request.Message = &webbotauth.Message{Method: in.Method, Scheme: "http", Authority: in.Host, Target: in.URI, Header: in.Header}
+	if in.HTTPS {
+		request.Message.Scheme = "https"
 	}
 	return request
 }

@@ -57,7 +57,7 @@ func (v *Visit) expectBody(ctx context.Context) {
 // withdrawSignature identifies the visit anew, without its signature, if its body was wrong.
 func (v *Visit) withdrawSignature(ctx context.Context) {
 	if v.body.isWrong() && v.identity.Digest != nil {
-		v.identity = v.snapshot.verifier.WrongBody(ctx, v.verifyRequest())
+		v.identity = v.snapshot.verifier.WrongBody(ctx, v.in.signedRequest())
 	}
 }
 
@@ -98,10 +98,10 @@ func (v *Visit) RefuseBody(ctx context.Context, exchange Exchange) *Response {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.withdrawSignature(ctx)
-	r := wrongBodyRuling
+	r := new(wrongBodyRuling)
 	if v.identity.VerifiedSearch() {
 		r.status = http.StatusBadGateway // its address proves it, so something on the way changed the body
 	}
-	v.mergeRuling(r)
+	v.mergeRuling(r, false)
 	return r.response(exchange)
 }

@@ -27,7 +27,7 @@ type parsedBrake struct {
 
 // currentBrakes parses the brakes again only when they have changed.
 func (g *Gate) currentBrakes() *parsedBrakes {
-	source := g.state.Memory.Brakes()
+	source := g.memory.Brakes()
 	if parsed := g.brakes.Load(); parsed != nil && parsed.source == source {
 		return parsed
 	}

@@ -27,7 +27,7 @@ type BrakeStatus struct {
 // Brakes returns the brakes in force.
 func (g *Gate) Brakes() []BrakeStatus {
 	active := []BrakeStatus{}
-	for _, brake := range *g.state.Memory.Brakes() {
+	for _, brake := range *g.memory.Brakes() {
 		if brake.Until.After(g.Now()) {
 			active = append(active, BrakeStatus{Who: brake.Who, Host: brake.Host, Until: brake.Until})
 		}

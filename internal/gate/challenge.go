@@ -87,7 +87,7 @@ func (v *Visit) holdPass(pass challenge.Pass) {
 
 // redeemTicket answers a client that has come back from the challenge page, or returns nil.
 func (v *Visit) redeemTicket(ctx context.Context, s *Site) *Response {
-	if v.ticketURI == "" || !s.challenges || s.Observe || v.identity.Verdict == verify.Verified || v.mayBeSearch() {
+	if !s.challenges || s.Observe || v.identity.Verdict == verify.Verified || v.mayBeSearch() {
 		return nil
 	}
 	request := v.challengeRequest()
@@ -121,22 +121,22 @@ func (s *State) holdPress(ctx context.Context, wait time.Duration) bool {
 }
 
 // challenge lets a request by on its pass, or else on the allowance, and
-// challenges it if neither has room.
-func (v *Visit) challenge(s *Site, id *verify.Identity, rules []*policy.Rule) ruling {
+// challenges it if neither has room. It returns nil for a request that may go on.
+func (v *Visit) challenge(s *Site, id *verify.Identity, rules []*policy.Rule) *ruling {
 	if len(rules) == 0 || !v.gate.state.passKeys.Ready() {
-		return ruling{}
+		return nil
 	}
 	if v.pass.Valid() && v.spendPass(s, rules) {
-		return ruling{}
+		return nil
 	}
 	if id.Bot == nil && v.isAtCrawlersAddress() {
-		return ruling{} // search engines check pages under a browser's name
+		return nil // search engines check pages under a browser's name
 	}
 	rule := v.spendAllowance(s, rules)
 	if rule == nil {
-		return ruling{}
+		return nil
 	}
-	return ruling{action: decision.Challenge, rule: rule, name: rule.String(), status: rule.Status}
+	return &ruling{action: decision.Challenge, rule: rule, name: rule.String(), status: rule.Status}
 }
 
 // spendPass reports whether the pass has room under every rule. A navigation
@@ -154,7 +154,7 @@ func (v *Visit) spendPass(s *Site, rules []*policy.Rule) bool {
 		budget := store.Budget{Rule: s.ruleIDs[rule.Index()], Addr: netip.AddrFrom16(v.pass.ID)}
 		charges = append(charges, store.Charge{Budget: budget, Rate: rate})
 	}
-	wait, _ := v.gate.state.Memory.Spend(v.in.Time, charges) // each node has its own
+	wait, _ := v.gate.memory.Spend(v.in.Time, charges) // each node has its own
 	return wait == 0
 }
 

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/verify"
 )
 
 // records are reused, because most are only counted.
@@ -24,12 +25,14 @@ func (v *Visit) End(response decision.Response) {
 	}
 	v.ended = true
 	g := v.gate
-	v.withdrawSignature(g.life)
+	if v.body.isWrong() {
+		v.withdrawSignature(g.life)
+	}
 
 	if v.mayEndRefusal() {
 		v.endRefusal(response)
 	}
-	if v.ruling.stops() && v.ruling.action == decision.Throttle && v.mayBeSearch() {
+	if v.WasRefused() && v.ruling.action == decision.Throttle && v.mayBeSearch() {
 		v.noteSlowed()
 	}
 	if v.in.Known == nil { // an audit has its report for that
@@ -44,14 +47,18 @@ func (v *Visit) End(response decision.Response) {
 	defer records.Put(record)
 	v.Describe(record)
 	record.Response = response
-	if g.watchers != nil {
-		record.Response.Duration = g.Now().Sub(v.in.Time)
-	}
 	if isNotable {
-		for _, sink := range g.config.Sinks {
+		for _, sink := range g.sinks {
 			sink.Add(record)
 		}
 	}
+	if g.watchers != nil {
+		g.tellWatchers(record)
+	}
+}
+
+func (g *Gate) tellWatchers(record *decision.Record) {
+	record.Response.Duration = g.Now().Sub(record.Time)
 	for _, sink := range g.watchers {
 		sink.Add(record)
 	}
@@ -59,35 +66,29 @@ func (v *Visit) End(response decision.Response) {
 
 // Describe overwrites a record with the visit as it stands.
 func (v *Visit) Describe(r *decision.Record) {
-	in, id := &v.in, &v.identity
-	*r = decision.Record{
-		Version:   decision.Version,
-		Host:      in.Host,
-		Method:    in.Method,
-		URI:       in.URI,
-		ClientIP:  in.Addr,
-		UserAgent: in.UserAgent,
+	id := &v.identity
+	v.gate.describeRequest(r, &v.in, id.Browser)
+	r.Verdict = id.Verdict.String()
+	r.Proof = string(id.Proof)
+	r.Reason = string(id.Reason)
+	r.Evidence = id.Evidence
+	r.Signature = string(id.Signature)
+	r.SignatureError = id.SignatureError
+	r.Signer = id.Signer
+	r.Doubt = v.doubt()
 
-		Verdict:        id.Verdict.String(),
-		Proof:          string(id.Proof),
-		Reason:         string(id.Reason),
-		Evidence:       id.Evidence,
-		Signature:      string(id.Signature),
-		SignatureError: id.SignatureError,
-		Signer:         id.Signer,
-		Browser:        id.Browser.String(),
-		Signals:        id.Browser.Signals(),
-
-		RobotsRule: v.robots.Text,
-		Preference: v.robots.Preference.Text,
-		Action:     cmp.Or(v.ruling.action, decision.Allow),
-		Rule:       v.ruling.name,
-		Status:     v.ruling.status,
-		RetryAfter: v.ruling.retryAfter(),
-		Enforced:   !v.ruling.observed,
-
-		Unlogged: decision.Unlogged{Time: in.Time, Doubt: v.doubt(), Softened: v.ruling.softened},
+	r.Action = decision.Allow
+	r.Enforced = !v.observed
+	if ruling := v.ruling; ruling != nil {
+		r.Action = cmp.Or(ruling.action, decision.Allow)
+		r.Rule = ruling.name
+		r.Status = ruling.status
+		r.RetryAfter = ruling.retryAfter()
+		r.Softened = ruling.softened
 	}
+
+	r.RobotsRule = v.robots.Text
+	r.Preference = v.robots.Preference.Text
 	if bot := id.Bot; bot != nil {
 		r.Bot = bot.ID
 		r.Operator = bot.Operator
@@ -102,13 +103,29 @@ func (v *Visit) Describe(r *decision.Record) {
 	} else if v.robots.Known {
 		r.Robots = decision.RobotsAllowed
 	}
-	if v.gate.watchers != nil {
-		r.Referer = in.Header.Get("Referer")
+}
+
+// describeRequest overwrites a record with what the client sent.
+func (g *Gate) describeRequest(r *decision.Record, in *Input, browser verify.Browser) {
+	*r = decision.Record{}
+	r.Version = decision.Version
+	r.Time = in.Time
+	r.Host = in.Host
+	r.Method = in.Method
+	r.URI = in.URI
+	r.ClientIP = in.Addr
+	r.UserAgent = in.UserAgent
+	if browser.Mozilla() {
+		r.Browser = browser.String()
+		r.Signals = browser.Signals()
+	}
+	if g.watchers != nil {
+		r.Referer = firstValue(in.Header, "Referer")
 	}
 }
 
 // AcceptsSignature reports whether the visit's refusal asks for a signature.
-func (v *Visit) AcceptsSignature() bool { return v.ruling.acceptSignature }
+func (v *Visit) AcceptsSignature() bool { return v.ruling != nil && v.ruling.acceptSignature }
 
 // WasRefused reports whether a directive has answered the request with a refusal.
-func (v *Visit) WasRefused() bool { return v.ruling.stops() }
+func (v *Visit) WasRefused() bool { return v.ruling.refuses() && !v.observed }

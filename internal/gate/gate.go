@@ -59,14 +59,25 @@ type Config struct {
 // Gate is one configuration's gate. Add its sites, then call Start. From then on
 // it is safe for concurrent use.
 type Gate struct {
+	// Every request reads these, so they stand together, in few cache lines.
+	current atomic.Pointer[snapshot]
+	brakes  atomic.Pointer[parsedBrakes]
+	now     func() time.Time
+	memory  *store.Memory
+	// store is memory, or the shared store that is built on it.
+	store store.Store
+	// needs is what any rule, matcher or placeholder needs to know of a request.
+	needs          policy.Needs
+	visitsEveryone bool
+	// sinks receive the notable records, and watchers those of every request, people's too.
+	sinks, watchers []decision.Sink
+
 	config     Config
 	state      *State
-	store      store.Store
 	log        *slog.Logger
 	generation reload.Generation
 
-	current atomic.Pointer[snapshot]
-	feeds   *catalogue.Follower
+	feeds *catalogue.Follower
 	// swapping is held while a new snapshot is made.
 	swapping sync.Mutex
 	sites    []*Site
@@ -74,15 +85,9 @@ type Gate struct {
 	namedHosts, namedSigners map[string]bool
 	// robotsFiles holds each robots_file once, by path.
 	robotsFiles map[string]*siterobots.File
-	// needs is what any rule, matcher or placeholder needs to know of a request.
-	needs          policy.Needs
-	visitsEveryone bool
 	// proxyHeaders holds what has come through a proxy for each of namedHosts, and under "" for the rest.
 	proxyHeaders map[string]*verify.ProxyHeaders
-	// watchers receive the record of every request, people's too.
-	watchers     []decision.Sink
 	merges       *otter.Cache[mergeKey, merged]
-	brakes       atomic.Pointer[parsedBrakes]
 	warnings     warnings
 	untrustedHop atomic.Pointer[UntrustedHop]
 
@@ -103,6 +108,9 @@ func New(config Config) (*Gate, error) {
 	g := &Gate{
 		config:       config,
 		state:        config.State,
+		now:          config.Now,
+		sinks:        config.Sinks,
+		memory:       config.State.Memory,
 		store:        config.State.Memory,
 		log:          cmp.Or(config.Verify.Log, slog.New(slog.DiscardHandler)),
 		generation:   reload.NextGeneration(),
@@ -158,7 +166,7 @@ func (g *Gate) openVerifier() (*verify.Verifier, error) {
 }
 
 // Now reads the clock of requests.
-func (g *Gate) Now() time.Time { return g.config.Now() }
+func (g *Gate) Now() time.Time { return g.now() }
 
 // Verifier returns the verifier in use.
 func (g *Gate) Verifier() *verify.Verifier { return g.current.Load().verifier }
@@ -191,7 +199,7 @@ func (g *Gate) prepareFor(selector *policy.Selector) {
 // directive, with its response. That makes people's requests cost more. Call it before Start.
 func (g *Gate) Watch(sink decision.Sink) {
 	g.watchers = append(g.watchers, sink)
-	g.VisitEveryone()
+	g.needs.Browser = true
 }
 
 // VisitEveryone gives every request a Visit with browser signals, although no

@@ -114,9 +114,12 @@ func KnownFrom(r *decision.Record, bot *bots.Bot) Known {
 	return known
 }
 
-// UserAgent is header.Get("User-Agent") without the cost of canonicalising the name.
-func UserAgent(header http.Header) string {
-	if values := header["User-Agent"]; len(values) > 0 {
+// UserAgent returns a request's User-Agent, or "".
+func UserAgent(header http.Header) string { return firstValue(header, "User-Agent") }
+
+// firstValue is header.Get without the cost of canonicalising the name.
+func firstValue(header http.Header, name string) string {
+	if values := header[name]; len(values) > 0 {
 		return values[0]
 	}
 	return ""

@@ -13,7 +13,7 @@ const upkeepEvery = time.Second
 func (g *Gate) Start() {
 	g.state.dropBefore(g.generation)
 	g.Verifier().Update(g.life)
-	g.saver = g.state.Memory.StartSaver(store.SaverConfig{
+	g.saver = g.memory.StartSaver(store.SaverConfig{
 		Storage:   g.config.Verify.Storage,
 		StorageID: g.config.StorageID,
 		Log:       g.log,

@@ -14,6 +14,7 @@ import (
 	"github.com/botgate/botgate/internal/throttle"
 	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/verify"
+	"github.com/botgate/botgate/verify/bots"
 )
 
 // The names of the budgets that "per site" has. They are stored.
@@ -24,8 +25,8 @@ const (
 )
 
 // slowDown asks a client to come back later. rule is nil for a brake.
-func slowDown(rule *policy.Rule, wait time.Duration) ruling {
-	r := ruling{
+func slowDown(rule *policy.Rule, wait time.Duration) *ruling {
+	r := &ruling{
 		action:  decision.Throttle,
 		name:    "brake",
 		status:  http.StatusServiceUnavailable,
@@ -41,34 +42,34 @@ func slowDown(rule *policy.Rule, wait time.Duration) ruling {
 }
 
 // pace asks the brakes, the load and then the budgets, so that a request which
-// is refused for any reason spends nothing.
-func (v *Visit) pace(s *Site, id *verify.Identity, rules []*policy.Rule) ruling {
+// is refused for any reason spends nothing. It returns nil for one that may go on.
+func (v *Visit) pace(s *Site, id *verify.Identity, rules []*policy.Rule) *ruling {
 	if wait := v.gate.brakeWait(id, &v.in); wait > 0 {
 		v.slowable = true
 		return slowDown(nil, wait)
 	}
 	if len(rules) == 0 {
-		return ruling{}
+		return nil
 	}
 	v.slowable = true
 
-	shed := v.shed(s, rules)
-	if shed.refuses() {
-		return shed
+	if refusal := v.shed(s, rules); refusal != nil {
+		return refusal
 	}
-	spent := v.spend(s, id, rules)
-	if !spent.refuses() {
-		return shed
-	}
-	if shed.entered {
+	refusal := v.spend(s, id, rules)
+	if refusal != nil && v.entered {
 		s.inFlight.Leave()
+		v.entered = false
 	}
-	return spent
+	return refusal
 }
 
 // shed refuses the request if the site is too busy. Where there is a limit on
 // concurrency, checking it also takes one of its places.
-func (v *Visit) shed(s *Site, rules []*policy.Rule) ruling {
+func (v *Visit) shed(s *Site, rules []*policy.Rule) *ruling {
+	if !s.Sheds() {
+		return nil
+	}
 	var strictest *policy.Rule
 	for _, rule := range rules {
 		if rule.Latency > 0 && s.latency[rule.Index()].High(v.in.Time) {
@@ -79,16 +80,18 @@ func (v *Visit) shed(s *Site, rules []*policy.Rule) ruling {
 		}
 	}
 	if strictest == nil {
-		return ruling{}
+		return nil
 	}
-	if !s.inFlight.Enter(strictest.Concurrency) {
+	v.entered = s.inFlight.Enter(strictest.Concurrency)
+	if !v.entered {
 		return slowDown(strictest, throttle.Window)
 	}
-	return ruling{entered: true}
+	return nil
 }
 
-// spend takes the request from every budget that it is charged to, or from none.
-func (v *Visit) spend(s *Site, id *verify.Identity, rules []*policy.Rule) ruling {
+// spend takes the request from every budget that it is charged to and returns nil,
+// or takes it from none and returns the refusal.
+func (v *Visit) spend(s *Site, id *verify.Identity, rules []*policy.Rule) *ruling {
 	charges := v.charges[:0]
 	charged := make([]*policy.Rule, 0, 4)
 	for _, rule := range rules {
@@ -102,7 +105,7 @@ func (v *Visit) spend(s *Site, id *verify.Identity, rules []*policy.Rule) ruling
 		}
 	}
 	if len(charges) == 0 {
-		return ruling{}
+		return nil
 	}
 	wait, index := v.gate.store.Spend(v.in.Time, charges)
 	if wait > 0 {
@@ -110,39 +113,38 @@ func (v *Visit) spend(s *Site, id *verify.Identity, rules []*policy.Rule) ruling
 	}
 
 	// What search crawlers take of a site's budget is no longer there for the others.
-	for i, charge := range charges {
-		if charge.Name == siteSearchBudget {
+	for i := range charges {
+		if charges[i].Name == siteSearchBudget {
 			charges[i].Name = siteBudget
 			v.gate.store.Spend(v.in.Time, charges[i:i+1])
 		}
 	}
-	return ruling{}
+	return nil
 }
 
 // budget goes by name only with proof. Otherwise anyone could spend Googlebot's budget.
 func (v *Visit) budget(s *Site, id *verify.Identity, rule *policy.Rule) store.Budget {
-	budget := store.Budget{Rule: s.ruleIDs[rule.Index()]}
+	ruleID := s.ruleIDs[rule.Index()]
 	if rule.EachHost {
-		budget.Rule ^= xxhash.Sum64String(hostname.Canonical(v.in.Host))
+		ruleID ^= xxhash.Sum64String(hostname.Canonical(v.in.Host))
 	}
+	isVerified := id.Verdict == verify.Verified
+	isSearch := isVerified && id.Bot.Purpose == bots.Search
 	switch {
+	case rule.Per == policy.PerNetwork && isSearch: // its neighbours in a cloud must not use up its share
+		return store.Budget{Rule: ^ruleID, Addr: network(v.in.Addr, 24, 48)}
 	case rule.Per == policy.PerNetwork:
-		budget.Addr = network(v.in.Addr, 24, 48)
-		if id.VerifiedSearch() {
-			budget.Rule = ^budget.Rule // its neighbours in a cloud must not use up its share
-		}
-	case rule.Per == policy.PerSite && id.VerifiedSearch():
-		budget.Name = siteSearchBudget
+		return store.Budget{Rule: ruleID, Addr: network(v.in.Addr, 24, 48)}
+	case rule.Per == policy.PerSite && isSearch:
+		return store.Budget{Rule: ruleID, Name: siteSearchBudget}
 	case rule.Per == policy.PerSite:
-		budget.Name = siteBudget
-	case id.Verdict != verify.Verified:
-		budget.Addr = network(v.in.Addr, 32, 64) // one subscriber has a whole /64
+		return store.Budget{Rule: ruleID, Name: siteBudget}
+	case !isVerified:
+		return store.Budget{Rule: ruleID, Addr: network(v.in.Addr, 32, 64)} // one subscriber has a whole /64
 	case rule.Per == policy.PerOperator:
-		budget.Name = cmp.Or(id.Bot.Operator, id.Bot.ID)
-	default:
-		budget.Name = id.Bot.ID
+		return store.Budget{Rule: ruleID, Name: cmp.Or(id.Bot.Operator, id.Bot.ID)}
 	}
-	return budget
+	return store.Budget{Rule: ruleID, Name: id.Bot.ID}
 }
 
 // network returns the first address of the network that holds addr.

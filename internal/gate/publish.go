@@ -53,9 +53,6 @@ func (s *Site) publishesAt(in *Input) bool {
 // publishRobots answers a request for robots.txt, or returns nil to leave that to the site.
 func (v *Visit) publishRobots(ctx context.Context, s *Site, origin siterobots.Origin) *Response {
 	g := v.gate
-	if !s.publishesAt(&v.in) {
-		return nil
-	}
 	if v.in.Relay == RelaysRefusals {
 		if g.warnings.due("publish", v.in.Time) {
 			g.log.Warn("publish_robots does nothing, because this proxy takes every 200 for a pass; have it route /robots.txt to the gate")

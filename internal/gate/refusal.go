@@ -15,7 +15,7 @@ import (
 // a clock, the page passes once that has run out, and serving the page stops it.
 
 // limitRefusal is the last step of every request to come back later.
-func (v *Visit) limitRefusal(s *Site, facts policy.Facts, refusal ruling) ruling {
+func (v *Visit) limitRefusal(s *Site, facts *policy.Facts, refusal *ruling) *ruling {
 	if !refusal.softened && !v.mayBeSearch() {
 		return refusal
 	}
@@ -30,19 +30,20 @@ func (v *Visit) limitRefusal(s *Site, facts policy.Facts, refusal ruling) ruling
 		return refusal
 	}
 
-	passed := ruling{name: "max_refusal"}
+	passed := &ruling{name: "max_refusal"}
 	if !refusal.softened && !v.forwarded {
 		return passed
 	}
 	// Anyone can type a crawler's name and a forwarding header. So such a client
 	// gets the page only if it would have got it without the name.
-	facts.Identity = verify.Identity{Passed: facts.Identity.Passed}
-	facts.Forwarded = false
-	unnamed := v.carryOut(s, &facts.Identity, v.snapshot.sites[s.index].policy.Decide(&facts))
+	nameless := *facts
+	nameless.Identity = verify.Identity{Passed: facts.Identity.Passed}
+	nameless.Forwarded = false
+	intent := v.snapshot.sites[s.index].policy.Decide(&nameless)
+	unnamed := v.carryOut(s, &nameless.Identity, &intent)
 	if unnamed.refuses() {
 		return refusal
 	}
-	passed.entered = unnamed.entered
 	return passed
 }
 
@@ -61,16 +62,14 @@ func (v *Visit) page() store.Page {
 
 // mayEndRefusal reports whether serving the request could stop a clock.
 func (v *Visit) mayEndRefusal() bool {
-	if v.ruling.stops() || v.in.Method == http.MethodHead {
+	mayHaveClock := v.gate.memory.HasRefusals() || v.slowable && v.gate.config.Shared != nil
+	if !mayHaveClock || v.WasRefused() || v.in.Method == http.MethodHead {
 		return false
 	}
 	if v.in.Relay != NoRelay && !v.in.HTTPS {
 		return false // we will not see the site's answer, which is likely a redirect to HTTPS
 	}
-	if !v.identity.VerifiedSearch() && v.doubt() == "" {
-		return false
-	}
-	return v.gate.state.Memory.HasRefusals() || v.slowable && v.gate.config.Shared != nil
+	return v.identity.VerifiedSearch() || v.doubt() != ""
 }
 
 // endRefusal stops the page's clock if the page was served. A redirect is not the
@@ -84,7 +83,7 @@ func (v *Visit) endRefusal(response decision.Response) {
 	if v.slowable {
 		v.gate.store.Served(v.in.Time, v.page())
 	} else { // what nothing could slow never touches a shared store
-		v.gate.state.Memory.Served(v.in.Time, v.page())
+		v.gate.memory.Served(v.in.Time, v.page())
 	}
 }
 
@@ -95,7 +94,7 @@ func (v *Visit) noteSlowed() {
 		host = "*" // an unproven client must not fill the table with hosts of its own
 	}
 	bot := v.identity.Bot.ID
-	before, after := v.gate.state.Memory.NoteSlowed(v.in.Time, bot, host)
+	before, after := v.gate.memory.NoteSlowed(v.in.Time, bot, host)
 	if before <= slowedWarning && after > slowedWarning {
 		v.gate.log.Warn("a search crawler has been slowed for over two hours. It is crawling this whole host less, "+
 			"and after a day or two may drop URLs; raise its budget or lift the brake", "bot", bot, "host", host, "rule", v.ruling.name)

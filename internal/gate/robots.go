@@ -26,9 +26,10 @@ func (v *Visit) Robots() RobotsAnswer { return v.robots }
 
 // CheckRobots looks the visit up in a robots.txt.
 func (v *Visit) CheckRobots(file *robots.File) {
-	names := v.identity.Bot.RobotsNames(v.in.UserAgent)
-	group := file.Group(names...)
-	v.robots = RobotsAnswer{Known: true, Group: group, Result: group.Check(v.in.URI)}
+	names := v.snapshot.names.of(v.identity.Bot, v.in.UserAgent)
+	v.robots.Known = true
+	v.robots.Group = file.Group(names...)
+	v.robots.Result = v.robots.Group.Check(v.in.URI)
 	v.robots.Preference = publish.Declined(file, v.identity.Bot, names, v.in.URI)
 }
 

@@ -14,7 +14,7 @@ import (
 // fixedRetryAfter is for a 429 or 503 that no budget times.
 const fixedRetryAfter = time.Minute
 
-// ruling is one directive's answer to a request. The zero ruling lets it through.
+// ruling is one directive's answer to a request. A nil ruling lets it through, and names no rule.
 type ruling struct {
 	// action is empty unless the ruling refuses.
 	action decision.Action
@@ -27,33 +27,20 @@ type ruling struct {
 	wait    time.Duration
 	message string
 
-	// observed means that a refusal is only logged.
-	observed bool
 	// softened means that a 429 stands in for the rule's own refusal.
 	softened bool
 	// acceptSignature means that a signature could have avoided the refusal.
 	acceptSignature bool
-	// entered means that the request already counts as in flight.
-	entered bool
 }
 
-func (r *ruling) refuses() bool { return r.status != 0 }
-func (r *ruling) stops() bool   { return r.refuses() && !r.observed }
+func (r *ruling) refuses() bool { return r != nil && r.status != 0 }
 
 // retryAfter is the wait in whole seconds, rounded up.
 func (r *ruling) retryAfter() int { return int((r.wait + time.Second - 1) / time.Second) }
 
-func accessRuling(intent policy.Intent) ruling {
-	if intent.Rule == nil {
-		return ruling{}
-	}
-	r := ruling{rule: intent.Rule, name: intent.Rule.String()}
-	if intent.Status == 0 {
-		return r
-	}
-	r.action = decision.Deny
-	r.status = intent.Status
-	r.message = intent.Message
+// accessRefusal is the ruling for an intent that refuses.
+func accessRefusal(intent *policy.Intent) *ruling {
+	r := &ruling{action: decision.Deny, rule: intent.Rule, name: intent.Rule.String(), status: intent.Status, message: intent.Message}
 	if intent.Softened {
 		r.action = decision.Throttle
 		r.softened = true
@@ -66,13 +53,11 @@ func accessRuling(intent policy.Intent) ruling {
 
 // mergeRuling picks the ruling to log when a request meets several directives.
 // An enforced refusal wins, then an observed one, then the last rule that allowed it.
-func (v *Visit) mergeRuling(next ruling) {
-	switch {
-	case next.stops():
+func (v *Visit) mergeRuling(next *ruling, observed bool) {
+	isEnforcedRefusal := next.refuses() && !observed
+	if isEnforcedRefusal || v.ruling == nil || next != nil && !v.ruling.refuses() {
 		v.ruling = next
-	case v.ruling.refuses():
-	case next.name != "" || v.ruling.name == "":
-		v.ruling = next
+		v.observed = observed
 	}
 }
 

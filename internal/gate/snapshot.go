@@ -11,8 +11,8 @@ import (
 )
 
 // snapshot is all that depends on the catalogue. A visit reads one snapshot from
-// start to end, so a new one can take its place under load. It does not change
-// once requests read it.
+// start to end, so a new one can take its place under load. But for its cache of
+// names, it does not change once requests read it.
 type snapshot struct {
 	catalogue *bots.Catalogue
 	verifier  *verify.Verifier
@@ -21,6 +21,7 @@ type snapshot struct {
 	searchLists map[string]bool
 	// sites is by Site.index.
 	sites []siteRules
+	names recentNames
 	// publishers holds one for each distinct set of rules.
 	publishers map[string]func() *publish.Publisher
 }

@@ -44,10 +44,13 @@ func (g *Gate) warnOfSetup(v *Visit) {
 			"set 'servers { trusted_proxies static <its ranges>; trusted_proxies_strict }' in the global options, "+
 			"or 'trusted_proxies botgate <cdn>' for a CDN", "client_ip", v.in.Addr.String(), "bot", id.Bot.ID)
 	}
-	if v.ruling.softened && v.forwarded {
+	if v.ruling == nil || !v.ruling.softened {
+		return
+	}
+	if v.forwarded {
 		g.untrustedHop.Store(&UntrustedHop{Address: v.in.Addr, Time: v.in.Time})
 	}
-	if !v.ruling.softened || !v.ruling.stops() || !g.warnings.due(v.doubt(), v.in.Time) {
+	if v.observed || !g.warnings.due(v.doubt(), v.in.Time) {
 		return
 	}
 	const softened = "answered 429 in place of a refusal, because the client may be a real crawler that could not be verified. "

@@ -1,0 +1,50 @@
+package caddymodule
+
+import (
+	"net/http"
+
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/botgate/botgate/internal/gate"
+)
+
+// This file counts, for the dashboard, the requests that need no visit.
+
+// countedVar is set among Caddy's variables once a directive has begun to count such a request.
+const countedVar = "botgate.counted"
+
+// markCounted reports whether the caller is the first to count the request.
+func markCounted(r *http.Request) bool {
+	vars := varsOf(r)
+	if vars == nil || vars[countedVar] != nil {
+		return false
+	}
+	vars[countedVar] = true
+	return true
+}
+
+// countSpared hands on a request, and then counts it with the site's answer.
+func (h *Handler) countSpared(w http.ResponseWriter, r *http.Request, spared *gate.Spared, next caddyhttp.Handler) (err error) {
+	recorder := caddyhttp.NewResponseRecorder(w, nil, nil)
+	defer func() { h.endSpared(r, spared, recorder, err) }() // a proxy panics when its client has gone
+	if h.site.Sheds() {
+		return h.measureLoad(recorder, r, next)
+	}
+	return next.ServeHTTP(recorder, r)
+}
+
+// endSpared counts the request, unless a later directive or matcher has given it a
+// visit, or one in handle_errors still may. A visit counts its own request.
+func (h *Handler) endSpared(r *http.Request, spared *gate.Spared, recorder caddyhttp.ResponseRecorder, err error) {
+	response := responseOf(recorder, err)
+	v := visitOf(r)
+	if v == nil && err != nil && h.app.gatesErrors {
+		v = h.app.begin(r, inputOf(r, h.isProxy))
+	}
+	if v == nil {
+		h.app.gate.EndSpared(spared, response)
+	} else if v.takeOver() {
+		v.response = response
+		h.app.end(v, err)
+	}
+}
