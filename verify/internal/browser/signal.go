@@ -44,6 +44,9 @@ func Named(name string) Signals {
 
 // String joins the signals' names with commas.
 func (s Signals) String() string {
+	if s == 0 {
+		return ""
+	}
 	names := make([]string, 0, len(Names))
 	for bit, name := range Names {
 		if s&(1<<bit) != 0 {

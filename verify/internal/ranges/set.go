@@ -25,8 +25,8 @@ import (
 type Set struct {
 	prefixes []netip.Prefix // sorted
 	trie     func() cidranger.Ranger
-	// occupied has a bit for each /16 that a prefix touches; see block.
-	occupied [2 << 16 / 64]uint64
+	// occupied has the blocks that a prefix touches.
+	occupied blocks
 	// recent holds hits by the address's last byte, as a crawler keeps to a few addresses.
 	recent [256]atomic.Pointer[hit]
 }
@@ -50,8 +50,7 @@ func NewSet(prefixes []netip.Prefix) *Set {
 		}
 		s.prefixes = append(s.prefixes, p)
 		for i := range 1 << max(16-p.Bits(), 0) {
-			b := block(p.Addr()) + i
-			s.occupied[b/64] |= 1 << (b % 64)
+			s.occupied.add(block(p.Addr()) + i)
 		}
 	}
 	slices.SortFunc(s.prefixes, netip.Prefix.Compare)
@@ -66,6 +65,12 @@ func (s *Set) Prefixes() []netip.Prefix {
 	}
 	return s.prefixes
 }
+
+// blocks is a set of /16s, with a bit for each.
+type blocks [2 << 16 / 64]uint64
+
+func (s *blocks) add(block int)      { s[block/64] |= 1 << (block % 64) }
+func (s *blocks) has(block int) bool { return s[block/64]&(1<<(block%64)) != 0 }
 
 // block numbers the /16s of IPv4, then those of IPv6.
 func block(addr netip.Addr) int {
@@ -89,8 +94,7 @@ func (s *Set) buildTrie() cidranger.Ranger {
 
 // Find returns the narrowest prefix that holds addr.
 func (s *Set) Find(addr netip.Addr) (prefix string, ok bool) {
-	b := block(addr)
-	if s == nil || s.occupied[b/64]&(1<<(b%64)) == 0 {
+	if s == nil || !s.occupied.has(block(addr)) {
 		return "", false
 	}
 	slot := &s.recent[addr.As16()[15]]

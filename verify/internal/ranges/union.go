@@ -33,12 +33,20 @@ func NewUnion(fixed []netip.Prefix, lists []*List) *Union {
 // allocates only when a list has changed.
 func (u *Union) Prefixes() []netip.Prefix {
 	m := u.merged.Load()
-	for i, list := range u.lists {
-		if list.Current() != m.editions[i] {
-			return u.merge().prefixes
-		}
+	if !areCurrent(u.lists, m.editions) {
+		m = u.merge()
 	}
 	return m.prefixes
+}
+
+// areCurrent reports whether each list still has the edition that it had.
+func areCurrent(lists []*List, editions []*refresh.Edition[*Set]) bool {
+	for i, list := range lists {
+		if list.Current() != editions[i] {
+			return false
+		}
+	}
+	return true
 }
 
 func (u *Union) merge() *merged {
