@@ -41,7 +41,11 @@ func parseAddr(s string) netip.Addr {
 	if s == "" {
 		return netip.Addr{}
 	}
-	addr, err := netip.ParseAddr(strings.Trim(s, "[]"))
+	bare := s
+	if s[0] == '[' || s[len(s)-1] == ']' {
+		bare = strings.Trim(s, "[]")
+	}
+	addr, err := netip.ParseAddr(bare)
 	if err != nil {
 		withPort, _ := netip.ParseAddrPort(s)
 		addr = withPort.Addr()

@@ -74,34 +74,6 @@ type Detail struct {
 	clientIsNamed bool
 	// headers is the logged JSON object.
 	headers string
-}
-
-// Headers returns the request's headers, as a new map.
-func (d *Detail) Headers() http.Header { return new(HeaderBuffer).Read(d) }
-
-// HeaderBuffer holds the headers of one request after another, which saves making a map for each.
-type HeaderBuffer struct {
-	header http.Header
-	values []string
-}
-
-// Read returns a request's headers. They are valid until the next call.
-func (b *HeaderBuffer) Read(d *Detail) http.Header {
-	if d.Header != nil {
-		return d.Header.Clone()
-	}
-	if b.header == nil {
-		b.header = http.Header{}
-	}
-	clear(b.header)
-	values := b.values[:0]
-	for name, list := range members(d.headers) {
-		start := len(values)
-		for value := range elements(list) {
-			values = append(values, jsonText(value))
-		}
-		b.header[http.CanonicalHeaderKey(name)] = values[start:len(values):len(values)]
-	}
-	b.values = values
-	return b.header
+	// browserHeaders are those of them by which a browser is judged.
+	browserHeaders []headerLine
 }

@@ -111,7 +111,11 @@ func (f *fields) fill(e *Entry) error {
 func (e *Entry) setRequest(line string) {
 	method, target, _ := strings.Cut(line, " ")
 	e.Method = method
-	if i := strings.LastIndex(target, " HTTP/"); i >= 0 {
+	i := strings.LastIndexByte(target, ' ')
+	if !strings.HasPrefix(target[i+1:], "HTTP/") {
+		i = strings.LastIndex(target, " HTTP/") // slower
+	}
+	if i >= 0 {
 		e.Proto = target[i+1:]
 		target = target[:i]
 	}

@@ -2,24 +2,21 @@ package accesslog
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/botgate/botgate/internal/challenge"
 	"github.com/botgate/botgate/internal/printable"
 )
 
 const (
 	maxProblems = 10
-	// A file is parsed ahead by this many entries or bytes, whichever comes first.
-	aheadEntries = 128
-	aheadBytes   = 128 << 10
+	// maxSpareChunks is how many chunks all files together may parse ahead, beyond one each.
+	maxSpareChunks = 8
 	// A file is out of order where its time goes back by more than this. A slow
 	// request, or a server's buffer, explains less.
 	maxStepBack = time.Hour
@@ -61,11 +58,17 @@ type file struct {
 	// start is the time of the first entry.
 	start time.Time
 	// lines is nil while the file is closed.
-	lines  *bufio.Scanner
-	close  func()
-	parser parser
-	number int
-	latest time.Time
+	lines *bufio.Scanner
+	close func()
+	// parsing holds the chunks that have been read and not yet taken, in order.
+	// spareChunks counts those after the first, of this file and the others.
+	parsing     []*chunk
+	spareChunks *int
+
+	// These describe the lines that have been taken.
+	carried carried
+	number  int
+	latest  time.Time
 	// ahead holds the entries that are parsed and not yet taken.
 	ahead, buffer []Entry
 }
@@ -87,7 +90,7 @@ func (f *file) open() error {
 	}
 	f.lines = newLineScanner(text)
 	f.summary = Summary{Name: f.Name}
-	f.parser = parser{custom: f.layout, partial: map[string]string{}}
+	f.carried = carried{}
 	f.number = 0
 	f.latest = time.Time{}
 	return f.parseAhead()
@@ -100,7 +103,9 @@ func (f *file) release() {
 	}
 	f.lines = nil
 	f.close = nil
-	f.parser = parser{}
+	*f.spareChunks -= max(len(f.parsing)-1, 0)
+	f.parsing = nil
+	f.carried = carried{}
 	f.ahead = nil
 	f.buffer = nil
 }
@@ -109,17 +114,14 @@ func (f *file) release() {
 // means that the whole file is of no use.
 func (f *file) parseAhead() error {
 	f.ahead = f.buffer[:0]
-	for size := 0; len(f.ahead) < aheadEntries && size < aheadBytes && f.lines.Scan(); {
-		if bytes.Equal(f.lines.Bytes(), skipped) {
-			continue
+	for size := 0; len(f.ahead) < chunkLines && size < chunkBytes; {
+		c := f.nextChunk()
+		if c == nil {
+			break
 		}
-		f.number++
-		// Files that were joined with cat keep their byte order marks.
-		// One that was truncated while it was written begins with zeros.
-		line := strings.TrimSpace(strings.TrimPrefix(strings.TrimLeft(f.lines.Text(), "\x00"), byteOrderMark))
-		if line != "" {
-			size += f.parseLine(asUTF8(line))
-		}
+		f.carried = c.await(f.carried)
+		size += f.take(c)
+		chunks.Put(c)
 	}
 	f.buffer = f.ahead
 	if len(f.ahead) > 0 {
@@ -132,51 +134,70 @@ func (f *file) parseAhead() error {
 	return nil
 }
 
-// parseLine adds a line's entry to ahead, and returns its size, or 0 if it has none.
-func (f *file) parseLine(line string) int {
-	f.summary.Lines++
-	f.ahead = append(f.ahead, Entry{})
-	e := &f.ahead[len(f.ahead)-1]
-	if err := f.parser.parse(line, e); err != nil {
-		f.ahead = f.ahead[:len(f.ahead)-1]
-		if errors.Is(err, errOther) || errors.Is(err, errPartial) {
-			f.summary.Other++
-			return 0
-		}
-		if f.summary.FirstLine == "" {
-			f.summary.FirstLine = printable.Text(line)
-		}
-		f.problem(err)
-		return 0
+// nextChunk returns nil at the end of the file. It also starts those that follow,
+// unless this is the first, which is all that the merge needs to place the file.
+func (f *file) nextChunk() *chunk {
+	*f.spareChunks -= max(len(f.parsing)-1, 0)
+	wanted := 1
+	if f.number > 0 {
+		wanted = 2 + maxSpareChunks - *f.spareChunks
 	}
+	for len(f.parsing) < wanted {
+		c := readChunk(f.lines, f.layout, carried{w3c: f.carried.w3c})
+		if c == nil {
+			break
+		}
+		f.parsing = append(f.parsing, c)
+	}
+	if len(f.parsing) == 0 {
+		return nil
+	}
+	next := f.parsing[0]
+	f.parsing = slices.Delete(f.parsing, 0, 1)
+	*f.spareChunks += max(len(f.parsing)-1, 0)
+	return next
+}
 
+// take adds a chunk's entries to ahead, and its lines to the summary. It returns the entries' size.
+func (f *file) take(c *chunk) (size int) {
+	f.summary.UserAgents += c.userAgents
+	entries := c.entries
+	if len(f.ahead) == 0 { // the usual case, in which a swap saves copying
+		f.ahead, c.entries = c.entries, f.ahead
+	} else {
+		f.ahead = append(f.ahead, c.entries...)
+	}
+	for _, l := range c.lines {
+		f.number++
+		switch {
+		case l.err == nil:
+			f.countRequest(l.text, &entries[0])
+			size += entries[0].size
+			entries = entries[1:]
+		case errors.Is(l.err, errBlank):
+			continue
+		case errors.Is(l.err, errOther), errors.Is(l.err, errPartial):
+			f.summary.Other++
+		default:
+			if f.summary.FirstLine == "" {
+				f.summary.FirstLine = printable.Text(l.text)
+			}
+			f.problem(l.err)
+		}
+		f.summary.Lines++
+	}
+	return size
+}
+
+func (f *file) countRequest(line string, e *Entry) {
 	if f.summary.Requests == 0 {
 		f.summary.FirstLine = printable.Text(line)
 	}
 	f.summary.Requests++
-	if e.canNameBot() {
-		f.summary.UserAgents++
-	}
-	if challenge.HasTicket(e.URI) {
-		e.URI = challenge.Strip(e.URI)
-		e.HadTicket = true
-	}
-	if e.logged.IsZero() {
-		e.logged = e.Time
-	}
 	if f.summary.OutOfOrder == 0 && f.latest.Unix()-e.logged.Unix() > int64(maxStepBack.Seconds()) {
 		f.summary.OutOfOrder = f.number
 	}
 	f.latest = e.logged
-	e.size = max(len(line), len(f.parser.text))
-	return e.size
-}
-
-// canNameBot reports whether an entry has a User-Agent, or needs none. A URL in
-// that field is the referer, in a layout that has one more field than we expect.
-func (e *Entry) canNameBot() bool {
-	isURL := strings.HasPrefix(e.UserAgent, "http://") || strings.HasPrefix(e.UserAgent, "https://")
-	return e.UserAgent != "" && !isURL || e.Decision != nil
 }
 
 func (f *file) problem(err error) {
@@ -201,7 +222,7 @@ func (f *file) finish() error {
 		return nil
 	case s.Unreadable > 0:
 		return fmt.Errorf("no line could be read (%s). The first is:\n  %s\n%s", s.Problems[0], s.FirstLine, wayOut)
-	case s.Other > 0 && f.parser.w3c == nil:
+	case s.Other > 0 && f.carried.w3c == nil:
 		return errors.New(`this log has no requests in it, or none in a known format. ` +
 			`If it is Caddy's, add "log" to the site block and name that file. ` + wayOut)
 	}

@@ -10,8 +10,8 @@ import (
 
 // parseCaddy reads the JSON access log of any Caddy 2.
 func parseCaddy(p *parser, e *Entry) error {
-	request, logger := p.value("request"), p.get("logger")
-	if !strings.HasPrefix(request, "{") || logger != "" && !strings.HasPrefix(logger, "http.log.access") {
+	request, logger := find(p.members, "request"), p.get("logger")
+	if !strings.HasPrefix(request.value, "{") || logger != "" && !strings.HasPrefix(logger, "http.log.access") {
 		if logger != "" || p.value("msg") != "" && p.value("ts") != "" {
 			return errOther
 		}
@@ -20,29 +20,33 @@ func parseCaddy(p *parser, e *Entry) error {
 
 	e.Detail = new(Detail)
 	var client, peer, target, named string
-	for key, value := range members(request) {
-		switch key {
+	for i := range request.inner {
+		m := &request.inner[i]
+		switch m.key {
 		case "client_ip":
-			client = jsonText(value)
+			client = jsonText(m.value)
 		case "remote_ip", "remote_addr":
-			peer = jsonText(value)
+			peer = jsonText(m.value)
 		case "proto":
-			e.Proto = jsonText(value)
+			e.Proto = jsonText(m.value)
 		case "method":
-			e.Method = jsonText(value)
+			e.Method = jsonText(m.value)
 		case "host":
-			e.Host = jsonText(value)
+			e.Host = jsonText(m.value)
 		case "uri":
-			target = jsonText(value)
+			target = jsonText(m.value)
 		case "headers":
-			named = e.setHeaders(value)
+			named = e.setHeaders(m)
 		case "tls":
-			e.Detail.TLS = hasTLSVersion(value)
+			e.Detail.TLS = hasTLSVersion(m)
 		}
 	}
-	e.Detail.Peer = parseAddr(peer)
 	e.Detail.Resolved = client != ""
 	e.setClient(cmp.Or(client, peer))
+	e.Detail.Peer = e.Addr
+	if peer != client {
+		e.Detail.Peer = parseAddr(peer)
+	}
 	e.setTarget(target)
 	if e.Addr != e.Detail.Peer {
 		e.Detail.clientIsNamed = named == client || !strings.Contains(e.Forwarded, client)
@@ -52,12 +56,21 @@ func parseCaddy(p *parser, e *Entry) error {
 	e.Status = parseStatus(p.get("status"))
 	e.Bytes = parseSize(p.get("size"))
 	e.Duration = caddyDuration(cmp.Or(p.get("duration"), p.get("latency")))
-	for name, values := range members(p.value("resp_headers")) {
-		if name == "Content-Type" {
-			e.Detail.ContentType = firstText(values)
-		}
-	}
+	e.Detail.ContentType = find(find(p.members, "resp_headers").inner, "Content-Type").firstText()
 	return e.setCaddyTime(p)
+}
+
+// parseCaddyInDocker is a short cut for the commonest wrapped log: it reads Caddy's
+// line where it stands in Docker's. A line that it cannot read takes the usual way.
+func parseCaddyInDocker(p *parser, line string, e *Entry) bool {
+	if !strings.HasPrefix(line, `{"log":"{\"level\":`) {
+		return false
+	}
+	p.text = line[len(`{"log":"`):]
+	var rest string
+	p.members, rest = p.json.object(p.text)
+	*e = Entry{}
+	return strings.HasPrefix(rest, `\n","stream":"std`) && parseCaddy(p, e) == nil
 }
 
 // parseCaddyConsole reads Caddy's console format, which puts the time, level,
@@ -93,44 +106,40 @@ func (e *Entry) setCaddyTime(p *parser) error {
 }
 
 // setHeaders also returns the value of one of the clientHeaders, or "".
-func (e *Entry) setHeaders(object string) (named string) {
-	e.Detail.headers = object
-	for name, values := range members(object) {
-		is := func(wanted string) bool { return len(name) == len(wanted) && strings.EqualFold(name, wanted) }
-		switch {
-		case is("User-Agent"):
-			e.UserAgent = firstText(values)
-		case is("Referer"):
-			e.Referer = firstText(values)
-		case is("X-Forwarded-For"):
-			for value := range elements(values) {
-				e.Forwarded = strings.TrimPrefix(e.Forwarded+", "+jsonText(value), ", ")
+func (e *Entry) setHeaders(headers *member) (named string) {
+	e.Detail.headers = headers.value
+	browserHeaders := make([]headerLine, 0, 8)
+	for i := range headers.inner {
+		header := &headers.inner[i]
+		name, use := headerUseOf(header.key)
+		switch use {
+		case userAgentHeader:
+			e.UserAgent = header.firstText()
+		case refererHeader:
+			e.Referer = header.firstText()
+		case forwardedHeader:
+			for text := range header.texts {
+				e.Forwarded = strings.TrimPrefix(e.Forwarded+", "+text, ", ")
 			}
-		case slices.ContainsFunc(clientHeaders, is):
-			named = firstText(values)
-		case is("Signature"), is("Signature-Input"), is("Signature-Agent"):
+		case clientHeader:
+			named = header.firstText()
+		case signatureHeader:
 			e.Detail.Signed = true
+		case browserHeader:
+			for text := range header.texts {
+				browserHeaders = append(browserHeaders, headerLine{name: name, value: text})
+			}
+		case unusedHeader:
 		}
 	}
+	e.Detail.browserHeaders = slices.Clone(browserHeaders)
 	return named
-}
-
-func firstText(array string) string {
-	for value := range elements(array) {
-		return jsonText(value)
-	}
-	return ""
 }
 
 // hasTLSVersion tells a real connection state from the empty one that old
 // versions of Caddy log for plain HTTP.
-func hasTLSVersion(object string) bool {
-	for key, value := range members(object) {
-		if key == "version" {
-			return value != "0"
-		}
-	}
-	return strings.HasPrefix(object, "{")
+func hasTLSVersion(state *member) bool {
+	return strings.HasPrefix(state.value, "{") && find(state.inner, "version").value != "0"
 }
 
 // caddyDuration reads seconds, whole nanoseconds, or text such as "1.5ms".

@@ -19,8 +19,8 @@ func parseCombined(p *parser, e *Entry) error {
 	if end < 0 && strings.HasSuffix(p.text, "]") {
 		end = len(p.text) - 1
 	}
-	start := strings.LastIndex(p.text[:max(end, 0)], " [")
-	if start < 0 || !e.setHead(p.text[:start]) {
+	start := strings.LastIndexByte(p.text[:max(end, 0)], '[') - 1
+	if start < 0 || p.text[start] != ' ' || !e.setHead(p.text[:start]) {
 		return errFormat
 	}
 	at, ok := p.minute.parse(p.text[start+2 : end])
@@ -62,6 +62,10 @@ func startsAnotherLine(text string) bool {
 // setHead reads what stands before the time. It reports false if it finds more
 // than a host, addresses, an ident and a user.
 func (e *Entry) setHead(head string) bool {
+	if client, ok := strings.CutSuffix(head, " - -"); ok && strings.IndexByte(client, ' ') < 0 && startsWithBareIPv4(client) {
+		e.setClient(client) // Most lines are such.
+		return true
+	}
 	head, ok := withoutUser(head)
 	if !ok {
 		return false

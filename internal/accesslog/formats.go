@@ -22,7 +22,7 @@ var (
 	textFormats = []format{parseW3C, parseLoadBalancer, parseProxyManager, parseCombined, parseCaddyConsole}
 )
 
-// parser turns the lines of one file into entries.
+// parser turns lines into entries.
 type parser struct {
 	// custom is the layout that the user gave, or nil.
 	custom *Layout
@@ -32,14 +32,26 @@ type parser struct {
 	text    string
 	members []member
 
+	carried
+
+	// These only save work.
+	json      jsonReader
+	unescaped []byte
+	minute    minuteCache
+}
+
+// carried is what a line needs to know of the lines before it.
+type carried struct {
 	// partial holds the start of a line that a container runtime split, by stream.
 	partial map[string]string
 	w3c     w3cHeader
-	minute  minuteCache
 }
 
 // parse reads one line of a file.
 func (p *parser) parse(line string, e *Entry) error {
+	if p.custom == nil && len(p.partial) == 0 && parseCaddyInDocker(p, line, e) {
+		return nil
+	}
 	wrapped, err := p.unwrap(line)
 	if err != nil {
 		return err
@@ -75,21 +87,11 @@ func (p *parser) try(formats []format, e *Entry) error {
 // setText makes text the current line.
 func (p *parser) setText(text string) {
 	p.text = strings.TrimSpace(text)
-	p.members = p.members[:0]
-	for key, value := range members(p.text) {
-		p.members = append(p.members, member{key: key, value: value})
-	}
+	p.members, _ = p.json.object(p.text)
 }
 
 // value returns the JSON text under a top-level key of the current line, or "".
-func (p *parser) value(key string) string {
-	for _, m := range p.members {
-		if m.key == key {
-			return m.value
-		}
-	}
-	return ""
-}
+func (p *parser) value(key string) string { return find(p.members, key).value }
 
 // get returns the string or number under a top-level key of the current line, or "".
 func (p *parser) get(key string) string { return jsonText(p.value(key)) }

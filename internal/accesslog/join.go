@@ -49,7 +49,7 @@ func (j *joiner) fill(m *merger) (bool, error) {
 
 // take returns the entries that are complete. If no more will come, that is all of them.
 func (j *joiner) take(more bool) []Entry {
-	if slices.ContainsFunc(j.pending, func(e Entry) bool { return e.DecisionOnly }) {
+	if j.hasDecision() {
 		// A refusal fits only an access line with its status, so refusals choose first.
 		j.join(true, isSameRequest)
 		j.join(false, isSameRequest)
@@ -81,6 +81,15 @@ func (j *joiner) take(more bool) []Entry {
 	j.pending = spare[:0]
 	j.pending = append(j.pending, batch[end:]...)
 	return batch[:end]
+}
+
+func (j *joiner) hasDecision() bool {
+	for i := range j.pending {
+		if j.pending[i].DecisionOnly {
+			return true
+		}
+	}
+	return false
 }
 
 // request is what both lines of a request are sure to share.

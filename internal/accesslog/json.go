@@ -1,57 +1,130 @@
 package accesslog
 
 import (
-	"iter"
 	"strings"
 )
 
 // The functions here find the values in JSON text without building a tree.
 // encoding/json is several times slower, and it rejects two things that real
 // logs hold: a line that was cut off, and nginx's \xHH escapes.
+//
+// They also read JSON that stands in a JSON string, as in Docker's log, without
+// unescaping it first. Its strings are then between \" and \".
 
-// member is a key of an object, and its value as JSON text.
-type member struct{ key, value string }
+// member is a key of an object and its value, or an element of an array.
+type member struct {
+	key string
+	// value is JSON text. inner holds its members, if it is an object or an array.
+	value string
+	inner []member
+}
 
-// members yields each key of an object, with its value as JSON text.
-func members(object string) iter.Seq2[string, string] {
-	return func(yield func(key, value string) bool) {
-		rest, ok := strings.CutPrefix(object, "{")
-		for ok {
-			var key, value string
-			key, rest = nextValue(rest)
-			rest, ok = strings.CutPrefix(skipSpace(rest), ":")
-			if !ok || !strings.HasPrefix(key, `"`) {
-				return
-			}
-			value, rest = nextValue(rest)
-			if !yield(strings.TrimSuffix(key[1:], `"`), value) {
-				return
-			}
-			rest, ok = strings.CutPrefix(skipSpace(rest), ",")
+// jsonReader reads a text in one pass. The zero value is ready.
+type jsonReader struct {
+	// levels holds the members at each depth, down to the values of Caddy's request
+	// headers. Anything deeper stays text.
+	levels [4][]member
+}
+
+// object returns the members of the JSON object that a text begins with, if it
+// does, and what follows. The members are valid until the next call.
+func (r *jsonReader) object(text string) (members []member, rest string) {
+	if !strings.HasPrefix(text, "{") {
+		return nil, text
+	}
+	for depth := range r.levels {
+		r.levels[depth] = r.levels[depth][:0]
+	}
+	members, length := r.container(text, 0)
+	return members, text[length:]
+}
+
+// container reads the object or array that s begins with, as far as it is well formed.
+func (r *jsonReader) container(s string, depth int) (members []member, length int) {
+	isObject := s[0] == '{'
+	level := r.levels[depth]
+	first := len(level)
+	i := 0
+	for more := true; more; more = byteAt(s, i) == ',' {
+		i = afterSpace(s, i+1)
+		key := ""
+		if isObject && startsString(s, i) {
+			key, i = stringAt(s, i)
+			i = afterSpace(s, i)
+		}
+		if isObject && byteAt(s, i) != ':' || byteAt(s, i) == ']' {
+			break
+		}
+		if isObject {
+			i = afterSpace(s, i+1)
+		}
+
+		level = append(level, member{})
+		m := &level[len(level)-1]
+		m.key = key
+		switch c := byteAt(s, i); {
+		case startsString(s, i):
+			_, end := stringAt(s, i)
+			length = end - i
+		case (c == '{' || c == '[') && depth+1 < len(r.levels):
+			m.inner, length = r.container(s[i:], depth+1)
+		default:
+			length = valueLength(s[i:])
+		}
+		m.value = s[i : i+length]
+		i = afterSpace(s, i+length)
+	}
+
+	r.levels[depth] = level
+	if c := byteAt(s, i); c == '}' || c == ']' {
+		return level[first:], i + 1
+	}
+	return level[first:], valueLength(s)
+}
+
+// find returns the first of some members that has a key, or an empty one.
+func find(members []member, key string) *member {
+	for i := range members {
+		if members[i].key == key {
+			return &members[i]
+		}
+	}
+	return &noMember
+}
+
+var noMember member
+
+// texts yields the text of each element of an array. Any other value counts as an array of one.
+func (m *member) texts(yield func(string) bool) {
+	if m.value != "" && m.value[0] != '[' {
+		yield(jsonText(m.value))
+		return
+	}
+	for i := range m.inner {
+		if !yield(jsonText(m.inner[i].value)) {
+			return
 		}
 	}
 }
 
-// elements yields each value of an array as JSON text. A value that is not an
-// array counts as an array of one.
-func elements(array string) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		rest := strings.TrimPrefix(array, "[")
-		for more := true; more; {
-			var value string
-			value, rest = nextValue(rest)
-			if value == "" || !yield(value) {
-				return
-			}
-			rest, more = strings.CutPrefix(skipSpace(rest), ",")
-		}
+func (m *member) firstText() string {
+	for text := range m.texts {
+		return text
 	}
+	return ""
 }
 
 // jsonText returns a string's content, a number as it is written, and "" for null.
 func jsonText(value string) string {
-	if body, ok := strings.CutPrefix(value, `"`); ok {
-		return unescape(strings.TrimSuffix(body, `"`))
+	if byteAt(value, 0) == '"' {
+		return unescape(strings.TrimSuffix(value[1:], `"`))
+	}
+	if startsString(value, 0) {
+		body := strings.TrimSuffix(value[2:], `\"`)
+		if strings.IndexByte(body, '\\') < 0 {
+			return body
+		}
+		return unescape(unescape(body))
 	}
 	if value == "null" {
 		return ""
@@ -59,39 +132,77 @@ func jsonText(value string) string {
 	return value
 }
 
-// nextValue splits s after its first value. A value that was cut off runs to the end.
-func nextValue(s string) (value, rest string) {
-	s = skipSpace(s)
+// valueLength returns the length of the value that s begins with. One that was cut off runs to the end.
+func valueLength(s string) int {
 	depth := 0
 	for i := 0; i < len(s); i++ {
+		if isDigit(s[i]) {
+			continue
+		}
 		switch s[i] {
-		case '"':
-			i += 1 + closingQuote(s[i+1:])
-			if depth == 0 && i < len(s) {
-				return s[:i+1], s[i+1:]
+		case '"', '\\':
+			if !startsString(s, i) {
+				continue
 			}
+			_, end := stringAt(s, i)
+			if depth == 0 {
+				return end
+			}
+			i = end - 1
 		case '{', '[':
 			depth++
 		case '}', ']':
 			if depth == 0 {
-				return s[:i], s[i:]
+				return i
 			}
 			depth--
 			if depth == 0 {
-				return s[:i+1], s[i+1:]
+				return i + 1
 			}
 		case ',', ' ':
 			if depth == 0 {
-				return s[:i], s[i:]
+				return i
 			}
 		}
 	}
-	return s, ""
+	return len(s)
 }
 
-func skipSpace(s string) string {
-	for s != "" && (s[0] == ' ' || s[0] == '\t') {
-		s = s[1:]
-	}
-	return s
+func startsString(s string, i int) bool {
+	return byteAt(s, i) == '"' || byteAt(s, i) == '\\' && byteAt(s, i+1) == '"'
 }
+
+// stringAt returns what is between the quotes of the string that starts at i, and where it ends.
+func stringAt(s string, i int) (body string, end int) {
+	if s[i] == '"' {
+		end = closingQuote(s, i+1)
+		return s[i+1 : end], min(end+1, len(s))
+	}
+	for end = i + 2; ; end += 2 {
+		end = nextSpecial(s, end)
+		if end == len(s) || byteAt(s, end+1) == '"' {
+			return s[i+2 : end], min(end+2, len(s))
+		}
+		if strings.HasPrefix(s[end:], `\\\`) { // The inner string escapes a quote or a backslash.
+			end += 2
+		}
+	}
+}
+
+// byteAt returns s[i], or 0 past the end.
+func byteAt(s string, i int) byte {
+	if i < len(s) {
+		return s[i]
+	}
+	return 0
+}
+
+// afterSpace returns the index of the first byte from i on that is no space, or len(s).
+func afterSpace(s string, i int) int {
+	for i < len(s) && (s[i] == ' ' || s[i] == '\t') {
+		i++
+	}
+	return min(i, len(s))
+}
+
+func skipSpace(s string) string { return s[afterSpace(s, 0):] }

@@ -29,7 +29,7 @@ var errWindow = fmt.Errorf("it was packed with a window of over %d MiB, which is
 
 // decompress returns the text of a file, and a function that frees the decompressor.
 func decompress(r io.Reader) (text io.Reader, free func(), err error) {
-	buffered := bufio.NewReader(r)
+	buffered := bufio.NewReaderSize(r, 64<<10)
 	magic, err := buffered.Peek(4)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, nil, err

@@ -24,7 +24,7 @@ func Read(ctx context.Context, sources []Source, layout *Layout, use func([]Entr
 	m := new(merger)
 	defer m.release()
 	for _, source := range sources {
-		if err := m.add(&file{Source: source, layout: layout}); err != nil {
+		if err := m.add(&file{Source: source, layout: layout, spareChunks: &m.spareChunks}); err != nil {
 			return Result{}, err
 		}
 	}

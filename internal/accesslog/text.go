@@ -1,10 +1,10 @@
 package accesslog
 
 import (
+	"math"
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/charmap"
@@ -12,105 +12,11 @@ import (
 
 // word returns the first word of s, and what follows its space.
 func word(s string) (first, rest string) {
-	first, rest, _ = strings.Cut(strings.TrimLeft(s, " "), " ")
-	return first, rest
-}
-
-// quoted reads a field in double quotes, or to the end of a line that was cut off.
-func quoted(s string) (value, rest string, ok bool) {
-	body, ok := strings.CutPrefix(strings.TrimLeft(s, " "), `"`)
-	if !ok {
-		return "", s, false
+	s = strings.TrimLeft(s, " ")
+	if i := strings.IndexByte(s, ' '); i >= 0 {
+		return s[:i], s[i+1:]
 	}
-	end := closingQuote(body)
-	return unescape(body[:end]), body[min(end+1, len(body)):], true
-}
-
-// closingQuote returns the index of the first quote that is not escaped, or len(s).
-func closingQuote(s string) int {
-	for from := 0; ; {
-		i := strings.IndexByte(s[from:], '"')
-		if i < 0 {
-			return len(s)
-		}
-		i += from
-		backslashes := 0
-		for backslashes < i && s[i-1-backslashes] == '\\' {
-			backslashes++
-		}
-		if backslashes%2 == 0 {
-			return i
-		}
-		from = i + 1
-	}
-}
-
-// escapes gives the byte that a backslash and one letter stand for.
-var escapes = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t', 'v': '\v'}
-
-// unescape undoes the escapes of JSON, Apache and nginx. It is one function
-// because nginx writes its own \xHH into JSON unless it is told not to.
-func unescape(s string) string {
-	if strings.IndexByte(s, '\\') < 0 {
-		return s
-	}
-	text, _ := unescapeUntil(s, 0)
-	return text
-}
-
-// unescapeUntil unescapes s up to the first bare stop, and returns what follows
-// that. With a stop of 0 it takes all of s.
-func unescapeUntil(s string, stop byte) (text, rest string) {
-	var room [2048]byte
-	out := room[:0]
-	// It copies byte by byte, since in wrapped JSON the runs between escapes are short.
-	for i := 0; i < len(s); i++ {
-		c := s[i]
-		if c != '\\' && c != stop {
-			out = append(out, c)
-			continue
-		}
-		switch {
-		case c == stop && stop != 0:
-			return asUTF8(string(out)), s[i+1:]
-		case c != '\\' || i+1 == len(s):
-			out = append(out, c)
-		case escapes[s[i+1]] != 0:
-			i++
-			out = append(out, escapes[s[i]])
-		default:
-			var length int
-			out, length = appendNumericEscape(out, s[i:])
-			i += length - 1
-		}
-	}
-	return asUTF8(string(out)), ""
-}
-
-// appendNumericEscape decodes the \xHH or \uHHHH at the start of s, and returns
-// its length. Any other backslash stands for itself.
-func appendNumericEscape(out []byte, s string) ([]byte, int) {
-	if b, ok := hexAfter(s, `\x`, 2); ok {
-		return append(out, byte(b)), len(`\xHH`)
-	}
-	const length = len(`\uHHHH`)
-	r, ok := hexAfter(s, `\u`, 4)
-	if !ok {
-		return append(out, '\\'), 1
-	}
-	if low, ok := hexAfter(s[length:], `\u`, 4); ok && utf16.IsSurrogate(r) {
-		return utf8.AppendRune(out, utf16.DecodeRune(r, low)), 2 * length
-	}
-	return utf8.AppendRune(out, r), length
-}
-
-func hexAfter(s, prefix string, digits int) (rune, bool) {
-	s, ok := strings.CutPrefix(s, prefix)
-	if !ok || len(s) < digits {
-		return 0, false
-	}
-	n, err := strconv.ParseUint(s[:digits], 16, 16)
-	return rune(n), err == nil
+	return s, ""
 }
 
 // asUTF8 takes text that is not UTF-8 to be Latin-1, as Windows extends it.
@@ -157,7 +63,7 @@ var timeLayouts = []string{
 // is told by its size. A date without a zone is in UTC.
 func parseTime(s string) (time.Time, bool) {
 	if !strings.Contains(s, ":") {
-		n, _ := strconv.ParseFloat(s, 64)
+		n := parseDecimal(s)
 		for _, unit := range []float64{1, 1e3, 1e6, 1e9} {
 			if seconds := n / unit; 0 < seconds && seconds < 1e10 {
 				return time.UnixMicro(int64(seconds * 1e6)).UTC(), true
@@ -179,12 +85,32 @@ func parseDuration(s string, unit time.Duration) time.Duration {
 	if s == "" {
 		return 0
 	}
-	n, _ := strconv.ParseFloat(s, 64)
+	n := parseDecimal(s)
 	n *= float64(unit)
 	if 0 < n && n < float64(longest) {
 		return time.Duration(n)
 	}
 	return 0
+}
+
+// parseDecimal gives 0 for what is not a number. It is ParseFloat, with a quicker
+// way for the usual digits and point, which may be off in the 16th digit.
+func parseDecimal(s string) float64 {
+	const mostDigits = 18 // that an int64 is sure to hold
+	var digits int64
+	point := len(s) - 1
+	for i := range len(s) {
+		switch {
+		case isDigit(s[i]) && len(s) <= mostDigits:
+			digits = digits*10 + int64(s[i]-'0')
+		case s[i] == '.' && point == len(s)-1:
+			point = i
+		default:
+			n, _ := strconv.ParseFloat(s, 64)
+			return n
+		}
+	}
+	return float64(digits) / math.Pow10(len(s)-1-point)
 }
 
 // parseStatus gives 0 for what is not a status.
@@ -198,9 +124,13 @@ func parseStatus(s string) int {
 
 // parseSize gives 0 for what is not a size.
 func parseSize(s string) int64 {
-	if !isNumber(s) {
-		return 0
+	const largest = 1<<48 - 1
+	var n int64
+	for i := range len(s) {
+		if !isDigit(s[i]) {
+			return 0
+		}
+		n = min(n*10+int64(s[i]-'0'), largest)
 	}
-	n, _ := strconv.ParseUint(s, 10, 48)
-	return int64(n)
+	return n
 }

@@ -42,6 +42,9 @@ func (p *parser) unwrap(line string) (wrapped bool, err error) {
 			delete(p.partial, inner.stream)
 		}
 		if inner.unfinished {
+			if p.partial == nil {
+				p.partial = map[string]string{}
+			}
 			p.partial[inner.stream] = inner.text[:min(len(inner.text), maxLine)]
 			return true, errPartial
 		}
@@ -51,16 +54,17 @@ func (p *parser) unwrap(line string) (wrapped bool, err error) {
 
 // unwrapOnce returns what text holds. If that is nothing, text is the current line.
 func (p *parser) unwrapOnce(text string) (payload, bool) {
-	// Docker writes "log" first. Reading it in one pass is much quicker.
+	// Docker writes "log" and then "stream". Reading it in one pass is much quicker.
 	if body, ok := strings.CutPrefix(text, `{"log":"`); ok {
-		line, rest := unescapeUntil(body, '"')
-		p.setText("{" + strings.TrimPrefix(rest, ","))
-		if stream := p.get("stream"); isStream(stream) {
-			return dockerPayload(line, stream), true
+		var rest string
+		p.unescaped, rest = appendUnescaped(p.unescaped[:0], body)
+		rest, ok = strings.CutPrefix(rest, `","stream":`)
+		if stream, _, _ := quoted(rest); ok && isStream(stream) {
+			return dockerPayload(asUTF8(string(p.unescaped)), stream), true
 		}
 	}
 	p.setText(text)
-	if first, _ := word(p.text); isBareIPv4(first) {
+	if startsWithBareIPv4(p.text) {
 		return payload{}, false // Most lines begin so, and no wrapper does.
 	}
 	wrappers := textWrappers
@@ -75,7 +79,13 @@ func (p *parser) unwrapOnce(text string) (payload, bool) {
 	return payload{}, false
 }
 
-func isBareIPv4(s string) bool { return s != "" && strings.Trim(s, "0123456789.") == "" }
+func startsWithBareIPv4(s string) bool {
+	i := 0
+	for i < len(s) && (isDigit(s[i]) || s[i] == '.') {
+		i++
+	}
+	return i > 0 && (i == len(s) || s[i] == ' ')
+}
 
 func isStream(name string) bool { return name == "stdout" || name == "stderr" }
 
@@ -99,12 +109,12 @@ func dockerPayload(text, stream string) payload {
 // unwrapJournal reads "journalctl -o json". A message with control characters,
 // such as colours, is an array of bytes.
 func unwrapJournal(p *parser) (payload, bool) {
-	message := p.value("MESSAGE")
-	if !strings.HasPrefix(message, "[") {
-		return payload{text: jsonText(message)}, message != ""
+	message := find(p.members, "MESSAGE")
+	if !strings.HasPrefix(message.value, "[") {
+		return payload{text: jsonText(message.value)}, message.value != ""
 	}
 	var text []byte
-	for element := range elements(message) {
+	for element := range message.texts {
 		b, _ := strconv.ParseUint(element, 10, 8)
 		text = append(text, byte(b))
 	}
@@ -160,9 +170,11 @@ func unwrapRFC5424(p *parser) (payload, bool) {
 	for range 5 { // time, host, program, process and message id
 		_, rest = word(rest)
 	}
-	data, rest := nextValue(rest)
-	for strings.HasPrefix(data, "[") && strings.HasPrefix(rest, "[") {
-		data, rest = nextValue(rest)
+	rest = skipSpace(rest)
+	for more := true; more; { // the structured data: a dash, or some parts in brackets
+		isPart := strings.HasPrefix(rest, "[")
+		rest = rest[valueLength(rest):]
+		more = isPart && strings.HasPrefix(rest, "[")
 	}
 	return payload{text: strings.TrimPrefix(skipSpace(rest), byteOrderMark)}, strings.HasSuffix(version, ">1")
 }

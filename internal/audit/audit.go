@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"context"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -130,21 +131,19 @@ func (a *audit) add(ctx context.Context, batch []accesslog.Entry) error {
 	if a.baseline != nil {
 		a.baseline.prepare(ctx, batch)
 	}
-	a.judged = a.judged[:0]
+	a.judged = slices.Grow(a.judged[:0], len(batch))[:len(batch)]
+	var before decision.Record
 	for i := range batch {
-		e := &batch[i]
-		r, err := a.judge.record(ctx, i, e)
-		if err != nil {
+		e, r := &batch[i], &a.judged[i]
+		if err := a.judge.record(ctx, i, e, r); err != nil {
 			return err
 		}
-		a.judged = append(a.judged, *r)
 		a.seen.noteCounted(e, r)
 		if a.baseline != nil {
-			before, err := a.baseline.record(ctx, i, e)
-			if err != nil {
+			if err := a.baseline.record(ctx, i, e, &before); err != nil {
 				return err
 			}
-			a.changes.Add(before, r)
+			a.changes.Add(&before, r)
 		}
 	}
 

@@ -42,11 +42,10 @@ type judge struct {
 	// loggedHeaders holds, by host, the browser headers that are known to reach the log.
 	loggedHeaders map[string]*verify.ProxyHeaders
 
-	headers accesslog.HeaderBuffer
+	headers accesslog.BrowserHeaders
 	known   gate.Known
 	// excused means that known was a miss, and is in doubt only because the log is.
 	excused bool
-	last    decision.Record
 }
 
 // claimant is all that an unsigned request's identity depends on.
@@ -107,9 +106,8 @@ func (j *judge) prepare(ctx context.Context, batch []accesslog.Entry) {
 	_ = lookups.Wait() // none fails
 }
 
-// record returns the record of the batch's ith entry. It is valid until the next call.
-func (j *judge) record(ctx context.Context, i int, e *accesslog.Entry) (*decision.Record, error) {
-	r := &j.last
+// record overwrites r with the record of the batch's ith entry.
+func (j *judge) record(ctx context.Context, i int, e *accesslog.Entry, r *decision.Record) error {
 	doubt := doubtOf(e)
 	known := j.knownOf(j.claims[i], e, doubt)
 	var browser verify.Browser
@@ -131,21 +129,19 @@ func (j *judge) record(ctx context.Context, i int, e *accesslog.Entry) (*decisio
 			}
 		})
 		if err != nil {
-			return nil, err
+			return err
 		}
-		j.describe(v, e, doubt)
+		j.describe(v, e, doubt, r)
 	case known != nil && known.Identity.Bot == nil: // Most requests are such, and need no visit.
-		*r = decision.Record{
-			Host:      e.Host,
-			Method:    e.Method,
-			URI:       e.URI,
-			ClientIP:  e.Addr,
-			UserAgent: e.UserAgent,
-			Action:    decision.Allow,
-			Unlogged:  decision.Unlogged{Time: e.Time},
-		}
+		*r = decision.Record{}
+		r.Time = e.Time
+		r.Method = e.Method
+		r.URI = e.URI
+		r.ClientIP = e.Addr
+		r.UserAgent = e.UserAgent
+		r.Action = decision.Allow
 	default:
-		j.describe(j.gate.Begin(ctx, inputOf(e, known)), e, doubt)
+		j.describe(j.gate.Begin(ctx, inputOf(e, known)), e, doubt, r)
 	}
 
 	r.Host = e.Host // A replay may have sent it under the site's name.
@@ -172,7 +168,7 @@ func (j *judge) record(ctx context.Context, i int, e *accesslog.Entry) (*decisio
 		r.Status = logged.Status
 		r.Enforced = logged.Enforced
 	}
-	return r, nil
+	return nil
 }
 
 func inputOf(e *accesslog.Entry, known *gate.Known) *gate.Input {
@@ -192,18 +188,18 @@ func inputOf(e *accesslog.Entry, known *gate.Known) *gate.Input {
 	return in
 }
 
-// describe makes a visit the last record.
-func (j *judge) describe(v *gate.Visit, e *accesslog.Entry, doubt string) {
+// describe overwrites r with a visit.
+func (j *judge) describe(v *gate.Visit, e *accesslog.Entry, doubt string, r *decision.Record) {
 	id := v.Identity()
 	if j.options.Robots != nil && id.Bot != nil && e.URI != "" {
 		v.CheckRobots(j.options.Robots)
 	}
-	v.Describe(&j.last)
+	v.Describe(r)
 	if doubt != "" && (id.MissedByAddress() || id.Reason == verify.ProxyAddress || id.Reason == verify.OldLog) {
-		j.last.Doubt = doubt
+		r.Doubt = doubt
 		// Where the forwarder is a known CDN or a private address, proxy_address says more.
 		if doubt != decision.UntrustedForwarder || j.excused {
-			j.last.Reason = doubt
+			r.Reason = doubt
 		}
 	}
 }
@@ -287,8 +283,8 @@ func (j *judge) browserOf(e *accesslog.Entry) verify.Browser {
 		request.Header = j.headers.Read(e.Detail)
 		request.HTTP1 = strings.HasPrefix(e.Proto, "HTTP/1")
 		request.HTTPS = e.Detail.TLS
-		if scheme := request.Header.Get("X-Forwarded-Proto"); scheme != "" {
-			request.HTTPS = scheme == "https"
+		if scheme := request.Header["X-Forwarded-Proto"]; len(scheme) > 0 && scheme[0] != "" {
+			request.HTTPS = scheme[0] == "https"
 		}
 	}
 	return verify.CheckBrowser(&request)

@@ -30,8 +30,8 @@ func (c *Counter) countAnonymous(r *request, where *place) {
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {
 		return
 	}
-	if operator := referringOperator(r); operator != "" && !isAsset {
-		c.countCost(&t.Referrals, key{Host: r.host, Name: operator}, r)
+	if !isAsset {
+		c.countReferral(r)
 	}
 	if r.ClientIP.IsValid() && !where.isCDN {
 		c.countKinds(r, isAsset)

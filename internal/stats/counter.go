@@ -2,11 +2,12 @@ package stats
 
 import (
 	"cmp"
-	"hash/maphash"
 	"net/http"
 	"net/netip"
 	"strings"
 	"time"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/botgate/botgate/internal/cidr"
 	"github.com/botgate/botgate/internal/decision"
@@ -101,7 +102,8 @@ type outcome struct {
 
 // Add counts a request. It allocates only for a new row, or a longer list in one.
 func (c *Counter) Add(record *decision.Record) {
-	r := c.read(record)
+	var r request
+	c.read(record, &r)
 	c.tally.Cover(r.Time)
 	if minute := r.Time.Unix() / 60; minute > c.minute {
 		c.finishBackoffs(r.Time.Unix())
@@ -120,14 +122,14 @@ func (c *Counter) Add(record *decision.Record) {
 	}
 }
 
-func (c *Counter) read(record *decision.Record) request {
-	r := request{Record: record, outcome: c.outcomeOf(record)}
+func (c *Counter) read(record *decision.Record, r *request) {
+	r.Record = record
+	r.outcome = c.outcomeOf(record)
 	r.host = hostname.Canonical(record.Host[:min(len(record.Host), hostname.MaxLength)])
 	r.path, r.query, _ = strings.Cut(record.URI, "?")
 	r.cost = cost{Bytes: record.Response.Bytes, Seconds: record.Response.Duration.Seconds()}
 	r.verdict, r.reason = verdictOf(record)
 	r.search = standingOf(record)
-	return r
 }
 
 // verdictOf returns a record's verdict, and the reason if that is unverified.
@@ -166,15 +168,13 @@ func standingOf(r *decision.Record) standing {
 }
 
 func (c *Counter) outcomeOf(r *decision.Record) outcome {
-	byGate := outcome{action: r.Action, status: r.Status, rule: r.Rule, observed: !r.Enforced && !c.Replayed}
-	bySite := outcome{action: actionOf(r.Response.Status), status: r.Response.Status}
+	observed := !r.Enforced && !c.Replayed
+	siteAction := actionOf(r.Response.Status)
 	switch {
-	case r.Refuses() && !byGate.observed:
-		return byGate
-	case bySite.action != "" && !c.Replayed:
-		return bySite
+	case siteAction != "" && !c.Replayed && (observed || !r.Refuses()):
+		return outcome{action: siteAction, status: r.Response.Status}
 	case r.Refuses():
-		return byGate
+		return outcome{action: r.Action, status: r.Status, rule: r.Rule, observed: observed}
 	}
 	return outcome{}
 }
@@ -208,7 +208,8 @@ type place struct {
 }
 
 func (c *Counter) placeOf(addr netip.Addr) *place {
-	p := &c.places[maphash.Comparable(seed, addr.As16())%uint64(len(c.places))]
+	bytes := addr.As16()
+	p := &c.places[xxhash.Sum64(bytes[:])%uint64(len(c.places))]
 	if p.addr != addr {
 		*p = place{addr: addr}
 		if addr.IsValid() {

@@ -46,6 +46,12 @@ func (r *request) refererHost() string {
 	return strings.TrimPrefix(host, "www.")
 }
 
+func (c *Counter) countReferral(r *request) {
+	if operator := referringOperator(r); operator != "" {
+		c.countCost(&c.tally.Referrals, key{Host: r.host, Name: operator}, r)
+	}
+}
+
 // referringOperator returns the operator whose AI product sent a visitor, or "".
 // Their apps send no Referer, but some add their name to the URL.
 func referringOperator(r *request) string {

@@ -38,10 +38,11 @@ const (
 	verifiedSearch
 )
 
-func (k key) compare(other key) int {
+func (k *key) compare(other *key) int {
+	if order := cmp.Or(strings.Compare(k.Name, other.Name), k.Addr.Compare(other.Addr)); order != 0 {
+		return order
+	}
 	return cmp.Or(
-		cmp.Compare(k.Name, other.Name),
-		k.Addr.Compare(other.Addr),
 		cmp.Compare(k.Number, other.Number),
 		cmp.Compare(k.Detail, other.Detail),
 		cmp.Compare(k.Host, other.Host),
@@ -97,18 +98,24 @@ func (k *key) hash() uint64 {
 	if k.Observed {
 		small |= 1
 	}
-	hash := maphash.String(seed, k.Host)
+	hash := hashText(k.Host)
 	mix := func(part uint64) { hash = (bits.RotateLeft64(hash, 29) ^ part) * 0x9e3779b97f4a7c15 }
-	mix(maphash.String(seed, k.Name))
+	mix(hashText(k.Name))
 	mix(small)
-	if k.Detail != "" {
-		mix(maphash.String(seed, k.Detail))
-	}
+	mix(hashText(k.Detail))
 	if k.Addr.IsValid() {
 		addr := k.Addr.As16()
 		mix(maphash.Bytes(seed, addr[:]))
 	}
 	return hash
+}
+
+// hashText is quick for the many parts of keys that are empty.
+func hashText(text string) uint64 {
+	if text == "" {
+		return 0
+	}
+	return maphash.String(seed, text)
 }
 
 // find returns a key's row, or nil.
@@ -172,7 +179,10 @@ func (t *table[V]) trim(limit int, dropped func(*row[V])) {
 		return
 	}
 	rows := slices.SortedFunc(maps.Values(t.rows), func(a, b *row[V]) int {
-		return cmp.Or(trueFirst(a.Key.Search == verifiedSearch, b.Key.Search == verifiedSearch), byRequests(a, b))
+		if order := trueFirst(a.Key.Search == verifiedSearch, b.Key.Search == verifiedSearch); order != 0 {
+			return order
+		}
+		return byRequests(a, b)
 	})
 	for _, r := range rows[limit:] {
 		delete(t.rows, r.Key.hash())
@@ -186,7 +196,7 @@ func byRequests[V value[V]](a, b *row[V]) int {
 	if a.Requests != b.Requests {
 		return cmp.Compare(b.Requests, a.Requests)
 	}
-	return a.Key.compare(b.Key)
+	return a.Key.compare(&b.Key)
 }
 
 // of returns the rows of one host, or of all if host is "". The most frequent come first.

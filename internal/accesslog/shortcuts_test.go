@@ -1,0 +1,108 @@
+package accesslog
+
+// Each quick way of reading must give what the plain way does.
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"net/http"
+	"reflect"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/botgate/botgate/internal/testkit"
+	"github.com/botgate/botgate/verify"
+)
+
+func caddyLine(uri string, header http.Header) string {
+	headers, _ := json.Marshal(header)
+	return `{"level":"info","ts":1796126406.25,"logger":"http.log.access","request":{"remote_ip":"192.0.2.1",` +
+		`"client_ip":"192.0.2.1","method":"GET","host":"a","uri":` + inJSON(uri) + `,"headers":` + string(headers) + `},"status":200}`
+}
+
+func TestAwkwardTextIsReadBackFromCaddysLineAndFromDockers(t *testing.T) {
+	pieces := []string{`"`, `\`, `\"`, `\\`, `\n`, "\n", "&", "é", "😀", "}", "]", ",", ":", " ", "a", "1234567", `","stream":"stdout"`}
+	random := rand.New(rand.NewPCG(1, 2))
+	text := func() (s string) {
+		for range random.IntN(8) {
+			s += pieces[random.IntN(len(pieces))]
+		}
+		return s
+	}
+	for range 3000 {
+		uri := "/" + text()
+		header := http.Header{"Sec-Ch-Ua": {text(), text()}, "User-Agent": {text()}, "X-Other": {text()}}
+		line := caddyLine(uri, header)
+
+		var direct, wrapped Entry
+		testkit.Must(t, new(parser).parse(line, &direct))
+		testkit.Equal(t, "the short cut is taken", parseCaddyInDocker(new(parser), inDocker(line+"\n"), &wrapped), true)
+		for _, e := range []Entry{direct, wrapped} {
+			testkit.Equal(t, "URI of "+line, e.URI, uri)
+			testkit.Equal(t, "User-Agent of "+line, e.UserAgent, header.Get("User-Agent"))
+			testkit.Equal(t, "status of "+line, e.Status, 200)
+			testkit.Equal(t, "headers of "+line, reflect.DeepEqual(e.Detail.Headers(), header), true)
+			testkit.Equal(t, "hints of "+line, reflect.DeepEqual(new(BrowserHeaders).Read(e.Detail)["Sec-Ch-Ua"], header["Sec-Ch-Ua"]), true)
+		}
+	}
+}
+
+func TestACutOffLineOfCaddysIsReadAlikeInDockers(t *testing.T) {
+	line := caddyLine("/a", http.Header{"User-Agent": {`Bot "1"`}})
+	for end := range len(line) {
+		var direct, wrapped Entry
+		directErr := new(parser).parse(line[:end], &direct)
+		wrappedErr := new(parser).parse(inDocker(line[:end]+"\n"), &wrapped)
+		testkit.Equal(t, "it is read: "+line[:end], wrappedErr == nil, directErr == nil)
+		if directErr == nil {
+			testkit.Equal(t, line[:end], describe([]Entry{wrapped})[0], describe([]Entry{direct})[0])
+		}
+	}
+}
+
+func TestLinesThatDependOnEarlierOnesAreReadAcrossChunks(t *testing.T) {
+	const fields = "#Fields: date time c-ip cs-uri-stem cs(User-Agent)\n"
+	const swapped = "#Fields: date time cs-uri-stem c-ip cs(User-Agent)\n"
+	part := "2026-12-25T10:00:00.1Z stdout P " + combined[:9] + "\n"
+	rest := "2026-12-25T10:00:00.1Z stdout F " + combined[9:] + "\n"
+
+	for _, before := range []int{chunkLines - 2, chunkLines - 1, chunkLines, 3*chunkLines - 1, 20*chunkLines - 1} {
+		got, _, err := read(strings.Repeat(combined+"\n", before) + part + rest + combined)
+		testkit.Must(t, err)
+		testkit.Equal(t, "a split line", strings.Join(got, "\n")+"\n", strings.Repeat(parsed+"\n", before+2))
+
+		got, summary, err := read(fields + strings.Repeat("2026-12-01 12:00:05 192.0.2.1 /a Bot/1\n", before) +
+			swapped + strings.Repeat("2026-12-01 12:00:05 /a 192.0.2.1 Bot/1\n", before) + "\nx")
+		testkit.Must(t, err)
+		testkit.Equal(t, "new columns", strings.Join(got, "\n")+"\n",
+			strings.Repeat("2026-12-01T12:00:05 192.0.2.1 |GET /a|0 0 0s|Bot/1\n", 2*before))
+		testkit.Contains(t, strings.Join(summary.Problems, ""), fmt.Sprintf("line %d:", 2*before+4))
+	}
+}
+
+func TestTheHeadersThatAreKeptJudgeABrowserAsAllDo(t *testing.T) {
+	type recording struct {
+		Method, Scheme string
+		Headers        http.Header
+	}
+	for _, row := range testkit.JSONLines[recording](t, "browsers.jsonl") {
+		var e Entry
+		testkit.Must(t, new(parser).parse(caddyLine("/", row.Headers), &e))
+		request := verify.BrowserRequest{UserAgent: e.UserAgent, Method: row.Method, HTTPS: row.Scheme == "https", Header: row.Headers}
+		want := verify.CheckBrowser(&request)
+		request.Header = new(BrowserHeaders).Read(e.Detail)
+		testkit.Equal(t, fmt.Sprint(row.Headers), verify.CheckBrowser(&request), want)
+	}
+}
+
+func TestDecimalsAreReadAsParseFloatReadsThem(t *testing.T) {
+	for text := range strings.FieldsSeq("0 7 7. .5 0.001234567 1796126406.1234567 1796126406000000000 1e-05 -1 1.2.3 1.. . x") {
+		want, _ := strconv.ParseFloat(text, 64)
+		if got := parseDecimal(text); math.Abs(got-want) > 1e-15*math.Abs(want) {
+			t.Errorf("%s: got %v, want %v", text, got, want)
+		}
+	}
+}
