@@ -11,6 +11,8 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -90,24 +92,31 @@ func wrappedLine(e *accesslog.Entry) string {
 	return fmt.Sprintf(`{"log":%s,"stream":"stderr","time":%q}`, wrapped, e.Time.Format(time.RFC3339Nano))
 }
 
-// measure returns the median time, CPU time and memory of three runs.
-func measure(b *testing.B, program string, args ...string) (seconds, cpu, mib float64) {
-	var times, cpus, peaks []float64
-	for range 3 {
-		// GNU time, because a child of ours would inherit this process's own peak.
-		cmd := testkit.Command("time", b.TempDir(), append([]string{"-f", "peak %M", program}, args...)...)
-		began := time.Now()
-		out, err := cmd.CombinedOutput()
-		if err != nil {
-			b.Fatalf("%v: %s", err, out)
-		}
-		times = append(times, time.Since(began).Seconds())
-		cpus = append(cpus, (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds())
-		peaks = append(peaks, number(b, `peak (\d+)`, string(out))/1024)
-	}
-	return quantile(times, 0.5), quantile(cpus, 0.5), quantile(peaks, 0.5)
+// auditRow is one command, and what each of its runs took.
+type auditRow struct {
+	name    string
+	lines   int
+	command []string
+
+	seconds, cpu, mib []float64
 }
 
+func (r *auditRow) run(b *testing.B) {
+	// GNU time, because a child of ours would inherit this process's own peak.
+	cmd := testkit.Command("time", b.TempDir(), append([]string{"-f", "peak %M"}, r.command...)...)
+	began := time.Now()
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		b.Fatalf("%v: %s", err, out)
+	}
+	r.seconds = append(r.seconds, time.Since(began).Seconds())
+	r.cpu = append(r.cpu, (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds())
+	r.mib = append(r.mib, number(b, `peak (\d+)`, string(out))/1024)
+}
+
+func (r *auditRow) speed() float64 { return float64(r.lines) / median(r.seconds) }
+
+// BenchmarkAudit runs every row once in each round, so that all meet the same machine.
 func BenchmarkAudit(b *testing.B) {
 	need(b, "goaccess", "time")
 	binary := build(b)
@@ -121,12 +130,11 @@ func BenchmarkAudit(b *testing.B) {
 
 	const lines = 1_000_000
 	log := writeLog(b, sample, logShape{lines: lines, files: 1})[0]
-	theirs, cpu, mib := measure(b, "goaccess", log, "--no-global-config", "--no-progress", "--log-format=COMBINED", "--output", report)
-	const row = "%-24s %9d %8.2f %8.2f %10.0f %6.0f"
-	fmt.Printf("\n%-24s %9s %8s %8s %10s %6s %11s %10s\n", "", "lines", "seconds", "of CPU", "lines/s", "MiB", "x GoAccess", "x memory")
-	fmt.Printf(row+"\n", "GoAccess", lines, theirs, cpu, lines/theirs, mib)
-
-	var firstMiB float64
+	goAccess := &auditRow{name: "GoAccess", lines: lines, command: []string{
+		"goaccess", log, "--no-global-config", "--no-progress", "--log-format=COMBINED", "--output", report,
+	}}
+	audit := []string{binary, "botgate", "audit", "--offline", "--ranges-dir", in.lists, "--robots", in.robots, "--output", report}
+	var ours []*auditRow
 	for _, shape := range []logShape{
 		{name: "combined", lines: lines / 10, files: 1},
 		{name: "combined", lines: lines, files: 1},
@@ -134,12 +142,22 @@ func BenchmarkAudit(b *testing.B) {
 		{name: "30 files", lines: lines, files: 30},
 		{name: "Caddy's JSON in Docker's", lines: lines, files: 1, wrapped: true},
 	} {
-		args := []string{"botgate", "audit", "--offline", "--ranges-dir", in.lists, "--robots", in.robots, "--output", report}
-		seconds, cpu, mib := measure(b, binary, append(args, writeLog(b, sample, shape)...)...)
-		testkit.Contains(b, string(testkit.Read(b, report)), fmt.Sprintf(`"requests": %d,`, shape.lines))
-		firstMiB = cmp.Or(firstMiB, mib)
-		speed := float64(shape.lines) / seconds
-		fmt.Printf(row+" %11.1f %10.2f\n", shape.name, shape.lines, seconds, cpu, speed, mib, speed/(lines/theirs), mib/firstMiB)
+		ours = append(ours, &auditRow{name: shape.name, lines: shape.lines, command: slices.Concat(audit, writeLog(b, sample, shape))})
+	}
+	syscall.Sync() // or the kernel would write the logs out during the first runs
+
+	for range rounds {
+		goAccess.run(b)
+		for _, row := range ours {
+			row.run(b)
+			testkit.Contains(b, string(testkit.Read(b, report)), fmt.Sprintf(`"requests": %d,`, row.lines))
+		}
+	}
+
+	fmt.Printf("\n%-24s %9s %8s %8s %10s %6s %11s %10s\n", "", "lines", "seconds", "of CPU", "lines/s", "MiB", "x GoAccess", "x memory")
+	for _, r := range append(ours, goAccess) {
+		fmt.Printf("%-24s %9d %8.2f %8.2f %10.0f %6.0f %11.1f %10.2f\n", r.name, r.lines, median(r.seconds), median(r.cpu),
+			r.speed(), median(r.mib), r.speed()/goAccess.speed(), median(r.mib)/median(ours[0].mib))
 	}
 	fmt.Println("A million lines must be 10 times GoAccess's speed, or 5 if wrapped, in 1.5 times the first row's memory.")
 }
