@@ -55,7 +55,7 @@ func (s *server) earnPass(c client, path string, headers ...string) string {
 	page := s.navigate(c, path, headers...)
 	testkit.Equal(s.t, "status of the challenge", page.status, 429)
 	answer := s.navigate(c, path+challengetest.Solve(s.t, page.body), append(headers, cookiesOf(page))...)
-	testkit.Equal(s.t, "answer to the ticket", fmt.Sprint(answer.status, " ", answer.header.Get("Location")), "303 "+path)
+	testkit.Equal(s.t, "answer to the ticket", fmt.Sprint(answer.status, " ", answer.header.Get("Location")), "303 ."+path[strings.LastIndex(path, "/"):])
 	return cookiesOf(answer)
 }
 
@@ -126,6 +126,20 @@ func TestChromiumReachesTheURLThatItAskedFor(t *testing.T) {
 	}
 	testkit.Equal(t, "passed by work", secure.metric(`botgate_challenges_passed_total{method="work"}`), 2)
 	testkit.Equal(t, "passed by the button", secure.metric(`botgate_challenges_passed_total{method="button"}`), 1)
+}
+
+func TestChromiumReachesItsURLThroughAProxyThatStripsAPrefix(t *testing.T) {
+	chromium.Start(t, chromium.Options{})
+	gate := startChallenging(t, config{blocks: ":PORT {\nbotgate {\nchallenge any\n}\nreverse_proxy " + echoingApp(t) + "\n}"})
+	front := start(t, config{blocks: ":PORT {\nhandle_path /git/* {\nreverse_proxy 127.0.0.1:" + gate.port() + "\n}\n}"})
+	for _, target := range []string{"/", "/tea/", "/tea/a:b%2Fc?page=2"} {
+		tab := chromium.Start(t, chromium.Options{})
+		asked := "http://wiki.test:" + front.port() + "/git" + target + "#top"
+		tab.Open(asked)
+		tab.WaitFor("app: GET " + target + " ")
+		testkit.Equal(t, "the address", tab.URL(), asked)
+	}
+	testkit.Equal(t, "challenges", gate.metric(`botgate_challenges_passed_total{method="work"}`), 3)
 }
 
 func TestPassSurvivesANewAddressARestartAndASecondNode(t *testing.T) {

@@ -65,7 +65,7 @@ func TestWorkEarnsAPassForOneHostAndUserAgentUntilItExpires(t *testing.T) {
 	result := keys.Redeem(request(m.solved, 0, m.testCookie), day)
 	testkit.Equal(t, "earned", result.Earned.String(), "work")
 	testkit.Equal(t, "status", result.Response.Status, http.StatusSeeOther)
-	testkit.Equal(t, "location", result.Response.Header.Get("Location"), "/wiki?a=1&b")
+	testkit.Equal(t, "location", result.Response.Header.Get("Location"), "./wiki?a=1&b")
 	testkit.Contains(t, result.Response.Header.Get("Set-Cookie"),
 		"__Host-botgate_pass=", "; Path=/; Max-Age=86400; HttpOnly; Secure; SameSite=Lax")
 
@@ -94,7 +94,7 @@ func TestAReplayedTicketEarnsTheSameBudget(t *testing.T) {
 	first := redeem(m.solved, 0)
 	testkit.Equal(t, "replayed", redeem(m.solved, time.Minute), first)
 	testkit.Equal(t, "by button", redeem(m.pressed, time.Minute), challenge.Pass{ID: first.ID, Method: challenge.Button})
-	grant := keys.Redeem(request(m.solved, 0), day).Response.Header.Get("Location")
+	grant := strings.TrimPrefix(keys.Redeem(request(m.solved, 0), day).Response.Header.Get("Location"), ".")
 	testkit.Equal(t, "without cookies", keys.Redeem(request(grant, 0), day).Pass, first)
 
 	old := earn(t, keys)
@@ -113,12 +113,12 @@ func TestTheButtonWorksAfterAFewSecondsAndEarnsLess(t *testing.T) {
 	testkit.Equal(t, "the second press", "/shop"+challengetest.Press(t, string(early.Response.Body)), m.pressed)
 
 	onTime := keys.Redeem(request(m.pressed, 3*time.Second, m.testCookie), day)
-	testkit.Equal(t, "location", onTime.Response.Header.Get("Location"), "/shop?sort=price&q=a%20b")
+	testkit.Equal(t, "location", onTime.Response.Header.Get("Location"), "./shop?sort=price&q=a%20b")
 	testkit.Equal(t, "budget", keys.Pass(request("/", 0, cookieOf(onTime.Response))).Budget(1000), 250)
 
 	late := keys.Redeem(request(m.pressed, time.Hour, m.testCookie), day)
 	testkit.Equal(t, "late cookie", cookieOf(late.Response), "")
-	testkit.Equal(t, "late location", late.Response.Header.Get("Location"), "/shop?sort=price&q=a%20b")
+	testkit.Equal(t, "late location", late.Response.Header.Get("Location"), "./shop?sort=price&q=a%20b")
 }
 
 func TestABadTicketIsOnlyRemoved(t *testing.T) {
@@ -151,7 +151,7 @@ func TestABadTicketIsOnlyRemoved(t *testing.T) {
 		testkit.Equal(t, "wrong work", keys.Redeem(request(ticket+".w0", 0), day), challenge.Redemption{URI: "/page?a=1"})
 	}
 	bookmark := keys.Redeem(request(m.solved, time.Hour, earn(t, keys)), day).Response
-	testkit.Equal(t, "with a pass", bookmark.Header.Get("Location"), "/page?a=1")
+	testkit.Equal(t, "with a pass", bookmark.Header.Get("Location"), "./page?a=1")
 	testkit.Equal(t, "the pass is left alone", cookieOf(bookmark), "")
 }
 
@@ -159,7 +159,7 @@ func TestAGrantOpensOneURLAndItsResourcesForAMinute(t *testing.T) {
 	keys := newKeys()
 	response := keys.Redeem(request(meet(t, keys, "/page?a=1").solved, 0), day).Response
 	testkit.Equal(t, "cookie", cookieOf(response), "")
-	granted := response.Header.Get("Location")
+	granted := strings.TrimPrefix(response.Header.Get("Location"), ".")
 
 	result := keys.Redeem(request(granted, 59*time.Second), day)
 	testkit.Equal(t, "granted", result.Pass.Valid() && result.Response == nil, true)
@@ -188,7 +188,7 @@ func TestNoTicketLeadsToAnotherSite(t *testing.T) {
 		m := meet(t, keys, uri)
 		for _, answer := range []string{m.solved, m.pressed} {
 			r := request(answer, time.Minute, m.testCookie)
-			testkit.Equal(t, uri, keys.Redeem(r, day).Response.Header.Get("Location"), want)
+			testkit.Equal(t, uri, keys.Redeem(r, day).Response.Header.Get("Location"), "."+want[strings.LastIndex(want, "/"):])
 			r.ForwardAuth = true
 			testkit.Equal(t, uri, keys.Redeem(r, day).Response.Header.Get("Location"), "https://site.test"+want)
 		}
@@ -271,12 +271,12 @@ func FuzzRedeem(f *testing.F) {
 		}
 		location := result.Response.Header.Get("Location")
 		if result.Earned != 0 {
-			testkit.Equal(t, "earned for", location, "/page?a=b%20c")
+			testkit.Equal(t, "earned for", location, "./page?a=b%20c")
 		}
 		path, _, _ := strings.Cut(location, "?")
 		target, err := url.Parse(strings.ReplaceAll(path, "%", "%25"))
 		testkit.Must(t, err)
-		if target.Host != "" || !strings.HasPrefix(path, "/") || strings.Contains(path, `\`) {
+		if target.Host != "" || !strings.HasPrefix(path, "./") || strings.Count(path, "/") != 1 || strings.Contains(path, `\`) {
 			t.Errorf("%q may leave the site", location)
 		}
 	})

@@ -90,17 +90,23 @@ func escape(uri string) string {
 	return string(escaped) + uri[copied:]
 }
 
-// location returns a Location header for a URI. Whatever the URI is, the header stays on the request's site.
+// location returns a Location header for a URI with the request's own path. Whatever the
+// URI is, the header stays on the request's site.
 func location(r *Request, uri string) string {
-	target := "/" + strings.TrimPrefix(escape(uri), "/")
-	if strings.HasPrefix(target, "//") {
-		target = "/." + target // the same path, in a form that cannot be read as a host
+	path, query := splitQuery("/" + strings.TrimPrefix(escape(uri), "/"))
+	if r.ForwardAuth {
+		return absoluteURL(r, path, query)
 	}
-	switch {
-	case !r.ForwardAuth:
-		return target
-	case r.HTTPS:
-		return "https://" + r.Host + target
+	// It is relative to the browser's URL, because a proxy in front may have cut a prefix off the path.
+	return "." + path[strings.LastIndexByte(path, '/'):] + query
+}
+
+func absoluteURL(r *Request, path, query string) string {
+	if strings.HasPrefix(path, "//") {
+		path = "/." + path // the same path, in a form that cannot be read as a host
 	}
-	return "http://" + r.Host + target
+	if r.HTTPS {
+		return "https://" + r.Host + path + query
+	}
+	return "http://" + r.Host + path + query
 }
