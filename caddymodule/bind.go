@@ -39,7 +39,13 @@ func (a *App) bindSites(sites []*site) {
 	for _, d := range directives {
 		for _, h := range d.handlers {
 			hosts := hostsByHandler[h]
-			h.site.Bind(gate.Binding{Site: fmt.Sprint(h.server.Listen, hosts), Hosts: hosts, Partial: d.isPartial, RuleKeys: d.keys})
+			h.site.Bind(gate.Binding{
+				Site:     fmt.Sprint(h.server.Listen, hosts),
+				Hosts:    hosts,
+				Partial:  d.isPartial,
+				RuleKeys: d.keys,
+				Shared:   h.Name != "",
+			})
 		}
 	}
 	for _, s := range sites {
@@ -142,6 +148,9 @@ func (a *App) assignKeys(directives []*directive) {
 }
 
 func (h *Handler) ruleKeys(name string) []string {
+	if h.Name != "" && h.site.Observe {
+		name += " observed" // or observing would spend the budgets of a directive that refuses
+	}
 	var keys []string
 	for i, r := range h.site.Policy().Rules() {
 		keys = append(keys, fmt.Sprintf("%s|%s|%s|%s|%d|%d|%s|%d|%d",

@@ -23,7 +23,7 @@ func init() {
 type Handler struct {
 	// "observe" decides, counts and logs, but refuses nothing. Default: enforce.
 	Mode string `json:"mode,omitempty"`
-	// Whose budgets these are. Default: the site's host names, without ports.
+	// Directives with one name and mode share the budgets of their identical rules. Default: none.
 	Name string `json:"name,omitempty"`
 	// Access rules apply in order, until one allows or refuses. Challenge rules
 	// come next. Every pace rule that matches applies to whatever is left.

@@ -6,8 +6,6 @@ import (
 	"errors"
 	"maps"
 	"net/http"
-	"strings"
-	"sync/atomic"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
@@ -75,7 +73,7 @@ func (h *Handler) visitFor(r *http.Request) (*visit, *gate.Spared) {
 	if !isSpared {
 		return h.app.begin(r, &in), nil
 	}
-	if !h.app.gate.IsWatched() || !markCounted(r) {
+	if !h.app.gate.IsWatched() || !markOnce(r, countedVar) {
 		return nil, nil
 	}
 	return nil, h.app.gate.BeginSpared(&in, browser)
@@ -142,31 +140,4 @@ func statusOf(err error) int {
 	}
 	handlerErr, _ := errors.AsType[caddyhttp.HandlerError](err)
 	return cmp.Or(handlerErr.StatusCode, http.StatusInternalServerError)
-}
-
-// measureLoad hands on a request. If the site sheds, the request is in flight
-// until its response begins, so downloads, streams and WebSockets stop counting once they flow.
-func (h *Handler) measureLoad(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
-	if !h.site.Sheds() {
-		return next.ServeHTTP(w, r)
-	}
-	began := h.app.gate.Now()
-	var left atomic.Bool // a proxy may write 1xx responses from another goroutine
-	leave := func(isStream bool) {
-		if !left.Swap(true) {
-			h.site.Leave(began, isStream)
-		}
-	}
-	defer leave(false) // errors and panics write nothing
-	return next.ServeHTTP(caddyhttp.NewResponseRecorder(w, nil, func(status int, header http.Header) bool {
-		if status >= http.StatusOK || status == http.StatusSwitchingProtocols {
-			leave(isStream(r, status, header))
-		}
-		return false // never buffer
-	}), r)
-}
-
-func isStream(r *http.Request, status int, header http.Header) bool {
-	return status == http.StatusSwitchingProtocols || r.Method == http.MethodConnect ||
-		strings.HasPrefix(header.Get("Content-Type"), "text/event-stream")
 }

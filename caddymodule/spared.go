@@ -13,16 +13,6 @@ import (
 // countedVar is set among Caddy's variables once a directive has begun to count such a request.
 const countedVar = "botgate.counted"
 
-// markCounted reports whether the caller is the first to count the request.
-func markCounted(r *http.Request) bool {
-	vars := varsOf(r)
-	if vars == nil || vars[countedVar] != nil {
-		return false
-	}
-	vars[countedVar] = true
-	return true
-}
-
 // countSpared hands on a request, and then counts it with the site's answer.
 func (h *Handler) countSpared(w http.ResponseWriter, r *http.Request, spared *gate.Spared, next caddyhttp.Handler) (err error) {
 	recorder := caddyhttp.NewResponseRecorder(w, nil, nil)

@@ -45,6 +45,16 @@ func varsOf(r *http.Request) map[string]any {
 	return vars
 }
 
+// markOnce sets a variable, and reports whether the caller is the first to do so.
+func markOnce(r *http.Request, name string) bool {
+	vars := varsOf(r)
+	if vars == nil || vars[name] != nil {
+		return false
+	}
+	vars[name] = true
+	return true
+}
+
 // begin identifies a live request.
 func (a *App) begin(r *http.Request, in *gate.Input) *visit {
 	in.Time = a.gate.Now()

@@ -133,11 +133,14 @@ func (v *Visit) carryOut(s *Site, id *verify.Identity, intent *policy.Intent) *r
 	if intent.Status != 0 {
 		return accessRefusal(intent)
 	}
-	if refusal := v.challenge(s, id, intent.Challenge); refusal != nil {
+	if refusal := v.challenge(s, id, v.unpaid(s, intent.Challenge)); refusal != nil {
 		return refusal
 	}
-	if refusal := v.pace(s, id, intent.Pace); refusal != nil {
+	if refusal := v.pace(s, id, v.unpaid(s, intent.Pace)); refusal != nil {
 		return refusal
+	}
+	if s.isShared {
+		v.notePaid(s, intent)
 	}
 	if intent.Rule != nil {
 		return &ruling{rule: intent.Rule, name: intent.Rule.String()}

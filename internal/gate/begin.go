@@ -30,7 +30,9 @@ type Visit struct {
 	robots   RobotsAnswer
 	// ruling is the one to log, of all the directives so far.
 	ruling *ruling
-	body   *bodyCheck // nil unless a signature covers the body
+	// paid holds the ids of the shared rules that have let the request through.
+	paid []uint64
+	body *bodyCheck // nil unless a signature covers the body
 
 	// ticketURI is the URI as it was sent, if it has a ticket that is still to be redeemed.
 	ticketURI string
@@ -39,7 +41,10 @@ type Visit struct {
 	earned challenge.Method
 
 	// observed means that the ruling is that of a directive which only observes.
+	// Without a ruling, it means that all so far were such.
 	observed bool
+	// enforced means that the request has met a directive that enforces.
+	enforced bool
 	// entered means that the directive now deciding already counts the request as in flight.
 	entered bool
 	// forwarded means that the address missed, and the request shows a hop beyond it.

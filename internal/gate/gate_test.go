@@ -87,7 +87,8 @@ func (n *node) serveWith(in *Input, status int) (record decision.Record) {
 	response, err := v.Apply(n.t.Context(), n.site, n)
 	testkit.Must(n.t, err)
 	if response == nil && n.site.Sheds() {
-		n.site.Leave(in.Time, false)
+		n.site.Leave()
+		n.site.NoteLatency(in.Time)
 	}
 	v.End(decision.Response{Status: status})
 	v.Describe(&record)
@@ -176,7 +177,8 @@ func TestShedRecoversWhenOnlyBotsKnockAndSpendsNoBudget(t *testing.T) {
 	testkit.Equal(t, "while one is in flight", n.googlebot("/").Status, 503)
 	began := n.clock.Now()
 	n.clock.Advance(2 * time.Second)
-	n.site.Leave(began, false)
+	n.site.Leave()
+	n.site.NoteLatency(began)
 	n.reload()
 	for range 10 {
 		testkit.Equal(t, "after a slow response", n.googlebot("/").Status, 503)

@@ -15,13 +15,20 @@ func (s *Site) Enter() {
 	}
 }
 
-// Leave ends a request's time in flight, when its response begins. A stream's
-// delay says nothing about load, so it is not timed.
-func (s *Site) Leave(began time.Time, isStream bool) {
-	s.inFlight.Leave()
-	if isStream {
-		return
+// SharedLoad names the count of requests in flight if other directives may use
+// it too, and is "" otherwise. A request must be in that count only once.
+func (s *Site) SharedLoad() string {
+	if !s.isShared {
+		return ""
 	}
+	return s.loadKey
+}
+
+// Leave ends a request's time in flight.
+func (s *Site) Leave() { s.inFlight.Leave() }
+
+// NoteLatency times a request whose response begins now.
+func (s *Site) NoteLatency(began time.Time) {
 	for _, latency := range s.latency {
 		if latency != nil {
 			now := s.gate.Now()

@@ -58,7 +58,7 @@ func (v *Visit) pace(s *Site, id *verify.Identity, rules []*policy.Rule) *ruling
 	}
 	refusal := v.spend(s, id, rules)
 	if refusal != nil && v.entered {
-		s.inFlight.Leave()
+		s.Leave()
 		v.entered = false
 	}
 	return refusal

@@ -54,8 +54,11 @@ func accessRefusal(intent *policy.Intent) *ruling {
 // mergeRuling picks the ruling to log when a request meets several directives.
 // An enforced refusal wins, then an observed one, then the last rule that allowed it.
 func (v *Visit) mergeRuling(next *ruling, observed bool) {
-	isEnforcedRefusal := next.refuses() && !observed
-	if isEnforcedRefusal || v.ruling == nil || next != nil && !v.ruling.refuses() {
+	v.enforced = v.enforced || !observed
+	switch {
+	case next == nil && v.ruling == nil:
+		v.observed = !v.enforced
+	case next.refuses() && !observed, next != nil && !v.ruling.refuses():
 		v.ruling = next
 		v.observed = observed
 	}

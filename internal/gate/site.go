@@ -60,6 +60,8 @@ type Site struct {
 	// Bind sets the rest.
 	hosts     []string
 	isPartial bool
+	isShared  bool
+	loadKey   string
 	robots    *siterobots.Source
 	ruleIDs   []uint64            // by rule index
 	latency   []*throttle.Latency // by rule index; nil unless that rule sheds by latency
@@ -130,6 +132,8 @@ type Binding struct {
 	Partial bool
 	// RuleKeys holds a key for each rule. Rules with the same key share a budget.
 	RuleKeys []string
+	// Shared means that another directive may have some of those keys.
+	Shared bool
 }
 
 // Bind connects the site to the state that earlier configurations left.
@@ -137,6 +141,7 @@ func (s *Site) Bind(b Binding) {
 	state, generation := s.gate.state, s.gate.generation
 	s.hosts = b.Hosts
 	s.isPartial = b.Partial
+	s.isShared = b.Shared
 	for _, host := range b.Hosts {
 		s.gate.namedHosts[host] = true
 		s.gate.rememberHeaders(host)
@@ -149,6 +154,7 @@ func (s *Site) Bind(b Binding) {
 		s.ruleIDs[i] = xxhash.Sum64String(key)
 		if rule.Action == policy.Shed && s.inFlight == nil {
 			// One count for each directive, or a request that meets two rules would count twice.
+			s.loadKey = key
 			s.inFlight = state.inFlight.Get(generation, key, func() *throttle.InFlight { return new(throttle.InFlight) })
 		}
 		if rule.Latency > 0 {

@@ -1,0 +1,27 @@
+package gate
+
+import (
+	"slices"
+
+	"github.com/botgate/botgate/policy"
+)
+
+// Directives with one name share the budgets of their identical rules. This file
+// sees to it that a request which meets two of them pays only once.
+
+// unpaid returns those of a site's rules that the visit has not yet got past.
+func (v *Visit) unpaid(s *Site, rules []*policy.Rule) []*policy.Rule {
+	if v.paid == nil {
+		return rules
+	}
+	return slices.DeleteFunc(slices.Clone(rules), func(rule *policy.Rule) bool {
+		return slices.Contains(v.paid, s.ruleIDs[rule.Index()])
+	})
+}
+
+// notePaid remembers the challenge and pace rules that the visit has got past.
+func (v *Visit) notePaid(s *Site, intent *policy.Intent) {
+	for _, rule := range slices.Concat(intent.Challenge, intent.Pace) {
+		v.paid = append(v.paid, s.ruleIDs[rule.Index()])
+	}
+}
