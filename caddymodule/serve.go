@@ -2,8 +2,6 @@ package caddymodule
 
 import (
 	"bytes"
-	"cmp"
-	"errors"
 	"maps"
 	"net/http"
 
@@ -109,7 +107,14 @@ func (h *Handler) watch(w http.ResponseWriter, r *http.Request, v *visit, next c
 			return status >= http.StatusBadRequest && v.BodyIsWrong()
 		})
 	}
+	hasReturned := false
+	defer func() {
+		if !hasReturned {
+			v.response = abortedResponse(recorder)
+		}
+	}()
 	err := h.measureLoad(recorder, r, next)
+	hasReturned = true
 
 	if v.BodyIsWrong() && !v.WasRefused() && (recorder.Status() == 0 || recorder.Buffered()) {
 		w.Header().Del("Content-Length")
@@ -117,27 +122,9 @@ func (h *Handler) watch(w http.ResponseWriter, r *http.Request, v *visit, next c
 		v.send(w, v.RefuseBody(v.request, &v.exchange))
 		return nil
 	}
-	v.response = responseOf(recorder, err)
+	v.response = responseOf(r, recorder, err)
 	if recorder.Status() != 0 && recorder.Buffered() { // an inner directive's own refusal
 		return recorder.WriteResponse()
 	}
 	return err
-}
-
-// responseOf describes what the handlers behind a recorder have answered.
-func responseOf(recorder caddyhttp.ResponseRecorder, err error) decision.Response {
-	response := decision.Response{Status: cmp.Or(recorder.Status(), statusOf(err)), Bytes: int64(recorder.Size())}
-	if types := recorder.Header()["Content-Type"]; len(types) > 0 {
-		response.ContentType = types[0]
-	}
-	return response
-}
-
-// statusOf returns the status that Caddy gives a request for which nothing was written.
-func statusOf(err error) int {
-	if err == nil {
-		return http.StatusOK
-	}
-	handlerErr, _ := errors.AsType[caddyhttp.HandlerError](err)
-	return cmp.Or(handlerErr.StatusCode, http.StatusInternalServerError)
 }

@@ -16,17 +16,24 @@ const countedVar = "botgate.counted"
 // countSpared hands on a request, and then counts it with the site's answer.
 func (h *Handler) countSpared(w http.ResponseWriter, r *http.Request, spared *gate.Spared, next caddyhttp.Handler) (err error) {
 	recorder := caddyhttp.NewResponseRecorder(w, nil, nil)
-	defer func() { h.endSpared(r, spared, recorder, err) }() // a proxy panics when its client has gone
+	hasReturned := false
+	defer func() { h.endSpared(r, spared, recorder, hasReturned, err) }()
 	if h.site.Sheds() {
-		return h.measureLoad(recorder, r, next)
+		err = h.measureLoad(recorder, r, next)
+	} else {
+		err = next.ServeHTTP(recorder, r)
 	}
-	return next.ServeHTTP(recorder, r)
+	hasReturned = true
+	return err
 }
 
 // endSpared counts the request, unless a later directive or matcher has given it a
 // visit, or one in handle_errors still may. A visit counts its own request.
-func (h *Handler) endSpared(r *http.Request, spared *gate.Spared, recorder caddyhttp.ResponseRecorder, err error) {
-	response := responseOf(recorder, err)
+func (h *Handler) endSpared(r *http.Request, spared *gate.Spared, recorder caddyhttp.ResponseRecorder, hasReturned bool, err error) {
+	response := responseOf(r, recorder, err)
+	if !hasReturned {
+		response = abortedResponse(recorder)
+	}
 	v := visitOf(r)
 	if v == nil && err != nil && h.app.gatesErrors {
 		v = h.app.begin(r, inputOf(r, h.isProxy))

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -238,4 +239,31 @@ func TestDashboardCountsAPersonOnceHoweverManyDirectivesTheyMeet(t *testing.T) {
 		testkit.Equal(t, c.target, s.get(person, c.target).status, c.status)
 		testkit.Equal(t, "denied after "+c.target, s.dashboard("", i+1).Total.Denied, c.denied)
 	}
+}
+
+func TestDashboardCountsTheStatusThatWasSentWhenSomethingFails(t *testing.T) {
+	backend := upstream(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Length", "100000")
+		w.Write(make([]byte, 10_000))
+	})
+	s := start(t, withDashboard("", `error /down/* 503
+		reverse_proxy `+backend+`
+		handle_errors {
+			botgate
+			error /down/twice 404
+			respond /down/mended "ok" 202
+		}`))
+	s.expect(googlebot, "/down/twice", 503)
+	s.expect(googlebot, "/down/unhandled", 503)
+	s.expect(googlebot, "/down/mended", 202)
+	for _, c := range []client{googlebot, person} {
+		response, err := s.http.Do(s.request(c, "/broken"))
+		testkit.Must(t, err)
+		_, err = io.ReadAll(response.Body)
+		response.Body.Close()
+		testkit.Fails(t, err, "unexpected EOF")
+	}
+	r := s.dashboard("", 5)
+	testkit.Equal(t, "Googlebot's statuses", fmt.Sprint(r.Bots[0].Statuses), "map[200:1 202:1 503:2]")
+	testkit.Equal(t, "bytes", r.Total.Bytes, 20_002)
 }

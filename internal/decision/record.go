@@ -99,6 +99,8 @@ type Response struct {
 	Bytes       int64
 	Duration    time.Duration
 	ContentType string
+	// Aborted means that the response broke off.
+	Aborted bool
 }
 
 // Refuses reports whether a rule turned the request away, or would have under

@@ -77,7 +77,7 @@ func (v *Visit) mayEndRefusal() bool {
 func (v *Visit) endRefusal(response decision.Response) {
 	status := response.Status
 	isRedirect := status/100 == 3 && status != http.StatusNotModified
-	if status == 0 || isRedirect || status == http.StatusTooManyRequests || status >= 500 {
+	if status == 0 || response.Aborted || isRedirect || status == http.StatusTooManyRequests || status >= 500 {
 		return
 	}
 	if v.slowable {
