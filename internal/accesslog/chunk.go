@@ -34,7 +34,8 @@ type chunk struct {
 type line struct {
 	text string
 	// err says why the line has no entry.
-	err error
+	err      error
+	isCutOff bool
 }
 
 var errBlank = errors.New("a blank line")
@@ -81,6 +82,7 @@ func (c *chunk) parse(before carried) {
 		// One that was truncated while it was written begins with zeros.
 		l.text = asUTF8(strings.TrimSpace(strings.TrimPrefix(strings.TrimLeft(l.text, "\x00"), byteOrderMark)))
 		l.err = c.parseLine(l.text)
+		l.isCutOff = c.parser.isCutOff
 	}
 }
 

@@ -2,6 +2,7 @@ package accesslog
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -36,9 +37,11 @@ type Summary struct {
 	Name string
 	// Lines counts those that are not blank.
 	Lines int
-	// Requests, Other and Unreadable count lines by what they held. The parts of
-	// a line that a container runtime split count as Other, but for the last.
-	Requests, Other, Unreadable int
+	// Requests, Other and Unreadable count lines by what they held. Parts counts
+	// those of a line that a container runtime split, but for the last.
+	Requests, Other, Unreadable, Parts int
+	// CutOff counts the requests whose line lacks its end, and FirstCutOff is the number of the first.
+	CutOff, FirstCutOff int
 	// UserAgents counts the requests that have one, and the decisions.
 	UserAgents int
 	// Problems are the first few, with their line numbers.
@@ -171,12 +174,14 @@ func (f *file) take(c *chunk) (size int) {
 		f.number++
 		switch {
 		case l.err == nil:
-			f.countRequest(l.text, &entries[0])
+			f.countRequest(l, &entries[0])
 			size += entries[0].size
 			entries = entries[1:]
 		case errors.Is(l.err, errBlank):
 			continue
-		case errors.Is(l.err, errOther), errors.Is(l.err, errPartial):
+		case errors.Is(l.err, errPartial):
+			f.summary.Parts++
+		case errors.Is(l.err, errOther):
 			f.summary.Other++
 		default:
 			if f.summary.FirstLine == "" {
@@ -189,11 +194,15 @@ func (f *file) take(c *chunk) (size int) {
 	return size
 }
 
-func (f *file) countRequest(line string, e *Entry) {
+func (f *file) countRequest(l line, e *Entry) {
 	if f.summary.Requests == 0 {
-		f.summary.FirstLine = printable.Text(line)
+		f.summary.FirstLine = printable.Text(l.text)
 	}
 	f.summary.Requests++
+	if l.isCutOff {
+		f.summary.CutOff++
+		f.summary.FirstCutOff = cmp.Or(f.summary.FirstCutOff, f.number)
+	}
 	if f.summary.OutOfOrder == 0 && f.latest.Unix()-e.logged.Unix() > int64(maxStepBack.Seconds()) {
 		f.summary.OutOfOrder = f.number
 	}
@@ -215,6 +224,9 @@ func (f *file) finish() error {
 	}
 	if err != nil {
 		f.problem(fmt.Errorf("the rest cannot be read: %w", err))
+	}
+	if len(f.carried.partial) > 0 {
+		f.problem(errors.New("the rest of this split line is in the next file; join the two with cat"))
 	}
 	s := &f.summary
 	switch {

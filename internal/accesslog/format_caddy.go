@@ -69,8 +69,9 @@ func parseCaddyInDocker(p *parser, line string, e *Entry) bool {
 	p.text = line[len(`{"log":"`):]
 	var rest string
 	p.members, rest = p.json.object(p.text)
+	p.isCutOff = p.json.isBroken
 	*e = Entry{}
-	return strings.HasPrefix(rest, `\n","stream":"std`) && parseCaddy(p, e) == nil
+	return !p.isCutOff && strings.HasPrefix(rest, `\n","stream":"std`) && parseCaddy(p, e) == nil
 }
 
 // parseCaddyConsole reads Caddy's console format, which puts the time, level,
@@ -86,6 +87,9 @@ func parseCaddyConsole(p *parser, e *Entry) error {
 		return errOther
 	}
 	p.setText("{" + object)
+	if p.isCutOff && strings.Contains(object, "\t{") {
+		return errRunInto
+	}
 	p.members = append(p.members, member{key: "ts", value: columns[0]}, member{key: "logger", value: columns[2]})
 	return p.try([]format{parseDecision, parseCaddy}, e)
 }

@@ -1,7 +1,6 @@
 package accesslog
 
 import (
-	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -37,15 +36,17 @@ func parseCombined(p *parser, e *Entry) error {
 	status, rest := word(rest)
 	size, rest := word(rest)
 	if startsAnotherLine(p.text[end+1:]) {
-		return errors.New("it was cut off, and another line runs into it")
+		return errRunInto
 	}
 	if len(status) > 3 || strings.HasPrefix(status, `"`) || strings.IndexByte(skipSpace(rest), '"') > 0 {
 		return errFormat // Some other field stands here.
 	}
 	e.Status = parseStatus(status)
 	e.Bytes = parseSize(size)
-	referer, rest, _ := quoted(rest)
+	referer, rest, hasReferer := quoted(rest)
+	endsInQuote := len(skipSpace(rest)) > 1 && strings.HasSuffix(rest, `"`)
 	userAgent, rest, _ := quoted(rest)
+	p.isCutOff = status == "" || hasReferer && rest == "" && !endsInQuote
 	e.Referer = undash(referer)
 	e.UserAgent = undash(userAgent)
 	e.setTail(rest)

@@ -6,8 +6,9 @@ import (
 )
 
 var (
-	errFormat = errors.New("not in a known format")
-	errTime   = errors.New("the time is not in a known format")
+	errFormat  = errors.New("not in a known format")
+	errTime    = errors.New("the time is not in a known format")
+	errRunInto = errors.New("it was cut off, and another line runs into it")
 	// errOther marks a line that is about something other than a request.
 	errOther = errors.New("not about a request")
 )
@@ -31,6 +32,8 @@ type parser struct {
 	// top-level keys if it is JSON.
 	text    string
 	members []member
+	// isCutOff means that the end of the current line is missing.
+	isCutOff bool
 
 	carried
 
@@ -59,6 +62,9 @@ func (p *parser) parse(line string, e *Entry) error {
 	if p.custom != nil && (p.custom.parse(p.text, e) || wrapped && p.custom.parse(line, e)) {
 		return nil
 	}
+	if p.isCutOff && repeatsItsFirstKey(p.text) {
+		return errRunInto
+	}
 	formats := textFormats
 	if len(p.members) > 0 {
 		formats = jsonFormats
@@ -67,11 +73,22 @@ func (p *parser) parse(line string, e *Entry) error {
 	if err == nil && p.custom != nil && e.Decision == nil {
 		return errors.New("it does not fit --log-format")
 	}
-	// journalctl marks each boot with a line of its own.
-	if errors.Is(err, errFormat) && (wrapped || strings.HasPrefix(line, "-- ")) && !strings.Contains(p.text, " HTTP/") {
+	if !errors.Is(err, errFormat) {
+		return err
+	}
+	mayBeRequest := p.isCutOff && len(p.members) > 0 || strings.Contains(p.text, " HTTP/")
+	isBootMark := strings.HasPrefix(line, "-- ") // journalctl's
+	if (wrapped || isBootMark) && !mayBeRequest {
 		return errOther // A journal or a container's output holds other programs' lines too.
 	}
 	return err
+}
+
+// repeatsItsFirstKey reports whether a second JSON line begins within the first. No
+// client can write that, since its quotes would be escaped.
+func repeatsItsFirstKey(text string) bool {
+	opening, rest, ok := strings.Cut(text, `":`)
+	return ok && strings.Contains(rest, opening+`":`)
 }
 
 func (p *parser) try(formats []format, e *Entry) error {
@@ -88,6 +105,7 @@ func (p *parser) try(formats []format, e *Entry) error {
 func (p *parser) setText(text string) {
 	p.text = strings.TrimSpace(text)
 	p.members, _ = p.json.object(p.text)
+	p.isCutOff = p.json.isBroken
 }
 
 // value returns the JSON text under a top-level key of the current line, or "".

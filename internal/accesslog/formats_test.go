@@ -3,6 +3,7 @@ package accesslog
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"net/netip"
 	"path/filepath"
 	"strings"
@@ -49,12 +50,20 @@ var wrappers = map[string]func(line string) string{
 	"timestamps":        prefixed("2026-12-25T10:00:00.000000001Z "),
 	"Compose":           prefixed("caddy-1  | "),
 	"Compose with time": prefixed("caddy-1  | 2026-12-25T10:00:00.000000001Z "),
+	"Compose in colour": prefixed("\x1b[36mcaddy-1  | \x1b[0m"),
 	"kubectl":           prefixed("[pod/caddy-0/caddy] "),
 	"grep":              prefixed("/var/log/access.log.1:"),
 	"grep and syslog":   prefixed("syslog.2:Dec 25 10:00:00 web caddy[71]: "),
 	"journal as JSON":   func(line string) string { return `{"_PID":"71","MESSAGE":` + inJSON(line) + `}` },
 	"journal as bytes": func(line string) string {
 		return `{"MESSAGE":` + strings.ReplaceAll(fmt.Sprintf("%d", []byte(line)), " ", ",") + `}`
+	},
+	"journal in parts": func(line string) string {
+		part := func(text, marks string) string {
+			return `{"MESSAGE":` + inJSON(text) + `,"CONTAINER_PARTIAL_ID":"a1",` + marks + `}`
+		}
+		return part(line[:4], `"CONTAINER_PARTIAL_LAST":"false","CONTAINER_PARTIAL_MESSAGE":"true"`) + "\n" +
+			part(line[4:], `"CONTAINER_PARTIAL_LAST":"true"`)
 	},
 	"Kubernetes in parts": func(line string) string {
 		return "2026-12-25T10:00:00.1Z stdout P " + line[:4] + "\n2026-12-25T10:00:00.1Z stderr F other\n" +
@@ -109,7 +118,7 @@ func TestOtherProgramsLinesInAWrapperAreNotUnreadable(t *testing.T) {
 		wrap(`192.0.2.1 GET / HTTP/1.1 in a layout of its own`),
 	}, "\n"))
 	testkit.Must(t, err)
-	testkit.Equal(t, "entries, other and unreadable", [3]int{len(entries), summary.Other, summary.Unreadable}, [3]int{2, 4, 1})
+	testkit.Equal(t, "entries, other, parts and unreadable", [4]int{len(entries), summary.Other, summary.Parts, summary.Unreadable}, [4]int{2, 3, 1, 1})
 	testkit.Contains(t, entries[1], "aaa|200 12 0s|Bot/1")
 }
 
@@ -198,6 +207,29 @@ func TestADamagedLineIsMendedOrReportedButNeverMisread(t *testing.T) {
 		strings.Replace(combined, `"-"`, `"a] "`, 1),
 	}, "\n"))
 	testkit.Equal(t, "entries and unreadable lines", fmt.Sprint(entries, summary.Unreadable, err), "["+parsed+" "+parsed+"] 2 <nil>")
+}
+
+func TestNoCutOffLinePassesInSilence(t *testing.T) {
+	for _, line := range []string{caddyLine("/a", http.Header{"User-Agent": {"Bot/1"}}), combined} {
+		for _, wrap := range []func(string) string{wrappers["none"], wrappers["Docker"], wrappers["Kubernetes"]} {
+			whole := wrap(line) + "\n"
+			_, summary, _ := read(whole)
+			testkit.Equal(t, "a whole line is cut off", summary.CutOff, 0)
+			// The end of a combined line's status or size is also that of a common one.
+			for end := strings.Index(line, "/a") + 1; end < len(line); end++ {
+				if line == combined && end <= strings.Index(line, `"-"`) {
+					continue
+				}
+				_, summary, _ = read(whole + wrap(line[:end]))
+				testkit.Equal(t, "reports of "+line[:end], summary.CutOff+summary.Unreadable, 1)
+				_, summary, _ = read(whole + wrap(line[:end]+line))
+				testkit.Equal(t, "reports of another line after "+line[:end], fmt.Sprint(summary.Problems), "[line 2: "+errRunInto.Error()+"]")
+			}
+		}
+	}
+
+	_, summary, _ := read(combined + "\n" + wrappers["Docker"](`{"level":"info","ts":oops`) + "\n2026-12-25T10:00:00.1Z stdout P 192.0")
+	testkit.Contains(t, fmt.Sprint(summary.Problems), "line 2: not in a known format", "line 3: the rest of this split line is in the next file")
 }
 
 func TestOneAddressThatEndsInZeroIsNotAMask(t *testing.T) {

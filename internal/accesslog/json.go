@@ -24,11 +24,14 @@ type jsonReader struct {
 	// levels holds the members at each depth, down to the values of Caddy's request
 	// headers. Anything deeper stays text.
 	levels [4][]member
+	// isBroken means that the last object was cut off, or is not well formed.
+	isBroken bool
 }
 
 // object returns the members of the JSON object that a text begins with, if it
 // does, and what follows. The members are valid until the next call.
 func (r *jsonReader) object(text string) (members []member, rest string) {
+	r.isBroken = false
 	if !strings.HasPrefix(text, "{") {
 		return nil, text
 	}
@@ -79,6 +82,7 @@ func (r *jsonReader) container(s string, depth int) (members []member, length in
 	if c := byteAt(s, i); c == '}' || c == ']' {
 		return level[first:], i + 1
 	}
+	r.isBroken = true
 	return level[first:], valueLength(s)
 }
 

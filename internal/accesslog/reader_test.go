@@ -165,7 +165,7 @@ func FuzzRead(f *testing.F) {
 	f.Fuzz(func(t *testing.T, log string) {
 		entries, result, _ := readAll(nil, log)
 		for _, summary := range result.Files {
-			if len(entries)+result.Joined+summary.Other+summary.Unreadable < summary.Lines {
+			if len(entries)+result.Joined+summary.Other+summary.Parts+summary.Unreadable < summary.Lines {
 				t.Errorf("lines were lost: %d entries, %+v", len(entries), summary)
 			}
 		}

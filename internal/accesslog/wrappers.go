@@ -107,18 +107,28 @@ func dockerPayload(text, stream string) payload {
 }
 
 // unwrapJournal reads "journalctl -o json". A message with control characters,
-// such as colours, is an array of bytes.
+// such as colours, is an array of bytes. Docker marks the parts of a line that it split.
 func unwrapJournal(p *parser) (payload, bool) {
+	var inner payload
+	if p.value("CONTAINER_PARTIAL_ID") != "" || p.value("CONTAINER_PARTIAL_MESSAGE") != "" {
+		inner.stream = "stdout"
+		if p.get("PRIORITY") == "3" {
+			inner.stream = "stderr"
+		}
+		inner.unfinished = p.get("CONTAINER_PARTIAL_MESSAGE") == "true" && p.get("CONTAINER_PARTIAL_LAST") != "true"
+	}
 	message := find(p.members, "MESSAGE")
 	if !strings.HasPrefix(message.value, "[") {
-		return payload{text: jsonText(message.value)}, message.value != ""
+		inner.text = jsonText(message.value)
+		return inner, message.value != ""
 	}
 	var text []byte
 	for element := range message.texts {
 		b, _ := strconv.ParseUint(element, 10, 8)
 		text = append(text, byte(b))
 	}
-	return payload{text: asUTF8(string(text))}, true
+	inner.text = asUTF8(string(text))
+	return inner, true
 }
 
 // unwrapKubernetes reads the CRI format, in which P marks a part and F the last one.
@@ -201,7 +211,7 @@ func unwrapCompose(p *parser) (payload, bool) {
 		return payload{text: rest}, true
 	}
 	rest, ok := strings.CutPrefix(skipSpace(rest), "|")
-	return payload{text: strings.TrimPrefix(rest, "\x1b[0m")}, ok && !parseAddr(name).IsValid()
+	return payload{text: strings.TrimPrefix(skipSpace(rest), "\x1b[0m")}, ok && !parseAddr(name).IsValid()
 }
 
 // unwrapGrep reads what grep prints for several files.

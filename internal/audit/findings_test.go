@@ -145,3 +145,10 @@ func TestNoChallengeIsAdvisedForAnAppsUsers(t *testing.T) {
 	testkit.Contains(t, advice, "apps cannot pass")
 	testkit.Equal(t, "has a rule", strings.Contains(advice, "over "), false)
 }
+
+func TestACutOffLineIsWarnedOfUnlessItIsOneOfMany(t *testing.T) {
+	good := line("192.0.2.1", "/", 1, "Googlebot")
+	cut := good[:len(good)-5] + "\n"
+	testkit.Contains(t, fmt.Sprint(run(t, verify.Config{}, Options{}, good+cut).Warnings), "1 line was cut off, first at line 2")
+	testkit.Contains(t, fmt.Sprint(run(t, verify.Config{}, Options{}, strings.Repeat(good, 200)+cut).Notes), "1 line was cut off")
+}

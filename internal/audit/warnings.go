@@ -94,6 +94,14 @@ func (a *audit) describeFile(r *stats.Report, file accesslog.Summary) {
 		warn(r, "%s: no User-Agent was logged for %s of the requests, so they cannot name a bot.",
 			file.Name, report.Percent(file.Requests-file.UserAgents, file.Requests))
 	}
+	if file.CutOff > 0 {
+		tell := note
+		if 100*file.CutOff > file.Requests {
+			tell = warn
+		}
+		tell(r, "%s: %s cut off, first at line %d. Such a request may lack its status or its User-Agent, "+
+			"and then counts as served, or as a person's.", file.Name, were(file.CutOff, "line"), file.FirstCutOff)
+	}
 	if file.Other > 0 {
 		note(r, "%s: %s about something other than a request.", file.Name, were(file.Other, "line"))
 	}
