@@ -138,7 +138,7 @@ func (p *replay) Replay(ctx context.Context, e *accesslog.Entry, prepare func(*g
 	} else {
 		_ = p.chains[server].ServeHTTP(w, r) // a matcher's error ends a request here as it does live
 	}
-	v.End(v.response)
+	v.End(v.sent())
 	return &v.Visit, nil
 }
 

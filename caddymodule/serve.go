@@ -95,7 +95,7 @@ func (v *visit) send(w http.ResponseWriter, response *gate.Response) {
 	w.WriteHeader(response.Status)
 	n, _ := w.Write(response.Body) // a client that has gone is not the site's error
 	response.Buffer.Release()
-	v.response = decision.Response{Status: response.Status, Bytes: int64(n)}
+	v.response = &decision.Response{Status: response.Status, Bytes: int64(n)}
 }
 
 // watch hands on a request, and notes what the site answers.
@@ -110,7 +110,7 @@ func (h *Handler) watch(w http.ResponseWriter, r *http.Request, v *visit, next c
 	hasReturned := false
 	defer func() {
 		if !hasReturned {
-			v.response = abortedResponse(recorder)
+			v.response = new(abortedResponse(recorder))
 		}
 	}()
 	err := h.measureLoad(recorder, r, next)
@@ -122,7 +122,7 @@ func (h *Handler) watch(w http.ResponseWriter, r *http.Request, v *visit, next c
 		v.send(w, v.RefuseBody(v.request, &v.exchange))
 		return nil
 	}
-	v.response = responseOf(r, recorder, err)
+	v.response = new(responseOf(r, recorder, err))
 	if recorder.Status() != 0 && recorder.Buffered() { // an inner directive's own refusal
 		return recorder.WriteResponse()
 	}

@@ -41,7 +41,7 @@ func (h *Handler) endSpared(r *http.Request, spared *gate.Spared, recorder caddy
 	if v == nil {
 		h.app.gate.EndSpared(spared, response)
 	} else if v.takeOver() {
-		v.response = response
+		v.response = new(response)
 		h.app.end(v, err)
 	}
 }

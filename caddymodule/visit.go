@@ -19,12 +19,14 @@ const visitVar = "botgate.visit"
 // visit is the gate's Visit, and who will end it. That is usually the outermost
 // directive, once those inside it have had their say. Where no directive is
 // running, the visit ends with the request.
+//
+// Every bot's request allocates one. It takes 512 bytes, and one more would cost 576.
 type visit struct {
 	gate.Visit
 	// exchange is that of the directive now deciding. Here it needs no allocation.
 	exchange exchange
-	// response is what the client was sent, as far as the gate needs to know.
-	response decision.Response
+	// response is what the client was sent, or nil if the gate has no need to know.
+	response *decision.Response
 
 	// request is done when the request is.
 	request context.Context
@@ -122,18 +124,25 @@ func (v *visit) takeOver() bool {
 	return true
 }
 
+func (v *visit) sent() decision.Response {
+	if v.response == nil {
+		return decision.Response{}
+	}
+	return *v.response
+}
+
 // end ends a visit whose handlers have returned err.
 func (a *App) end(v *visit, err error) {
 	if err != nil && a.gatesErrors {
 		v.endWithRequest() // a directive in handle_errors may still have its say
 	} else {
-		v.End(v.response)
+		v.End(v.sent())
 	}
 }
 
 // endWithRequest ends the visit when the request is over, unless a directive takes it over first.
 func (v *visit) endWithRequest() {
-	response := v.response
+	response := v.sent()
 	v.hasOwner = false
 	v.cancelEnd = context.AfterFunc(v.request, func() { v.End(response) })
 }

@@ -82,8 +82,9 @@ func (p *Policy) Decide(f *Facts) Intent {
 }
 
 func (p *Policy) decideAccess(f *Facts) Intent {
-	for _, rule := range p.access {
-		if !f.selects(rule) {
+	for _, access := range p.access {
+		rule := access.Rule
+		if !access.verdicts.has(f.Identity.Verdict) || !access.condition.holds(rule, f) || !f.selects(rule) {
 			continue
 		}
 		if rule.Status == 0 {

@@ -31,10 +31,19 @@ func Defaults() []Rule {
 type Policy struct {
 	rules []*Rule
 	// These hold the same rules, by stage.
-	access, challenge, pace []*Rule
-	warnings                []string
+	access          []accessRule
+	challenge, pace []*Rule
+	warnings        []string
 	// signers are the identities that a client could take on by signing.
 	signers []verify.Identity
+}
+
+// accessRule repeats what rules a rule out for most requests. Every request meets
+// the default rules, and this spares it the reading of their selectors.
+type accessRule struct {
+	*Rule
+	condition condition
+	verdicts  verdictSet
 }
 
 // New checks rules, and reports all of their problems together. A rule that
@@ -68,7 +77,7 @@ func (p *Policy) add(rule *Rule, vocabulary *Vocabulary) error {
 	p.rules = append(p.rules, rule)
 	switch rule.spec.stage {
 	case accessStage:
-		p.access = append(p.access, rule)
+		p.access = append(p.access, accessRule{Rule: rule, condition: rule.spec.condition, verdicts: rule.selector.possibleVerdicts()})
 	case challengeStage:
 		p.challenge = append(p.challenge, rule)
 	case paceStage:

@@ -79,7 +79,7 @@ func (p *Policy) refusesUnnamed(rule *Rule, bot *bots.Bot) bool {
 
 // alwaysAllows reports whether one of the rules so far allows every request of a client.
 func (p *Policy) alwaysAllows(id *verify.Identity) bool {
-	return slices.ContainsFunc(p.access, func(rule *Rule) bool {
+	return slices.ContainsFunc(p.rules, func(rule *Rule) bool {
 		return rule.Action == Allow && rule.Matcher == "" && rule.selector.Matches(id)
 	})
 }

@@ -110,6 +110,24 @@ func (t *term) matchesVerdict(id *verify.Identity) bool {
 	return id.Verdict == verify.Verified
 }
 
+// verdictSet has a bit for each verdict.
+type verdictSet uint8
+
+func (s verdictSet) has(verdict verify.Verdict) bool { return s&(1<<verdict) != 0 }
+
+// possibleVerdicts returns at least the verdicts of the clients that the selector can choose.
+func (s *Selector) possibleVerdicts() (set verdictSet) {
+	for _, t := range s.terms {
+		if t.verdicts == nil {
+			return ^verdictSet(0)
+		}
+		for _, verdict := range t.verdicts {
+			set |= 1 << verdict
+		}
+	}
+	return set
+}
+
 // needsProof reports whether the term selects only verified bots, without saying so.
 func (t *term) needsProof() bool { return t.use != ToRefuse && t.verdicts == nil && t.signer == "" }
 

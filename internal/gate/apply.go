@@ -133,8 +133,10 @@ func (v *Visit) carryOut(s *Site, id *verify.Identity, intent *policy.Intent) *r
 	if intent.Status != 0 {
 		return accessRefusal(intent)
 	}
-	if refusal := v.challenge(s, id, v.unpaid(s, intent.Challenge)); refusal != nil {
-		return refusal
+	if intent.Challenge != nil {
+		if refusal := v.challenge(s, id, v.unpaid(s, intent.Challenge)); refusal != nil {
+			return refusal
+		}
 	}
 	if refusal := v.pace(s, id, v.unpaid(s, intent.Pace)); refusal != nil {
 		return refusal

@@ -12,7 +12,6 @@ import (
 	"github.com/botgate/botgate/internal/cidr"
 	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/hostname"
-	"github.com/botgate/botgate/internal/store"
 	"github.com/botgate/botgate/verify"
 	"github.com/botgate/botgate/webbotauth"
 )
@@ -31,7 +30,7 @@ type Visit struct {
 	// ruling is the one to log, of all the directives so far.
 	ruling *ruling
 	// paid holds the ids of the shared rules that have let the request through.
-	paid []uint64
+	paid map[uint64]bool
 	body *bodyCheck // nil unless a signature covers the body
 
 	// ticketURI is the URI as it was sent, if it has a ticket that is still to be redeemed.
@@ -52,8 +51,6 @@ type Visit struct {
 	// slowable means that a pace rule, a brake or doubt could have refused the request.
 	slowable bool
 	ended    bool
-	// charges is room for the usual case, which saves an allocation.
-	charges [1]store.Charge
 }
 
 // Begin finds out who a request is from. It may wait, for a bounded time, for a

@@ -63,7 +63,9 @@ func (g *Gate) brakesPeople() bool {
 // brakeWait returns how long the brakes ask a client to stay away, or 0.
 func (g *Gate) brakeWait(id *verify.Identity, in *Input) time.Duration {
 	var wait time.Duration
-	for _, brake := range g.currentBrakes().brakes {
+	brakes := g.currentBrakes().brakes
+	for i := range brakes {
+		brake := &brakes[i]
 		if brake.selector.Matches(id) && (brake.Host == "" || hostname.Match(brake.Host, hostname.Canonical(in.Host))) {
 			wait = max(wait, brake.Until.Sub(in.Time))
 		}

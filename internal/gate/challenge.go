@@ -143,7 +143,7 @@ func (v *Visit) challenge(s *Site, id *verify.Identity, rules []*policy.Rule) *r
 // may use only the first half, so that the page's other requests never run dry.
 func (v *Visit) spendPass(s *Site, rules []*policy.Rule) bool {
 	isNavigation := challenge.IsNavigation(v.in.Header)
-	charges := v.charges[:0]
+	charges := make([]store.Charge, 0, 2)
 	for _, rule := range rules {
 		full, interval := rule.PassBudget()
 		burst := max(v.pass.Budget(full), 1)
@@ -160,7 +160,7 @@ func (v *Visit) spendPass(s *Site, rules []*policy.Rule) bool {
 
 // spendAllowance returns the rule that has no allowance left, or nil.
 func (v *Visit) spendAllowance(s *Site, rules []*policy.Rule) *policy.Rule {
-	charges := v.charges[:0]
+	charges := make([]store.Charge, 0, 2)
 	for _, rule := range rules {
 		if rule.Over == "" {
 			return rule
@@ -170,7 +170,7 @@ func (v *Visit) spendAllowance(s *Site, rules []*policy.Rule) *policy.Rule {
 			Rate:   throttle.Rate{Interval: rule.Interval(), Burst: rule.Burst},
 		})
 	}
-	if wait, index := v.gate.store.Spend(v.in.Time, charges); wait > 0 {
+	if wait, index := v.gate.spend(v.in.Time, charges); wait > 0 {
 		return rules[index]
 	}
 	return nil

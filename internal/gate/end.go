@@ -35,7 +35,8 @@ func (v *Visit) End(response decision.Response) {
 	if v.WasRefused() && v.ruling.action == decision.Throttle && v.mayBeSearch() {
 		v.noteSlowed()
 	}
-	if v.in.Known == nil { // an audit has its report for that
+	showsFault := v.ruling != nil || v.identity.Verdict == verify.Unverified
+	if showsFault && v.in.Known == nil { // an audit has its report for that
 		g.warnOfSetup(v)
 	}
 

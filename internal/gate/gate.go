@@ -64,14 +64,15 @@ type Gate struct {
 	brakes  atomic.Pointer[parsedBrakes]
 	now     func() time.Time
 	memory  *store.Memory
-	// store is memory, or the shared store that is built on it.
-	store store.Store
+	shared  *store.Shared
 	// needs is what any rule, matcher or placeholder needs to know of a request.
 	needs          policy.Needs
 	visitsEveryone bool
 	// sinks receive the notable records, and watchers those of every request, people's too.
 	sinks, watchers []decision.Sink
 
+	// store is shared, or memory if that is nil.
+	store      store.Store
 	config     Config
 	state      *State
 	log        *slog.Logger
@@ -108,6 +109,7 @@ func New(config Config) (*Gate, error) {
 	g := &Gate{
 		config:       config,
 		state:        config.State,
+		shared:       config.Shared,
 		now:          config.Now,
 		sinks:        config.Sinks,
 		memory:       config.State.Memory,

@@ -29,14 +29,14 @@ type Input struct {
 	UserAgent string
 	// Header is nil for a log that has none.
 	Header http.Header
-	HTTPS  bool
-	// EarlyData means that the TLS handshake is not complete, so Addr may be forged.
-	EarlyData bool
-	Body      Body
 	// ForwardedHost is a trusted proxy's X-Forwarded-Host.
 	ForwardedHost string
 
-	Relay Relay
+	HTTPS bool
+	// EarlyData means that the TLS handshake is not complete, so Addr may be forged.
+	EarlyData bool
+	Body      Body
+	Relay     Relay
 
 	// HTTP1 and Hello describe the connection, for browser signals.
 	HTTP1   bool

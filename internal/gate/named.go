@@ -15,13 +15,16 @@ func (v *Visit) unpaid(s *Site, rules []*policy.Rule) []*policy.Rule {
 		return rules
 	}
 	return slices.DeleteFunc(slices.Clone(rules), func(rule *policy.Rule) bool {
-		return slices.Contains(v.paid, s.ruleIDs[rule.Index()])
+		return v.paid[s.ruleIDs[rule.Index()]]
 	})
 }
 
 // notePaid remembers the challenge and pace rules that the visit has got past.
 func (v *Visit) notePaid(s *Site, intent *policy.Intent) {
 	for _, rule := range slices.Concat(intent.Challenge, intent.Pace) {
-		v.paid = append(v.paid, s.ruleIDs[rule.Index()])
+		if v.paid == nil {
+			v.paid = map[uint64]bool{}
+		}
+		v.paid[s.ruleIDs[rule.Index()]] = true
 	}
 }

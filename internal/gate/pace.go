@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/http"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -92,7 +93,7 @@ func (v *Visit) shed(s *Site, rules []*policy.Rule) *ruling {
 // spend takes the request from every budget that it is charged to and returns nil,
 // or takes it from none and returns the refusal.
 func (v *Visit) spend(s *Site, id *verify.Identity, rules []*policy.Rule) *ruling {
-	charges := v.charges[:0]
+	charges := make([]store.Charge, 0, 2)
 	charged := make([]*policy.Rule, 0, 4)
 	for _, rule := range rules {
 		rate := throttle.Rate{Interval: rule.Interval(), Burst: rule.Burst}
@@ -107,7 +108,7 @@ func (v *Visit) spend(s *Site, id *verify.Identity, rules []*policy.Rule) *rulin
 	if len(charges) == 0 {
 		return nil
 	}
-	wait, index := v.gate.store.Spend(v.in.Time, charges)
+	wait, index := v.gate.spend(v.in.Time, charges)
 	if wait > 0 {
 		return slowDown(charged[index], wait)
 	}
@@ -116,10 +117,18 @@ func (v *Visit) spend(s *Site, id *verify.Identity, rules []*policy.Rule) *rulin
 	for i := range charges {
 		if charges[i].Name == siteSearchBudget {
 			charges[i].Name = siteBudget
-			v.gate.store.Spend(v.in.Time, charges[i:i+1])
+			v.gate.spend(v.in.Time, charges[i:i+1])
 		}
 	}
 	return nil
+}
+
+// spend calls the store by its own type. Through an interface, charges would move to the heap.
+func (g *Gate) spend(now time.Time, charges []store.Charge) (wait time.Duration, index int) {
+	if g.shared != nil {
+		return g.shared.Spend(now, slices.Clone(charges))
+	}
+	return g.memory.Spend(now, charges)
 }
 
 // budget goes by name only with proof. Otherwise anyone could spend Googlebot's budget.

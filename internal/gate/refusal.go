@@ -62,7 +62,7 @@ func (v *Visit) page() store.Page {
 
 // mayEndRefusal reports whether serving the request could stop a clock.
 func (v *Visit) mayEndRefusal() bool {
-	mayHaveClock := v.gate.memory.HasRefusals() || v.slowable && v.gate.config.Shared != nil
+	mayHaveClock := v.gate.memory.HasRefusals() || v.slowable && v.gate.shared != nil
 	if !mayHaveClock || v.WasRefused() || v.in.Method == http.MethodHead {
 		return false
 	}

@@ -22,8 +22,8 @@ const (
 // Preference is the line of a robots.txt that declines what a bot would do with
 // a page. The zero Preference declines nothing.
 type Preference struct {
-	Line        int
 	Text        string
+	Line        int32
 	Enforcement Enforcement
 }
 
@@ -56,7 +56,7 @@ func Declined(file *robots.File, bot *bots.Bot, tokens []string, target string) 
 	if !result.Disallowed {
 		return Preference{}
 	}
-	return Preference{Line: result.Line, Text: result.Text, Enforcement: enforcement}
+	return Preference{Line: int32(result.Line), Text: result.Text, Enforcement: enforcement}
 }
 
 // EnforcementFor says whether a bot may be refused for a preference that a log has recorded.

@@ -23,10 +23,12 @@ type Group struct {
 // section is a run of User-agent lines, and the lines that follow them.
 type section struct {
 	rules ruleSet
+	heads []uint64
 	// decoded has those of the rules that read differently in a decoded URL.
-	decoded    ruleSet
-	wildcards  int
-	statements []statement
+	decoded      ruleSet
+	decodedHeads []uint64
+	wildcards    int
+	statements   []statement
 }
 
 // membership is a section that names a group.
@@ -104,9 +106,9 @@ func (g *Group) match(target string, isDecoded bool) Result {
 	searched := shorten(target, g.wildcards)
 	best := &noRule
 	for _, s := range g.sections {
-		best = s.rules.improve(best, target, searched)
+		best = s.rules.improve(best, s.heads, target, searched)
 		if isDecoded {
-			best = s.decoded.improve(best, target, searched)
+			best = s.decoded.improve(best, s.decodedHeads, target, searched)
 		}
 	}
 	return best.source

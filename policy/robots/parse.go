@@ -101,6 +101,8 @@ func (p *parser) index() {
 			}
 		}
 		s.wildcards = s.rules.index() + s.decoded.index()
+		s.heads = s.rules.heads()
+		s.decodedHeads = s.decoded.heads()
 	}
 	p.namesNobody = true
 	for name, group := range p.groups {

@@ -10,7 +10,6 @@ import (
 
 // rule is the pattern prefix*parts[0]*parts[1]..., with a final $ if anchored.
 type rule struct {
-	head     uint64 // see headOf
 	prefix   string
 	parts    []string
 	anchored bool
@@ -31,7 +30,6 @@ func newRule(pattern string, source Result) rule {
 		r.length += len(literal)
 		if i == 0 {
 			r.prefix = literal
-			r.head = headOf(literal)
 			continue
 		}
 		r.length++
@@ -139,19 +137,27 @@ func (rules ruleSet) index() (wildcards int) {
 }
 
 // headOf returns a text's first eight bytes as a number. Heads sort as their texts do,
-// and comparing them spares most steps of a search a look at the text itself.
+// and comparing them spares most steps of a search a look at a rule.
 func headOf(text string) uint64 {
 	var head [8]byte
 	copy(head[:], text)
 	return binary.BigEndian.Uint64(head[:])
 }
 
-// improve returns the winner among best and those of the rules that match.
-func (rules ruleSet) improve(best *rule, target, searched string) *rule {
+// heads returns the head of each rule's prefix.
+func (rules ruleSet) heads() []uint64 {
+	heads := make([]uint64, len(rules))
+	for i := range rules {
+		heads[i] = headOf(rules[i].prefix)
+	}
+	return heads
+}
+
+// improve returns the winner among best and those of the rules that match. heads are theirs.
+func (rules ruleSet) improve(best *rule, heads []uint64, target, searched string) *rule {
 	head := headOf(target)
 	last := sort.Search(len(rules), func(i int) bool {
-		r := &rules[i]
-		return r.head > head || r.head == head && r.prefix > target
+		return heads[i] > head || heads[i] == head && rules[i].prefix > target
 	}) - 1
 	for i := last; i >= 0; i = rules[i].parent {
 		r := &rules[i]
