@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -83,14 +84,13 @@ func (s *Signature) parseInput(member httpsfv.Member) error {
 		}
 		return errors.New("the covered components must be a list in parentheses")
 	}
-	var errs [7]error
+	var errs [6]error
 	s.Tag, errs[0] = param[string](list.Params, "tag")
 	s.KeyID, errs[1] = param[string](list.Params, "keyid")
 	s.Alg, errs[2] = param[string](list.Params, "alg")
 	s.Nonce, errs[3] = param[string](list.Params, "nonce")
 	s.Created, errs[4] = timeParam(list.Params, "created")
 	s.Expires, errs[5] = timeParam(list.Params, "expires")
-	s.params, errs[6] = httpsfv.Marshal(list)
 	if err := errors.Join(errs[:]...); err != nil {
 		return err
 	}
@@ -109,7 +109,41 @@ func (s *Signature) parseInput(member httpsfv.Member) error {
 		}
 		s.components = append(s.components, c)
 	}
-	return nil
+	var err error
+	s.params, err = serialiseInput(list, s.components)
+	return err
+}
+
+// serialiseInput is httpsfv.Marshal, for a list whose items are known as components.
+// It writes the usual parameters itself, for a fraction of the cost.
+func serialiseInput(list httpsfv.InnerList, components []component) (string, error) {
+	out := append(make([]byte, 0, 512), '(')
+	for i := range components {
+		if i > 0 {
+			out = append(out, ' ')
+		}
+		out = append(out, components[i].identifier...)
+	}
+	out = append(out, ')')
+	for _, name := range list.Params.Names() {
+		value, _ := list.Params.Get(name)
+		number, isNumber := value.(int64)
+		text, isText := value.(string)
+		out = append(out, ';')
+		out = append(out, name...)
+		out = append(out, '=')
+		switch {
+		case isNumber:
+			out = strconv.AppendInt(out, number, 10)
+		case isText && needsNoEscape(text):
+			out = append(out, '"')
+			out = append(out, text...)
+			out = append(out, '"')
+		default:
+			return httpsfv.Marshal(list)
+		}
+	}
+	return string(out), nil
 }
 
 func timeParam(params *httpsfv.Params, name string) (time.Time, error) {
