@@ -90,7 +90,9 @@ func hideTicket(r *http.Request, sentURI string) {
 func (a *App) attach(r *http.Request, in *gate.Input) *visit {
 	v := &visit{request: r.Context()}
 	a.gate.BeginIn(v.request, &v.Visit, in)
-	caddyhttp.SetVar(r.Context(), visitVar, v)
+	if vars := varsOf(r); vars != nil {
+		vars[visitVar] = v
+	}
 	replacerOf(r).Map(v.placeholder)
 	if v.ChecksBody() {
 		guardBody(r, v)

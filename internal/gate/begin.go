@@ -79,7 +79,9 @@ func (g *Gate) BeginIn(ctx context.Context, v *Visit, in *Input) {
 	if g.needs.Pass {
 		v.readPass()
 	}
-	v.forwarded = v.identity.MissedByAddress() && v.in.showsFurtherHop()
+	if v.identity.Verdict != verify.Verified {
+		v.forwarded = v.identity.MissedByAddress() && v.in.showsFurtherHop()
+	}
 }
 
 func (v *Visit) identify(ctx context.Context) {
@@ -157,6 +159,8 @@ func (v *Visit) Identity() *verify.Identity { return &v.identity }
 // doubt says why an unproven client may still be what it claims, or returns "".
 func (v *Visit) doubt() string {
 	switch {
+	case v.identity.Verdict == verify.Verified:
+		return ""
 	case v.identity.InDoubt():
 		return string(v.identity.Reason)
 	case v.forwarded:

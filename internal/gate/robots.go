@@ -39,7 +39,7 @@ func (v *Visit) CheckRobots(file *robots.File) {
 func (v *Visit) consultRobots(ctx context.Context, s *Site, path string, origin siterobots.Origin) {
 	if path == siterobots.Path {
 		v.fetchRobots(ctx, s, origin) // whoever asks for it may follow its redirect
-	} else if v.mayFollowNewRedirect(s, path) {
+	} else if strings.HasSuffix(path, "robots.txt") && v.mayFollowNewRedirect(s) {
 		s.robots.Latest(ctx, v.in.Time, v.robotsAddress(), origin)
 	}
 	if v.identity.Bot == nil && !s.robotsBindPeople {
@@ -57,9 +57,9 @@ func (v *Visit) consultRobots(ctx context.Context, s *Site, path string, origin 
 }
 
 // mayFollowNewRedirect reports whether /robots.txt may have begun to redirect to
-// this path since we last looked.
-func (v *Visit) mayFollowNewRedirect(s *Site, path string) bool {
-	return strings.HasSuffix(path, "robots.txt") && v.gate.config.FetchRobots && !s.robots.IsRedirectTarget(v.in.Host, v.in.URI)
+// this other robots.txt since we last looked.
+func (v *Visit) mayFollowNewRedirect(s *Site) bool {
+	return v.gate.config.FetchRobots && !s.robots.IsRedirectTarget(v.in.Host, v.in.URI)
 }
 
 // learnsOfRedirect fetches robots.txt for a person who is about to be refused,
