@@ -56,7 +56,8 @@ func TestSilentResolverCostsOneLookupAndRefusesNobody(t *testing.T) {
 	for _, r := range s.decisions(100) {
 		testkit.Equal(t, "verdict", r.Verdict+" "+r.Reason, "unverified dns_error")
 	}
-	testkit.Equal(t, "queries", dns.Queries(), 1)
+	testkit.Equal(t, "look-ups", s.awaitFailedLookUps(), 1)
+	testkit.Equal(t, "queries", dns.Queries(), sentPerLookUp)
 }
 
 func TestRobotsTxtPassesForASpentAndDeniedBot(t *testing.T) {

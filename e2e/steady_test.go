@@ -98,6 +98,19 @@ func (s *server) flood(n int, request func(i int) *http.Request) {
 	running.Wait()
 }
 
+// sentPerLookUp is how often one look-up sends its query to a silent resolver.
+const sentPerLookUp = 3
+
+// awaitFailedLookUps waits until a look-up has given up, and returns how many have.
+// A look-up outlasts the requests that wait for it, and resends its query meanwhile.
+func (s *server) awaitFailedLookUps() (failed float64) {
+	testkit.Eventually(s.t, "a look-up gives up", func() bool {
+		failed = s.metric(`botgate_dns_lookups_total{result="error"}`)
+		return failed > 0
+	})
+	return failed
+}
+
 func TestFloodOfImpostorsAsksAtMostOncePerAddressAndKeepsProofs(t *testing.T) {
 	dns := testkit.NewDNS(t)
 	dns.Host("203.0.113.2", "crawl-203-0-113-2.googlebot.com")
@@ -105,8 +118,8 @@ func TestFloodOfImpostorsAsksAtMostOncePerAddressAndKeepsProofs(t *testing.T) {
 	s.expect(googlebot.from("203.0.113.2"), "/", 200)
 	dns.Fail(testkit.Silent)
 	s.flood(400, func(i int) *http.Request { return s.request(googlebot.from(testkit.Addr(i/2).String()), "/") })
-	const sentPerLookUp = 2 // an unanswered query is sent again after 250 ms
-	testkit.Equal(t, "at most one look-up for each address", dns.Queries() <= 2+201*sentPerLookUp, true)
+	s.awaitFailedLookUps()
+	testkit.Equal(t, "most queries for one address", dns.MostQueries(), sentPerLookUp)
 	testkit.Equal(t, "the crawler that DNS proved", s.get(googlebot.from("203.0.113.2"), "/").body, "verified")
 }
 

@@ -28,7 +28,7 @@ type DNS struct {
 	mu         sync.Mutex
 	records    map[string][]dns.RR
 	rcode      int
-	queries    int
+	queries    map[string]int // by name
 	delay      time.Duration
 	toLose     int
 	silentZone string
@@ -37,7 +37,7 @@ type DNS struct {
 // NewDNS starts a server for the length of the test.
 func NewDNS(t testing.TB) *DNS {
 	t.Helper()
-	d := &DNS{t: t, records: map[string][]dns.RR{}}
+	d := &DNS{t: t, records: map[string][]dns.RR{}, queries: map[string]int{}}
 	var udp net.PacketConn
 	var tcp net.Listener
 	for udp == nil { // until one port is free for both
@@ -119,10 +119,23 @@ func (d *DNS) Silence(zone string) {
 }
 
 // Queries counts the queries received.
-func (d *DNS) Queries() int {
+func (d *DNS) Queries() (total int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.queries
+	for _, n := range d.queries {
+		total += n
+	}
+	return total
+}
+
+// MostQueries counts the queries for the name that was asked for most often.
+func (d *DNS) MostQueries() (most int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, n := range d.queries {
+		most = max(most, n)
+	}
+	return most
 }
 
 // ServeDNS implements dns.Handler.
@@ -142,8 +155,8 @@ func (d *DNS) ServeDNS(w dns.ResponseWriter, query *dns.Msg) {
 func (d *DNS) replyTo(query *dns.Msg) (reply *dns.Msg, delay time.Duration) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.queries++
 	name := strings.ToLower(query.Question[0].Name)
+	d.queries[name]++
 	reply = new(dns.Msg).SetReply(query)
 	switch {
 	case d.toLose > 0:
