@@ -159,6 +159,7 @@ func markMasked(entries []Entry) {
 	for i := range entries {
 		e := &entries[i]
 		switch {
+		case sawWhole && len(run) == 0 && !endsInZeros(e.Addr): // Most lines are such, and change nothing.
 		case cidr.Local(e.Addr) || e.DecisionOnly:
 		case endsInZeros(e.Addr):
 			run = append(run, e)

@@ -19,7 +19,11 @@ func quoted(s string) (value, rest string, ok bool) {
 	if byteAt(s, start) != '"' {
 		return "", s, false
 	}
-	end := closingQuote(s, start+1)
+	end := nextSpecial(s, start+1)
+	if byteAt(s, end) == '"' { // Most fields have no escape.
+		return s[start+1 : end], s[end+1:], true
+	}
+	end = closingQuote(s, end)
 	return unescape(s[start+1 : end]), s[min(end+1, len(s)):], true
 }
 

@@ -21,8 +21,14 @@ const (
 	browserHeader
 )
 
-// headerUses is by canonical name.
-var headerUses = func() map[string]headerUse {
+// knownHeader has a canonical name.
+type knownHeader struct {
+	name string
+	use  headerUse
+}
+
+// knownHeaders is by canonical name.
+var knownHeaders = func() map[string]knownHeader {
 	names := map[headerUse]string{
 		userAgentHeader: "user-agent",
 		refererHeader:   "referer",
@@ -34,22 +40,23 @@ var headerUses = func() map[string]headerUse {
 		// The commonest of the rest are listed, so that one look-up settles them.
 		unusedHeader: "accept accept-encoding cache-control connection cookie priority",
 	}
-	uses := map[string]headerUse{}
+	known := map[string]knownHeader{}
 	for use, list := range names {
 		for name := range strings.FieldsSeq(list) {
-			uses[http.CanonicalHeaderKey(name)] = use
+			name = http.CanonicalHeaderKey(name)
+			known[name] = knownHeader{name: name, use: use}
 		}
 	}
-	return uses
+	return known
 }()
 
-// headerUseOf also returns the header's canonical name.
+// headerUseOf also returns the canonical name of a header that has a use.
 func headerUseOf(name string) (canonical string, use headerUse) {
-	if use, ok := headerUses[name]; ok {
-		return name, use
+	header, ok := knownHeaders[name]
+	if !ok {
+		header = knownHeaders[http.CanonicalHeaderKey(name)]
 	}
-	canonical = http.CanonicalHeaderKey(name)
-	return canonical, headerUses[canonical]
+	return header.name, header.use
 }
 
 // headerLine has a canonical name.

@@ -15,8 +15,9 @@ const (
 	looseWindow = 2 * time.Second
 	// maxHeldBytes bounds the lines that wait for their other half.
 	maxHeldBytes = 2 << 20
-	// batchBytes is about how much of the logs is handed on at a time.
-	batchBytes = 256 << 10
+	// A batch has about this many entries or bytes, whichever comes first.
+	batchEntries = 1000
+	batchBytes   = 1 << 20
 	// maxCandidates bounds the decisions that are tried for one access line.
 	maxCandidates = 64
 )
@@ -35,7 +36,7 @@ type joiner struct {
 // fill reads a batch of entries. It reports false at the end of the logs.
 func (j *joiner) fill(m *merger) (bool, error) {
 	// Reading at least as much as is held keeps the work linear.
-	for size := 0; size < max(batchBytes, j.heldBytes); {
+	for n, size := 0, 0; n < batchEntries && size < batchBytes || size < j.heldBytes; n++ {
 		j.pending = append(j.pending, Entry{})
 		e := &j.pending[len(j.pending)-1]
 		if ok, err := m.next(e); !ok {

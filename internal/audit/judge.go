@@ -42,7 +42,9 @@ type judge struct {
 	// loggedHeaders holds, by host, the browser headers that are known to reach the log.
 	loggedHeaders map[string]*verify.ProxyHeaders
 
+	// These describe the current entry.
 	headers accesslog.BrowserHeaders
+	visit   gate.Visit
 	known   gate.Known
 	// excused means that known was a miss, and is in doubt only because the log is.
 	excused bool
@@ -141,7 +143,9 @@ func (j *judge) record(ctx context.Context, i int, e *accesslog.Entry, r *decisi
 		r.UserAgent = e.UserAgent
 		r.Action = decision.Allow
 	default:
-		j.describe(j.gate.Begin(ctx, inputOf(e, known)), e, doubt, r)
+		j.visit = gate.Visit{}
+		j.gate.BeginIn(ctx, &j.visit, inputOf(e, known))
+		j.describe(&j.visit, e, doubt, r)
 	}
 
 	r.Host = e.Host // A replay may have sent it under the site's name.
