@@ -17,7 +17,7 @@ const (
 	chunkBytes = 128 << 10
 )
 
-// chunk is some lines of a file, which a goroutine of their own parses. That takes
+// chunk is some lines of a file, which a worker parses apart from the rest. That takes
 // a guess at what they need to know of earlier lines, which is nearly always right.
 type chunk struct {
 	lines []line
@@ -43,7 +43,7 @@ var errBlank = errors.New("a blank line")
 // chunks are reused, because every line of a log passes through one.
 var chunks = sync.Pool{New: func() any { return new(chunk) }}
 
-// readChunk starts to parse the next lines, or returns nil if there are none.
+// readChunk returns the next lines, not yet parsed, or nil if there are none.
 func readChunk(scanner *bufio.Scanner, layout *Layout, guess carried) *chunk {
 	c := chunks.Get().(*chunk)
 	c.lines = c.lines[:0]
@@ -58,7 +58,6 @@ func readChunk(scanner *bufio.Scanner, layout *Layout, guess carried) *chunk {
 	}
 	c.guess = guess
 	c.parser.custom = layout
-	c.parsing.Go(func() { c.parse(guess) })
 	return c
 }
 

@@ -16,8 +16,6 @@ import (
 
 const (
 	maxProblems = 10
-	// maxSpareChunks is how many chunks all files together may parse ahead, beyond one each.
-	maxSpareChunks = 8
 	// A file is out of order where its time goes back by more than this. A slow
 	// request, or a server's buffer, explains less.
 	maxStepBack = time.Hour
@@ -64,9 +62,8 @@ type file struct {
 	lines *bufio.Scanner
 	close func()
 	// parsing holds the chunks that have been read and not yet taken, in order.
-	// spareChunks counts those after the first, of this file and the others.
-	parsing     []*chunk
-	spareChunks *int
+	parsing []*chunk
+	workers *workers
 
 	// These describe the lines that have been taken.
 	carried carried
@@ -106,7 +103,7 @@ func (f *file) release() {
 	}
 	f.lines = nil
 	f.close = nil
-	*f.spareChunks -= max(len(f.parsing)-1, 0)
+	f.workers.spareChunks -= max(len(f.parsing)-1, 0)
 	f.parsing = nil
 	f.carried = carried{}
 	f.ahead = nil
@@ -140,16 +137,17 @@ func (f *file) parseAhead() error {
 // nextChunk returns nil at the end of the file. It also starts those that follow,
 // unless this is the first, which is all that the merge needs to place the file.
 func (f *file) nextChunk() *chunk {
-	*f.spareChunks -= max(len(f.parsing)-1, 0)
+	f.workers.spareChunks -= max(len(f.parsing)-1, 0)
 	wanted := 1
 	if f.number > 0 {
-		wanted = 2 + maxSpareChunks - *f.spareChunks
+		wanted = 2 + maxSpareChunks - f.workers.spareChunks
 	}
 	for len(f.parsing) < wanted {
 		c := readChunk(f.lines, f.layout, carried{w3c: f.carried.w3c})
 		if c == nil {
 			break
 		}
+		f.workers.add(c)
 		f.parsing = append(f.parsing, c)
 	}
 	if len(f.parsing) == 0 {
@@ -157,7 +155,7 @@ func (f *file) nextChunk() *chunk {
 	}
 	next := f.parsing[0]
 	f.parsing = slices.Delete(f.parsing, 0, 1)
-	*f.spareChunks += max(len(f.parsing)-1, 0)
+	f.workers.spareChunks += max(len(f.parsing)-1, 0)
 	return next
 }
 

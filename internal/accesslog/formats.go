@@ -21,8 +21,6 @@ type format func(p *parser, e *Entry) error
 var (
 	jsonFormats = []format{parseDecision, parseCaddy, parseTraefik, parseCloudflare, parseNginxJSON}
 	textFormats = []format{parseW3C, parseLoadBalancer, parseProxyManager, parseCombined, parseCaddyConsole}
-	// addressFormats are the text formats whose lines may begin with an IPv4 address, as most lines do.
-	addressFormats = []format{parseW3C, parseCombined}
 )
 
 // parser turns lines into entries.
@@ -70,8 +68,8 @@ func (p *parser) parse(line string, e *Entry) error {
 	formats := textFormats
 	if len(p.members) > 0 {
 		formats = jsonFormats
-	} else if startsWithBareIPv4(p.text) {
-		formats = addressFormats
+	} else if p.w3c == nil && startsWithBareIPv4(p.text) {
+		formats = []format{parseCombined} // Most lines begin so, and those of no other format do.
 	}
 	err = p.try(formats, e)
 	if err == nil && p.custom != nil && e.Decision == nil {

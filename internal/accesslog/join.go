@@ -37,7 +37,7 @@ type joiner struct {
 func (j *joiner) fill(m *merger) (bool, error) {
 	// Reading at least as much as is held keeps the work linear.
 	for n, size := 0, 0; n < batchEntries && size < batchBytes || size < j.heldBytes; n++ {
-		j.pending = append(j.pending, Entry{})
+		j.pending = slices.Grow(j.pending, 1)[:len(j.pending)+1] // next overwrites it
 		e := &j.pending[len(j.pending)-1]
 		if ok, err := m.next(e); !ok {
 			j.pending = j.pending[:len(j.pending)-1]

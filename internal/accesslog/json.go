@@ -1,6 +1,7 @@
 package accesslog
 
 import (
+	"slices"
 	"strings"
 )
 
@@ -14,6 +15,8 @@ import (
 // member is a key of an object and its value, or an element of an array.
 type member struct {
 	key string
+	// head is the text before an object's value: the key in its quotes, and the colon.
+	head string
 	// value is JSON text. inner holds its members, if it is an object or an array.
 	value string
 	inner []member
@@ -50,21 +53,24 @@ func (r *jsonReader) container(s string, depth int) (members []member, length in
 	i := 0
 	for more := true; more; more = byteAt(s, i) == ',' {
 		i = afterSpace(s, i+1)
-		key := ""
-		if isObject && startsString(s, i) {
-			key, i = stringAt(s, i)
-			i = afterSpace(s, i)
-		}
-		if isObject && byteAt(s, i) != ':' || byteAt(s, i) == ']' {
+		if !isObject && byteAt(s, i) == ']' {
 			break
 		}
-		if isObject {
-			i = afterSpace(s, i+1)
-		}
-
-		level = append(level, member{})
+		// The place still holds a member of an earlier line, which mostly had the same key.
+		level = slices.Grow(level, 1)[:len(level)+1]
 		m := &level[len(level)-1]
-		m.key = key
+		if !isObject {
+			*m = member{}
+		} else if m.head == "" || !strings.HasPrefix(s[i:], m.head) {
+			m.key, m.head = keyOf(s[i:])
+		}
+		if isObject && m.head == "" {
+			level = level[:len(level)-1]
+			break
+		}
+		i = afterSpace(s, i+len(m.head))
+
+		m.inner = nil
 		switch c := byteAt(s, i); {
 		case startsString(s, i):
 			_, end := stringAt(s, i)
@@ -84,6 +90,20 @@ func (r *jsonReader) container(s string, depth int) (members []member, length in
 	}
 	r.isBroken = true
 	return level[first:], valueLength(s)
+}
+
+// keyOf returns the key that s begins with, and the text up to and with its colon.
+// Without a colon, that text is empty.
+func keyOf(s string) (key, head string) {
+	end := 0
+	if startsString(s, 0) {
+		key, end = stringAt(s, 0)
+	}
+	end = afterSpace(s, end)
+	if byteAt(s, end) != ':' {
+		return "", ""
+	}
+	return key, s[:end+1]
 }
 
 // find returns the first of some members that has a key, or an empty one.

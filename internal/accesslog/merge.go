@@ -12,8 +12,6 @@ type merger struct {
 	files []*file
 	// queue holds those that have entries left, the one with the oldest first.
 	queue []*file
-	// spareChunks is the count that the files share.
-	spareChunks int
 }
 
 // add looks at the start of a file, to learn when its turn comes.

@@ -21,10 +21,12 @@ type Result struct {
 // A damaged line or archive is counted in its file's Summary. An error means
 // that a whole log is of no use, or is the one that use returned.
 func Read(ctx context.Context, sources []Source, layout *Layout, use func([]Entry) error) (Result, error) {
+	workers := startWorkers()
+	defer workers.stop()
 	m := new(merger)
 	defer m.release()
 	for _, source := range sources {
-		if err := m.add(&file{Source: source, layout: layout, spareChunks: &m.spareChunks}); err != nil {
+		if err := m.add(&file{Source: source, layout: layout, workers: workers}); err != nil {
 			return Result{}, err
 		}
 	}

@@ -63,6 +63,22 @@ func TestACutOffLineOfCaddysIsReadAlikeInDockers(t *testing.T) {
 	}
 }
 
+func TestJSONIsReadAlikeWhateverCameBefore(t *testing.T) {
+	pieces := []string{`{`, `}`, `[`, `]`, `,`, `:`, ` `, `1`, `"a"`, `"a":`, `"ab":`, `\"a\":`, `"a":{"b":[1]},`, `"b" :`, `"`, `\`}
+	random := rand.New(rand.NewPCG(3, 4))
+	var used jsonReader
+	for range 20_000 {
+		text := "{"
+		for range random.IntN(12) {
+			text += pieces[random.IntN(len(pieces))]
+		}
+		var fresh jsonReader
+		want, wantRest := fresh.object(text)
+		got, gotRest := used.object(text)
+		testkit.Equal(t, text, fmt.Sprint(got, gotRest, used.isBroken), fmt.Sprint(want, wantRest, fresh.isBroken))
+	}
+}
+
 func TestLinesThatDependOnEarlierOnesAreReadAcrossChunks(t *testing.T) {
 	const fields = "#Fields: date time c-ip cs-uri-stem cs(User-Agent)\n"
 	const swapped = "#Fields: date time cs-uri-stem c-ip cs(User-Agent)\n"
