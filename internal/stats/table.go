@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"hash/maphash"
-	"maps"
 	"math/bits"
 	"net/netip"
 	"slices"
@@ -174,18 +173,27 @@ func (t *table[V]) merge(other *table[V]) {
 }
 
 // trim keeps verified search crawlers' rows, then the most frequent, up to limit.
+// Among rows that are equally rare, chance decides.
 func (t *table[V]) trim(limit int, dropped func(*row[V])) {
 	if len(t.rows) <= limit {
 		return
 	}
-	rows := slices.SortedFunc(maps.Values(t.rows), func(a, b *row[V]) int {
-		if order := trueFirst(a.Key.Search == verifiedSearch, b.Key.Search == verifiedSearch); order != 0 {
-			return order
+	type ranked struct {
+		hash uint64
+		rank int64
+	}
+	rows := make([]ranked, 0, len(t.rows))
+	for hash, r := range t.rows {
+		rank := int64(r.Requests)
+		if r.Key.Search == verifiedSearch {
+			rank += 1 << 62
 		}
-		return byRequests(a, b)
-	})
-	for _, r := range rows[limit:] {
-		delete(t.rows, r.Key.hash())
+		rows = append(rows, ranked{hash: hash, rank: rank})
+	}
+	slices.SortFunc(rows, func(a, b ranked) int { return cmp.Compare(b.rank, a.rank) })
+	for _, rare := range rows[limit:] {
+		r := t.rows[rare.hash]
+		delete(t.rows, rare.hash)
 		if dropped != nil {
 			dropped(r)
 		}
