@@ -15,10 +15,12 @@ const (
 	keyFile = "botgate/challenge-keys.json"
 	keyLock = "botgate_challenge_keys"
 
-	// A source is visited every syncInterval, and after retryInterval if it failed or there is news.
+	// A source is visited after its own interval, or after retryInterval if it failed or there is news.
 	// Clients can cause news, so retryInterval also bounds the load that they put on storage.
-	syncInterval  = 5 * time.Minute
-	retryInterval = 2 * time.Second
+	retryInterval   = 2 * time.Second
+	storageInterval = 5 * time.Minute
+	// The store is cheap to ask, and may restart empty without any call failing.
+	storeInterval = retryInterval
 	syncTimeout   = 30 * time.Second
 
 	// headStart is how long one source waits at the start for the other, which may already have a key.
@@ -60,7 +62,7 @@ func (k *Keys) Run(ctx context.Context, s Sources) {
 			wait(ctx, storeRead, headStart)
 		}
 		done := sync.OnceFunc(func() { close(storageSynced) })
-		k.keepInStep(ctx, s.Log, "Caddy's storage", func(ctx context.Context) error {
+		k.keepInStep(ctx, s.Log, "Caddy's storage", storageInterval, func(ctx context.Context) error {
 			defer done()
 			return k.syncStorage(ctx, s)
 		})
@@ -71,7 +73,9 @@ func (k *Keys) Run(ctx context.Context, s Sources) {
 			k.merge(all)
 			close(storeRead)
 			wait(ctx, storageSynced, 2*headStart)
-			k.keepInStep(ctx, s.Log, "the shared store", func(ctx context.Context) error { return k.syncStore(ctx, s) })
+			k.keepInStep(ctx, s.Log, "the shared store", storeInterval, func(ctx context.Context) error {
+				return k.syncStore(ctx, s)
+			})
 		})
 	}
 
@@ -92,7 +96,9 @@ func wait(ctx context.Context, event <-chan struct{}, limit time.Duration) {
 }
 
 // keepInStep calls visit until ctx ends. It logs when the source begins to fail, and when it recovers.
-func (k *Keys) keepInStep(ctx context.Context, log *slog.Logger, source string, visit func(context.Context) error) {
+func (k *Keys) keepInStep(
+	ctx context.Context, log *slog.Logger, source string, interval time.Duration, visit func(context.Context) error,
+) {
 	failing := false
 	for ctx.Err() == nil {
 		news := k.news.Load()
@@ -114,7 +120,7 @@ func (k *Keys) keepInStep(ctx context.Context, log *slog.Logger, source string, 
 		}
 		failing = err != nil
 
-		for range syncInterval / retryInterval {
+		for range interval / retryInterval {
 			wait(ctx, nil, retryInterval)
 			if failing || k.news.Load() != news || ctx.Err() != nil {
 				break

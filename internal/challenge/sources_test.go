@@ -146,6 +146,36 @@ func TestNodesThatShareOnlyTheStoreAcceptEachOthersPasses(t *testing.T) {
 	})
 }
 
+func TestAStoreThatRestartsEmptyGetsTheKeyBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		set := new(sharedSet)
+		a, _ := node(t, newStorage(t), set)
+		time.Sleep(time.Minute)
+		set.mu.Lock()
+		set.members = nil
+		set.mu.Unlock()
+
+		time.Sleep(3 * time.Second)
+		newcomer, _ := node(t, newStorage(t), set)
+		time.Sleep(time.Second)
+		testkit.Equal(t, "a new node accepts a's pass", accepts(t, newcomer, a), true)
+	})
+}
+
+func TestAKeyThatReachesTheStoreIsKnownBeforeItsFirstPass(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		set := new(sharedSet)
+		a, _ := node(t, newStorage(t), set)
+		own := newStorage(t)
+		alone, _ := node(t, own, nil)
+		time.Sleep(time.Minute)
+
+		node(t, own, set)
+		time.Sleep(3 * time.Second)
+		testkit.Equal(t, "a accepts the newcomer's pass", accepts(t, a, alone), true)
+	})
+}
+
 func TestWithoutStorageTheOwnerIsToldAndAKeyComesWhenItRecovers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newStorage(t)
