@@ -187,6 +187,15 @@ func TestTheScriptStopsWhenItsAnswersLeadBackToIt(t *testing.T) {
 	}
 }
 
+func TestOldLinksInOneTabWithoutCookiesAreNoLoop(t *testing.T) {
+	s := newSite(t, "https")
+	tab := chromium.Start(t, chromium.Options{NoCookies: true})
+	for _, path := range []string{"/first", "/second", "/third"} {
+		tab.Open(s.url + path + "?botgate_ticket=expired")
+		tab.WaitFor("upstream saw [" + path + "]")
+	}
+}
+
 func TestThePageFitsWideAndNarrowScreensInLightAndDark(t *testing.T) {
 	s := newSite(t, "https")
 	s.forgetful.Store(true)

@@ -6,22 +6,27 @@
   var status = document.getElementById("status");
   var next = go.getAttribute("data-next") || go.getAttribute("href");
 
+  // countTry adds this try to the last record, "<time> <tries> <page>", if that is recent and of this page.
+  function countTry(record, page) {
+    var last = String(record).split(" ");
+    var isRepeat = last[2] === page && Date.now() - last[0] < 10000;
+    return [Date.now(), isRepeat ? +last[1] + 1 : 1, page];
+  }
+
   // isLooping reports whether answers to this page keep leading back to it.
   function isLooping() {
+    var record;
     try {
-      var now = Date.now();
-      var page = location.pathname + next.slice(0, next.lastIndexOf("="));
-      var last = JSON.parse(sessionStorage.getItem("botgate")) || {};
-      var tries = last.page === page && now - last.time < 10000 ? last.tries + 1 : 1;
-      sessionStorage.setItem("botgate", JSON.stringify({ page: page, time: now, tries: tries }));
-      return tries > 4;
+      record = countTry(sessionStorage.getItem("botgate"), location.pathname + next.slice(0, next.lastIndexOf("=")));
+      sessionStorage.setItem("botgate", record.join(" "));
     } catch (error) {
-      // Storage is off when cookies are. Then a loop shows in the URL, and the tab's name keeps the time.
+      // Storage is off when cookies are. Then a loop shows in the URL, and the tab's name keeps
+      // the record. Other sites may read that name, so it does not say which page this is.
       if (location.search.indexOf("botgate_ticket=") < 0) return false;
-      var recent = Date.now() - window.name.split("botgate ")[1] < 10000;
-      window.name = "botgate " + Date.now();
-      return recent;
+      record = countTry(window.name, "botgate");
+      window.name = record.join(" ");
     }
+    return record[1] > 4;
   }
   if (isLooping()) {
     status.textContent = "The check did not go through. Please try the button, or come back in a minute.";
