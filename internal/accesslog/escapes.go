@@ -39,7 +39,7 @@ func closingQuote(s string, i int) int {
 
 // nextSpecial returns the index of the first quote or backslash from i on, or len(s).
 func nextSpecial(s string, i int) int {
-	for ; i+8 <= len(s); i += 8 {
+	for ; i >= 0 && i < len(s)-7; i += 8 { // Written so, the loop needs no bounds check.
 		if found := findSpecial(eightBytes(s, i)); found != 0 {
 			return i + bits.TrailingZeros64(found)/8
 		}
@@ -59,8 +59,7 @@ func findSpecial(eight uint64) uint64 {
 	// XOR turns a wanted byte into zero. Taking 1 from a zero byte sets its high bit, which it did not have.
 	quotes := eight ^ '"'*eachByte
 	backslashes := eight ^ '\\'*eachByte
-	found := (quotes-eachByte)&^quotes | (backslashes-eachByte)&^backslashes
-	return found & (0x80 * eachByte)
+	return ((quotes - eachByte) | (backslashes - eachByte)) &^ eight & (0x80 * eachByte)
 }
 
 // escapes gives the byte that a backslash and one letter stand for.

@@ -3,75 +3,133 @@ package accesslog
 import (
 	"cmp"
 	"errors"
-	"slices"
 	"strings"
 	"time"
 )
 
-// parseCaddy reads the JSON access log of any Caddy 2.
-func parseCaddy(p *parser, e *Entry) error {
-	request, logger := find(p.members, "request"), p.get("logger")
-	if !strings.HasPrefix(request.value, "{") || logger != "" && !strings.HasPrefix(logger, "http.log.access") {
-		if logger != "" || p.value("msg") != "" && p.value("ts") != "" {
-			return errOther
-		}
-		return errFormat
-	}
-
-	e.Detail = new(Detail)
-	var client, peer, target, named string
-	for i := range request.inner {
-		m := &request.inner[i]
-		switch m.key {
-		case "client_ip":
-			client = jsonText(m.value)
-		case "remote_ip", "remote_addr":
-			peer = jsonText(m.value)
-		case "proto":
-			e.Proto = jsonText(m.value)
-		case "method":
-			e.Method = jsonText(m.value)
-		case "host":
-			e.Host = jsonText(m.value)
-		case "uri":
-			target = jsonText(m.value)
-		case "headers":
-			named = e.setHeaders(m)
-		case "tls":
-			e.Detail.TLS = hasTLSVersion(m)
-		}
-	}
-	e.Detail.Resolved = client != ""
-	e.setClient(cmp.Or(client, peer))
-	e.Detail.Peer = e.Addr
-	if peer != client {
-		e.Detail.Peer = parseAddr(peer)
-	}
-	e.setTarget(target)
-	if e.Addr != e.Detail.Peer {
-		e.Detail.clientIsNamed = named == client || !strings.Contains(e.Forwarded, client)
-	}
-	e.Forwarded = cmp.Or(e.Forwarded, forwardedFor(named))
-
-	e.Status = parseStatus(p.get("status"))
-	e.Bytes = parseSize(p.get("size"))
-	e.Duration = caddyDuration(cmp.Or(p.get("duration"), p.get("latency")))
-	e.Detail.ContentType = find(find(p.members, "resp_headers").inner, "Content-Type").firstText()
-	return e.setCaddyTime(p)
+// caddyFields holds the text of a line's fields, where an Entry has no place for it.
+type caddyFields struct {
+	time, logger           string
+	status, size, duration string
+	hasRequest             bool
+	client, peer, target   string
+	// named is the value of one of the clientHeaders.
+	named string
 }
 
-// parseCaddyInDocker is a short cut for the commonest wrapped log: it reads Caddy's
-// line where it stands in Docker's. A line that it cannot read takes the usual way.
-func parseCaddyInDocker(p *parser, line string, e *Entry) bool {
-	if !strings.HasPrefix(line, `{"log":"{\"level\":`) {
+// parseCaddy reads the JSON access log of any Caddy 2.
+func parseCaddy(p *parser, e *Entry) error {
+	line := caddyFields{time: p.get("ts"), logger: p.get("logger")} // The console format has these outside the object.
+	if strings.HasPrefix(p.value("request"), "{") {
+		line.read(&jsonReader{s: p.text}, e)
+	}
+	switch {
+	case line.isRequest():
+		return line.fill(e)
+	case line.logger != "" || p.value("msg") != "" && p.value("ts") != "":
+		return errOther
+	}
+	return errFormat
+}
+
+// parseCaddyQuickly is a short cut for the commonest JSON logs: Caddy's, bare or inside
+// Docker's. It goes over a line once. A line that it cannot read takes the usual way.
+func parseCaddyQuickly(p *parser, text string, e *Entry) bool {
+	r := jsonReader{s: text}
+	var after string
+	switch {
+	case strings.HasPrefix(text, `{"level":`):
+	case strings.HasPrefix(text, `{"log":"{\"level\":`) && len(p.partial) == 0:
+		r = newJSONReader(text[len(`{"log":"`):])
+		after = `\n","stream":"std`
+	default:
 		return false
 	}
-	p.text = line[len(`{"log":"`):]
-	var rest string
-	p.members, rest = p.json.object(p.text)
-	p.isCutOff = p.json.isBroken
+	p.text = text
+	p.isCutOff = false
 	*e = Entry{}
-	return !p.isCutOff && strings.HasPrefix(rest, `\n","stream":"std`) && parseCaddy(p, e) == nil
+	var line caddyFields
+	line.read(&r, e)
+	return !r.isBroken && strings.HasPrefix(r.s[r.i:], after) && line.isRequest() && line.fill(e) == nil
+}
+
+func (l *caddyFields) read(r *jsonReader, e *Entry) {
+	e.Detail = new(Detail)
+	for key, ok := r.firstKey(); ok; key, ok = r.nextKey() {
+		switch key {
+		case "ts":
+			l.time = r.text()
+		case "time":
+			l.time = cmp.Or(l.time, r.text())
+		case "logger":
+			l.logger = r.text()
+		case "request":
+			l.readRequest(r, e)
+		case "status":
+			l.status = r.text()
+		case "size":
+			l.size = r.text()
+		case "duration", "latency":
+			l.duration = r.text()
+		case "resp_headers":
+			e.Detail.ContentType = readContentType(r)
+		default:
+			r.raw()
+		}
+	}
+}
+
+func (l *caddyFields) readRequest(r *jsonReader, e *Entry) {
+	l.hasRequest = r.isAt('{')
+	for key, ok := r.firstKey(); ok; key, ok = r.nextKey() {
+		switch key {
+		case "client_ip":
+			l.client = r.text()
+		case "remote_ip", "remote_addr":
+			l.peer = r.text()
+		case "proto":
+			e.Proto = r.text()
+		case "method":
+			e.Method = r.text()
+		case "host":
+			e.Host = r.text()
+		case "uri":
+			l.target = r.text()
+		case "headers":
+			l.named = e.readHeaders(r)
+		case "tls":
+			e.Detail.TLS = readHasTLSVersion(r)
+		default:
+			r.raw()
+		}
+	}
+}
+
+// isRequest tells the access log from Caddy's other lines, some of which describe a request too.
+func (l *caddyFields) isRequest() bool {
+	return l.hasRequest && (l.logger == "" || strings.HasPrefix(l.logger, "http.log.access"))
+}
+
+// fill completes an entry from a line that has been read.
+func (l *caddyFields) fill(e *Entry) error {
+	e.Detail.Resolved = l.client != ""
+	e.setClient(cmp.Or(l.client, l.peer))
+	e.Detail.Peer = e.Addr
+	if l.peer != l.client {
+		e.Detail.Peer = parseAddr(l.peer)
+	}
+	e.setTarget(l.target)
+	if e.Addr != e.Detail.Peer {
+		e.Detail.clientIsNamed = l.named == l.client || !strings.Contains(e.Forwarded, l.client)
+	}
+	if e.Forwarded == "" && l.named != "" {
+		e.Forwarded = forwardedFor(l.named)
+	}
+
+	e.Status = parseStatus(l.status)
+	e.Bytes = parseSize(l.size)
+	e.Duration = caddyDuration(l.duration)
+	return e.setCaddyTime(l.time)
 }
 
 // parseCaddyConsole reads Caddy's console format, which puts the time, level,
@@ -95,8 +153,7 @@ func parseCaddyConsole(p *parser, e *Entry) error {
 }
 
 // setCaddyTime reads the time of a line, which Caddy writes when the request ends.
-func (e *Entry) setCaddyTime(p *parser) error {
-	stamp := cmp.Or(p.get("ts"), p.get("time"))
+func (e *Entry) setCaddyTime(stamp string) error {
 	if stamp == "" {
 		return errors.New(`the line has no time ("ts")`)
 	}
@@ -109,41 +166,28 @@ func (e *Entry) setCaddyTime(p *parser) error {
 	return nil
 }
 
-// setHeaders also returns the value of one of the clientHeaders, or "".
-func (e *Entry) setHeaders(headers *member) (named string) {
-	e.Detail.headers = headers.value
-	browserHeaders := make([]headerLine, 0, 8)
-	for i := range headers.inner {
-		header := &headers.inner[i]
-		name, use := headerUseOf(header.key)
-		switch use {
-		case userAgentHeader:
-			e.UserAgent = header.firstText()
-		case refererHeader:
-			e.Referer = header.firstText()
-		case forwardedHeader:
-			for text := range header.texts {
-				e.Forwarded = strings.TrimPrefix(e.Forwarded+", "+text, ", ")
-			}
-		case clientHeader:
-			named = header.firstText()
-		case signatureHeader:
-			e.Detail.Signed = true
-		case browserHeader:
-			for text := range header.texts {
-				browserHeaders = append(browserHeaders, headerLine{name: name, value: text})
-			}
-		case unusedHeader:
+func readContentType(r *jsonReader) (contentType string) {
+	for name, ok := r.firstKey(); ok; name, ok = r.nextKey() {
+		if name == "Content-Type" {
+			contentType = r.firstText()
+		} else {
+			r.raw()
 		}
 	}
-	e.Detail.browserHeaders = slices.Clone(browserHeaders)
-	return named
+	return contentType
 }
 
-// hasTLSVersion tells a real connection state from the empty one that old
+// readHasTLSVersion tells a real connection state from the empty one that old
 // versions of Caddy log for plain HTTP.
-func hasTLSVersion(state *member) bool {
-	return strings.HasPrefix(state.value, "{") && find(state.inner, "version").value != "0"
+func readHasTLSVersion(r *jsonReader) bool {
+	hasVersion := r.isAt('{')
+	for key, ok := r.firstKey(); ok; key, ok = r.nextKey() {
+		value := r.raw()
+		if key == "version" && value == "0" {
+			hasVersion = false
+		}
+	}
+	return hasVersion
 }
 
 // caddyDuration reads seconds, whole nanoseconds, or text such as "1.5ms".

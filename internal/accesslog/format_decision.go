@@ -1,6 +1,7 @@
 package accesslog
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -34,5 +35,5 @@ func parseDecision(p *parser, e *Entry) error {
 	if r.Enforced {
 		e.Status = r.Status
 	}
-	return e.setCaddyTime(p)
+	return e.setCaddyTime(cmp.Or(p.get("ts"), p.get("time")))
 }

@@ -38,7 +38,6 @@ type parser struct {
 	carried
 
 	// These only save work.
-	json      jsonReader
 	unescaped []byte
 	minute    minuteCache
 }
@@ -52,13 +51,25 @@ type carried struct {
 
 // parse reads one line of a file.
 func (p *parser) parse(line string, e *Entry) error {
-	if p.custom == nil && len(p.partial) == 0 && parseCaddyInDocker(p, line, e) {
-		return nil
+	const maxWrappers = 4
+	text := line
+	for depth := 0; ; depth++ {
+		if p.custom == nil && parseCaddyQuickly(p, text, e) {
+			return nil
+		}
+		inner, ok := p.unwrap(text)
+		if !ok || depth == maxWrappers {
+			return p.parseUnwrapped(line, depth > 0, e)
+		}
+		text, ok = p.joinParts(inner)
+		if !ok {
+			return errPartial
+		}
 	}
-	wrapped, err := p.unwrap(line)
-	if err != nil {
-		return err
-	}
+}
+
+// parseUnwrapped reads the current line. line is the same with its wrappers.
+func (p *parser) parseUnwrapped(line string, wrapped bool, e *Entry) error {
 	if p.custom != nil && (p.custom.parse(p.text, e) || wrapped && p.custom.parse(line, e)) {
 		return nil
 	}
@@ -71,7 +82,7 @@ func (p *parser) parse(line string, e *Entry) error {
 	} else if p.w3c == nil && startsWithBareIPv4(p.text) {
 		formats = []format{parseCombined} // Most lines begin so, and those of no other format do.
 	}
-	err = p.try(formats, e)
+	err := p.try(formats, e)
 	if err == nil && p.custom != nil && e.Decision == nil {
 		return errors.New("it does not fit --log-format")
 	}
@@ -106,12 +117,23 @@ func (p *parser) try(formats []format, e *Entry) error {
 // setText makes text the current line.
 func (p *parser) setText(text string) {
 	p.text = strings.TrimSpace(text)
-	p.members, _ = p.json.object(p.text)
-	p.isCutOff = p.json.isBroken
+	p.members = p.members[:0]
+	r := jsonReader{s: p.text}
+	if r.isAt('{') {
+		p.members = r.appendMembers(p.members)
+	}
+	p.isCutOff = r.isBroken
 }
 
 // value returns the JSON text under a top-level key of the current line, or "".
-func (p *parser) value(key string) string { return find(p.members, key).value }
+func (p *parser) value(key string) string {
+	for _, m := range p.members {
+		if m.key == key {
+			return m.value
+		}
+	}
+	return ""
+}
 
 // get returns the string or number under a top-level key of the current line, or "".
 func (p *parser) get(key string) string { return jsonText(p.value(key)) }

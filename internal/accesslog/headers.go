@@ -62,15 +62,49 @@ func headerUseOf(name string) (canonical string, use headerUse) {
 // headerLine has a canonical name.
 type headerLine struct{ name, value string }
 
+// readHeaders also returns the value of one of the clientHeaders, or "".
+func (e *Entry) readHeaders(r *jsonReader) (named string) {
+	start := r.i
+	browserHeaders := make([]headerLine, 0, 8)
+	values := make([]string, 0, 2)
+	for key, ok := r.firstKey(); ok; key, ok = r.nextKey() {
+		name, use := headerUseOf(key)
+		switch use {
+		case userAgentHeader:
+			e.UserAgent = r.firstText()
+		case refererHeader:
+			e.Referer = r.firstText()
+		case forwardedHeader:
+			for _, value := range r.appendTexts(values) {
+				e.Forwarded = strings.TrimPrefix(e.Forwarded+", "+value, ", ")
+			}
+		case clientHeader:
+			named = r.firstText()
+		case signatureHeader:
+			e.Detail.Signed = true
+			r.raw()
+		case browserHeader:
+			for _, value := range r.appendTexts(values) {
+				browserHeaders = append(browserHeaders, headerLine{name: name, value: value})
+			}
+		case unusedHeader:
+			r.raw()
+		}
+	}
+	e.Detail.headers = r.s[start:r.i]
+	e.Detail.browserHeaders = slices.Clone(browserHeaders)
+	return named
+}
+
 // Headers returns all of the request's headers, as a new map.
 func (d *Detail) Headers() http.Header {
 	if d.Header != nil {
 		return d.Header.Clone()
 	}
 	header := http.Header{}
-	members, _ := new(jsonReader).object(d.headers)
-	for _, m := range members {
-		header[http.CanonicalHeaderKey(m.key)] = slices.Collect(m.texts)
+	r := newJSONReader(d.headers)
+	for name, ok := r.firstKey(); ok; name, ok = r.nextKey() {
+		header[http.CanonicalHeaderKey(name)] = r.appendTexts(nil)
 	}
 	return header
 }

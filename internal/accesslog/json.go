@@ -1,9 +1,6 @@
 package accesslog
 
-import (
-	"slices"
-	"strings"
-)
+import "strings"
 
 // The functions here find the values in JSON text without building a tree.
 // encoding/json is several times slower, and it rejects two things that real
@@ -12,167 +9,166 @@ import (
 // They also read JSON that stands in a JSON string, as in Docker's log, without
 // unescaping it first. Its strings are then between \" and \".
 
-// member is a key of an object and its value, or an element of an array.
-type member struct {
-	key string
-	// head is the text before an object's value: the key in its quotes, and the colon.
-	head string
-	// value is JSON text. inner holds its members, if it is an object or an array.
-	value string
-	inner []member
-}
-
-// jsonReader reads a text in one pass. The zero value is ready.
+// jsonReader walks once through a JSON text, as far as that is well formed. An object is read so:
+//
+//	for key, ok := r.firstKey(); ok; key, ok = r.nextKey() {
+//		// Take the value, with exactly one of raw, text, firstText, appendTexts or firstKey.
+//	}
 type jsonReader struct {
-	// levels holds the members at each depth, down to the values of Caddy's request
-	// headers. Anything deeper stays text.
-	levels [4][]member
-	// isBroken means that the last object was cut off, or is not well formed.
+	s string
+	// i is the index of the next byte to read. It is never beyond len(s).
+	i int
+	// pad is the number of backslashes before a string's quotes: 1 inside Docker's line, or else 0.
+	pad int
+	// isBroken means that the text was cut off, or is not well formed.
 	isBroken bool
 }
 
-// object returns the members of the JSON object that a text begins with, if it
-// does, and what follows. The members are valid until the next call.
-func (r *jsonReader) object(text string) (members []member, rest string) {
-	r.isBroken = false
-	if !strings.HasPrefix(text, "{") {
-		return nil, text
+// newJSONReader starts at an object that may stand inside a JSON string.
+func newJSONReader(s string) jsonReader {
+	if strings.HasPrefix(s, `{\"`) {
+		return jsonReader{s: s, pad: 1}
 	}
-	for depth := range r.levels {
-		r.levels[depth] = r.levels[depth][:0]
-	}
-	members, length := r.container(text, 0)
-	return members, text[length:]
+	return jsonReader{s: s}
 }
 
-// container reads the object or array that s begins with, as far as it is well formed.
-func (r *jsonReader) container(s string, depth int) (members []member, length int) {
-	isObject := s[0] == '{'
-	level := r.levels[depth]
-	first := len(level)
-	i := 0
-	for more := true; more; more = byteAt(s, i) == ',' {
-		i = afterSpace(s, i+1)
-		if !isObject && byteAt(s, i) == ']' {
-			break
-		}
-		// The place still holds a member of an earlier line, which mostly had the same key.
-		level = slices.Grow(level, 1)[:len(level)+1]
-		m := &level[len(level)-1]
-		if !isObject {
-			*m = member{}
-		} else if m.head == "" || !strings.HasPrefix(s[i:], m.head) {
-			m.key, m.head = keyOf(s[i:])
-		}
-		if isObject && m.head == "" {
-			level = level[:len(level)-1]
-			break
-		}
-		i = afterSpace(s, i+len(m.head))
+// isAt reports whether the next value begins with a byte.
+func (r *jsonReader) isAt(c byte) bool { return byteAt(r.s, r.i) == c }
 
-		m.inner = nil
-		switch c := byteAt(s, i); {
-		case startsString(s, i):
-			_, end := stringAt(s, i)
-			length = end - i
-		case (c == '{' || c == '[') && depth+1 < len(r.levels):
-			m.inner, length = r.container(s[i:], depth+1)
-		default:
-			length = valueLength(s[i:])
-		}
-		m.value = s[i : i+length]
-		i = afterSpace(s, i+length)
+// firstKey steps into an object. It skips a value of any other kind.
+func (r *jsonReader) firstKey() (key string, ok bool) {
+	if !r.isAt('{') {
+		r.raw()
+		return "", false
 	}
-
-	r.levels[depth] = level
-	if c := byteAt(s, i); c == '}' || c == ']' {
-		return level[first:], i + 1
-	}
-	r.isBroken = true
-	return level[first:], valueLength(s)
+	return r.keyAfter('{')
 }
 
-// keyOf returns the key that s begins with, and the text up to and with its colon.
-// Without a colon, that text is empty.
-func keyOf(s string) (key, head string) {
-	end := 0
-	if startsString(s, 0) {
-		key, end = stringAt(s, 0)
+// nextKey goes on to the object's next member, or steps out of the object.
+func (r *jsonReader) nextKey() (key string, ok bool) { return r.keyAfter(',') }
+
+func (r *jsonReader) keyAfter(separator byte) (key string, ok bool) {
+	i := afterSpace(r.s, r.i)
+	if byteAt(r.s, i) != separator {
+		r.close(i)
+		return "", false
 	}
-	end = afterSpace(s, end)
-	if byteAt(s, end) != ':' {
-		return "", ""
+	i = afterSpace(r.s, i+1)
+	if !r.isQuote(i) {
+		r.close(i)
+		return "", false
 	}
-	return key, s[:end+1]
+	start := i + r.pad + 1
+	end := nextSpecial(r.s, start)
+	if !r.isQuote(end) {
+		end = r.closingQuote(end)
+	}
+	i = afterSpace(r.s, end+r.pad+1)
+	if byteAt(r.s, i) != ':' {
+		r.giveUp()
+		return "", false
+	}
+	r.i = afterSpace(r.s, i+1)
+	return r.s[start:end], true
 }
 
-// find returns the first of some members that has a key, or an empty one.
-func find(members []member, key string) *member {
-	for i := range members {
-		if members[i].key == key {
-			return &members[i]
-		}
-	}
-	return &noMember
-}
-
-var noMember member
-
-// texts yields the text of each element of an array. Any other value counts as an array of one.
-func (m *member) texts(yield func(string) bool) {
-	if m.value != "" && m.value[0] != '[' {
-		yield(jsonText(m.value))
+// close steps out of an object or array that should end at i.
+func (r *jsonReader) close(i int) {
+	if c := byteAt(r.s, i); c == '}' || c == ']' {
+		r.i = i + 1
 		return
 	}
-	for i := range m.inner {
-		if !yield(jsonText(m.inner[i].value)) {
-			return
-		}
-	}
+	r.giveUp()
 }
 
-func (m *member) firstText() string {
-	for text := range m.texts {
-		return text
-	}
-	return ""
+func (r *jsonReader) giveUp() {
+	r.i = len(r.s)
+	r.isBroken = true
 }
 
-// jsonText returns a string's content, a number as it is written, and "" for null.
-func jsonText(value string) string {
-	if byteAt(value, 0) == '"' {
-		return unescape(strings.TrimSuffix(value[1:], `"`))
-	}
-	if startsString(value, 0) {
-		body := strings.TrimSuffix(value[2:], `\"`)
-		if strings.IndexByte(body, '\\') < 0 {
-			return body
+// raw takes the next value as it is written. One that was cut off runs to the end.
+func (r *jsonReader) raw() string {
+	start := r.i
+	r.i = r.valueEnd(start)
+	return r.s[start:r.i]
+}
+
+// text takes a string's content, a number as it is written, and "" for null.
+func (r *jsonReader) text() string {
+	if !r.isQuote(r.i) {
+		if value := r.raw(); value != "null" {
+			return value
 		}
-		return unescape(unescape(body))
-	}
-	if value == "null" {
 		return ""
 	}
-	return value
+	start := r.i + r.pad + 1
+	end := nextSpecial(r.s, start)
+	if r.isQuote(end) { // Most strings have no escape.
+		r.i = end + r.pad + 1
+		return r.s[start:end]
+	}
+	end = r.closingQuote(end)
+	r.i = min(end+r.pad+1, len(r.s))
+	text := unescape(r.s[start:end])
+	if r.pad > 0 {
+		return unescape(text)
+	}
+	return text
 }
 
-// valueLength returns the length of the value that s begins with. One that was cut off runs to the end.
-func valueLength(s string) int {
+// appendTexts takes the text of each element of an array. Any other value counts as an array of one.
+func (r *jsonReader) appendTexts(texts []string) []string {
+	if !r.isAt('[') {
+		return append(texts, r.text())
+	}
+	for more := true; more; more = r.isAt(',') {
+		r.i = afterSpace(r.s, r.i+1)
+		if r.isAt(']') {
+			break
+		}
+		texts = append(texts, r.text())
+		r.i = afterSpace(r.s, r.i)
+	}
+	r.close(r.i)
+	return texts
+}
+
+// firstText takes an array, and returns the text of its first element, or "".
+func (r *jsonReader) firstText() string {
+	var room [1]string
+	r.appendTexts(room[:0:1])
+	return room[0]
+}
+
+// member is a key of an object, and its value as JSON text.
+type member struct{ key, value string }
+
+// appendMembers takes the members of an object.
+func (r *jsonReader) appendMembers(members []member) []member {
+	for key, ok := r.firstKey(); ok; key, ok = r.nextKey() {
+		members = append(members, member{key: key, value: r.raw()})
+	}
+	return members
+}
+
+// jsonText returns the text of a value, as jsonReader.text does.
+func jsonText(value string) string {
+	if !strings.HasPrefix(value, `"`) && value != "null" {
+		return value
+	}
+	r := jsonReader{s: value}
+	return r.text()
+}
+
+// valueEnd returns the end of the value that starts at i.
+func (r *jsonReader) valueEnd(i int) int {
+	s := r.s
 	depth := 0
-	for i := 0; i < len(s); i++ {
-		if isDigit(s[i]) {
+	for ; i < len(s); i++ {
+		if !isPunctuation[s[i]] {
 			continue
 		}
 		switch s[i] {
-		case '"', '\\':
-			if !startsString(s, i) {
-				continue
-			}
-			_, end := stringAt(s, i)
-			if depth == 0 {
-				return end
-			}
-			i = end - 1
 		case '{', '[':
 			depth++
 		case '}', ']':
@@ -187,46 +183,61 @@ func valueLength(s string) int {
 			if depth == 0 {
 				return i
 			}
+		default:
+			if !r.isQuote(i) {
+				continue
+			}
+			i = nextSpecial(s, i+r.pad+1)
+			if !r.isQuote(i) {
+				i = r.closingQuote(i)
+			}
+			i += r.pad
+			if depth == 0 {
+				return min(i+1, len(s))
+			}
 		}
 	}
 	return len(s)
 }
 
-func startsString(s string, i int) bool {
-	return byteAt(s, i) == '"' || byteAt(s, i) == '\\' && byteAt(s, i+1) == '"'
-}
+var isPunctuation = [256]bool{'"': true, '\\': true, '{': true, '}': true, '[': true, ']': true, ',': true, ' ': true}
 
-// stringAt returns what is between the quotes of the string that starts at i, and where it ends.
-func stringAt(s string, i int) (body string, end int) {
-	if s[i] == '"' {
-		end = closingQuote(s, i+1)
-		return s[i+1 : end], min(end+1, len(s))
+// isQuote reports whether a string's opening or closing quote, with its pad, is at i.
+func (r *jsonReader) isQuote(i int) bool { return byteAt(r.s, i+r.pad) == '"' }
+
+// closingQuote returns the index of the quote, or of its pad, that ends the string which i is in.
+// If the string was cut off, that is len(s).
+func (r *jsonReader) closingQuote(i int) int {
+	if r.pad == 0 {
+		return closingQuote(r.s, i)
 	}
-	for end = i + 2; ; end += 2 {
-		end = nextSpecial(s, end)
-		if end == len(s) || byteAt(s, end+1) == '"' {
-			return s[i+2 : end], min(end+2, len(s))
-		}
-		if strings.HasPrefix(s[end:], `\\\`) { // The inner string escapes a quote or a backslash.
-			end += 2
+	for ; ; i += 2 {
+		i = nextSpecial(r.s, i)
+		switch {
+		case byteAt(r.s, i) != '\\': // A bare quote ends Docker's own string.
+			return len(r.s)
+		case r.isQuote(i):
+			return i
+		case strings.HasPrefix(r.s[i:], `\\\`): // The inner string escapes a quote or a backslash.
+			i += 2
 		}
 	}
 }
 
 // byteAt returns s[i], or 0 past the end.
 func byteAt(s string, i int) byte {
-	if i < len(s) {
+	if uint(i) < uint(len(s)) { // Without a sign, the compiler needs no second check.
 		return s[i]
 	}
 	return 0
 }
 
-// afterSpace returns the index of the first byte from i on that is no space, or len(s).
+// afterSpace returns the index of the first byte from i on that is no space.
 func afterSpace(s string, i int) int {
-	for i < len(s) && (s[i] == ' ' || s[i] == '\t') {
+	for uint(i) < uint(len(s)) && s[i] <= ' ' && (s[i] == ' ' || s[i] == '\t') {
 		i++
 	}
-	return min(i, len(s))
+	return i
 }
 
 func skipSpace(s string) string { return s[afterSpace(s, 0):] }

@@ -39,7 +39,7 @@ func TestAwkwardTextIsReadBackFromCaddysLineAndFromDockers(t *testing.T) {
 
 		var direct, wrapped Entry
 		testkit.Must(t, new(parser).parse(line, &direct))
-		testkit.Equal(t, "the short cut is taken", parseCaddyInDocker(new(parser), inDocker(line+"\n"), &wrapped), true)
+		testkit.Equal(t, "the short cut is taken", parseCaddyQuickly(new(parser), inDocker(line+"\n"), &wrapped), true)
 		for _, e := range []Entry{direct, wrapped} {
 			testkit.Equal(t, "URI of "+line, e.URI, uri)
 			testkit.Equal(t, "User-Agent of "+line, e.UserAgent, header.Get("User-Agent"))
@@ -60,22 +60,6 @@ func TestACutOffLineOfCaddysIsReadAlikeInDockers(t *testing.T) {
 		if directErr == nil {
 			testkit.Equal(t, line[:end], describe([]Entry{wrapped})[0], describe([]Entry{direct})[0])
 		}
-	}
-}
-
-func TestJSONIsReadAlikeWhateverCameBefore(t *testing.T) {
-	pieces := []string{`{`, `}`, `[`, `]`, `,`, `:`, ` `, `1`, `"a"`, `"a":`, `"ab":`, `\"a\":`, `"a":{"b":[1]},`, `"b" :`, `"`, `\`}
-	random := rand.New(rand.NewPCG(3, 4))
-	var used jsonReader
-	for range 20_000 {
-		text := "{"
-		for range random.IntN(12) {
-			text += pieces[random.IntN(len(pieces))]
-		}
-		var fresh jsonReader
-		want, wantRest := fresh.object(text)
-		got, gotRest := used.object(text)
-		testkit.Equal(t, text, fmt.Sprint(got, gotRest, used.isBroken), fmt.Sprint(want, wantRest, fresh.isBroken))
 	}
 }
 

@@ -27,33 +27,24 @@ var (
 	textWrappers = []wrapper{unwrapKubernetes, unwrapSyslog, unwrapRFC5424, unwrapTimestamp, unwrapCompose, unwrapGrep}
 )
 
-// unwrap takes off a line's wrappers, and makes the rest the current line.
-func (p *parser) unwrap(line string) (wrapped bool, err error) {
-	const maxWrappers = 4
-	text := line
-	for depth := 0; ; depth++ {
-		inner, ok := p.unwrapOnce(text)
-		if !ok || depth == maxWrappers {
-			return wrapped, nil
-		}
-		wrapped = true
-		if start, ok := p.partial[inner.stream]; ok {
-			inner.text = start + inner.text
-			delete(p.partial, inner.stream)
-		}
-		if inner.unfinished {
-			if p.partial == nil {
-				p.partial = map[string]string{}
-			}
-			p.partial[inner.stream] = inner.text[:min(len(inner.text), maxLine)]
-			return true, errPartial
-		}
-		text = inner.text
+// joinParts returns the whole of a line that a container runtime split, or false if more is to come.
+func (p *parser) joinParts(inner payload) (text string, isWhole bool) {
+	if start, ok := p.partial[inner.stream]; ok {
+		inner.text = start + inner.text
+		delete(p.partial, inner.stream)
 	}
+	if !inner.unfinished {
+		return inner.text, true
+	}
+	if p.partial == nil {
+		p.partial = map[string]string{}
+	}
+	p.partial[inner.stream] = inner.text[:min(len(inner.text), maxLine)]
+	return "", false
 }
 
-// unwrapOnce returns what text holds. If that is nothing, text is the current line.
-func (p *parser) unwrapOnce(text string) (payload, bool) {
+// unwrap returns what the outermost wrapper of text holds. If there is none, text is the current line.
+func (p *parser) unwrap(text string) (payload, bool) {
 	// Docker writes "log" and then "stream". Reading it in one pass is much quicker.
 	if body, ok := strings.CutPrefix(text, `{"log":"`); ok {
 		var rest string
@@ -117,13 +108,13 @@ func unwrapJournal(p *parser) (payload, bool) {
 		}
 		inner.unfinished = p.get("CONTAINER_PARTIAL_MESSAGE") == "true" && p.get("CONTAINER_PARTIAL_LAST") != "true"
 	}
-	message := find(p.members, "MESSAGE")
-	if !strings.HasPrefix(message.value, "[") {
-		inner.text = jsonText(message.value)
-		return inner, message.value != ""
+	message := jsonReader{s: p.value("MESSAGE")}
+	if !message.isAt('[') {
+		inner.text = message.text()
+		return inner, message.s != ""
 	}
 	var text []byte
-	for element := range message.texts {
+	for _, element := range message.appendTexts(nil) {
 		b, _ := strconv.ParseUint(element, 10, 8)
 		text = append(text, byte(b))
 	}
@@ -183,7 +174,8 @@ func unwrapRFC5424(p *parser) (payload, bool) {
 	rest = skipSpace(rest)
 	for more := true; more; { // the structured data: a dash, or some parts in brackets
 		isPart := strings.HasPrefix(rest, "[")
-		rest = rest[valueLength(rest):]
+		r := jsonReader{s: rest}
+		rest = rest[len(r.raw()):]
 		more = isPart && strings.HasPrefix(rest, "[")
 	}
 	return payload{text: strings.TrimPrefix(skipSpace(rest), byteOrderMark)}, strings.HasSuffix(version, ">1")
