@@ -8,10 +8,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/netip"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -82,12 +85,18 @@ func combinedLine(e *accesslog.Entry) string {
 }
 
 func wrappedLine(e *accesslog.Entry) string {
+	headers := []string{
+		fmt.Sprintf(`"User-Agent":[%q]`, e.UserAgent), fmt.Sprintf(`"Referer":[%q]`, e.Referer),
+		`"Accept":["*/*"]`, `"Accept-Encoding":["gzip, deflate"]`, `"Accept-Language":["en"]`,
+	}
+	// Caddy logs them in the order of a map, which differs from line to line.
+	random := rand.New(rand.NewPCG(uint64(e.Time.UnixNano()), 0))
+	random.Shuffle(len(headers), reflect.Swapper(headers))
 	line := fmt.Sprintf(`{"level":"info","ts":%d.1234567,"logger":"http.log.access.log0","msg":"handled request",`+
 		`"request":{"remote_ip":"%[2]s","remote_port":"40000","client_ip":"%[2]s","proto":%q,"method":%q,"host":"site.example",`+
-		`"uri":%q,"headers":{"User-Agent":[%q],"Referer":[%q],"Accept":["*/*"],"Accept-Encoding":["gzip, deflate"],`+
-		`"Accept-Language":["en"]}},"bytes_read":0,"user_id":"","duration":0.001234567,"size":%d,"status":%d,`+
+		`"uri":%q,"headers":{%s}},"bytes_read":0,"user_id":"","duration":0.001234567,"size":%d,"status":%d,`+
 		`"resp_headers":{"Server":["Caddy"],"Vary":["Accept-Encoding"]}}`+"\n",
-		e.Time.Unix(), e.Addr, e.Proto, e.Method, e.URI, e.UserAgent, e.Referer, e.Bytes, e.Status)
+		e.Time.Unix(), e.Addr, e.Proto, e.Method, e.URI, strings.Join(headers, ","), e.Bytes, e.Status)
 	wrapped, _ := json.Marshal(line)
 	return fmt.Sprintf(`{"log":%s,"stream":"stderr","time":%q}`, wrapped, e.Time.Format(time.RFC3339Nano))
 }
