@@ -34,7 +34,7 @@ func (c *Counter) countAnonymous(r *request, where *place) {
 		c.countReferral(r)
 	}
 	if r.ClientIP.IsValid() && !where.isCDN {
-		c.countKinds(r, isAsset)
+		c.countKinds(r, where.hash, isAsset)
 	}
 }
 

@@ -202,6 +202,7 @@ func (c *Counter) shown(uri string) string {
 // place is whose address a request came from.
 type place struct {
 	addr netip.Addr
+	hash uint64
 	// list is the crawler's or CDN's list that holds the address, or "".
 	list             string
 	isCDN, isPrivate bool
@@ -209,9 +210,10 @@ type place struct {
 
 func (c *Counter) placeOf(addr netip.Addr) *place {
 	bytes := addr.As16()
-	p := &c.places[xxhash.Sum64(bytes[:])%uint64(len(c.places))]
+	hash := xxhash.Sum64(bytes[:])
+	p := &c.places[hash%uint64(len(c.places))]
 	if p.addr != addr {
-		*p = place{addr: addr}
+		*p = place{addr: addr, hash: hash}
 		if addr.IsValid() {
 			p.list, p.isCDN = c.Directory.ListOf(addr)
 			p.isPrivate = p.list == "" && cidr.Local(addr)

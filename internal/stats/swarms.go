@@ -60,9 +60,8 @@ func (k urlKind) plus(other urlKind) urlKind {
 	return k
 }
 
-func (c *Counter) countKinds(r *request, isAsset bool) {
-	addrBytes := r.ClientIP.As16()
-	addr := xxhash.Sum64(addrBytes[:])
+// countKinds takes the hash of the client's address.
+func (c *Counter) countKinds(r *request, addr uint64, isAsset bool) {
 	if isAsset && r.Referer != "" {
 		if row := c.tally.Kinds.count(key{Host: r.host, Number: assetsPlace}, c.Limits.Rows, nil); row != nil {
 			row.Value.Addresses.add(addr)

@@ -87,6 +87,8 @@ type table[V value[V]] struct {
 	rows map[uint64]*row[V]
 	// seen holds the hashes of keys that came once. It is nil until the table has been full.
 	seen []uint32
+	// latest is the row that was counted last, or nil. Requests come in runs, so it often saves a look-up.
+	latest *row[V]
 }
 
 // seed is random, so a client cannot make two keys share a hash.
@@ -123,6 +125,10 @@ func (t *table[V]) find(k key) *row[V] { return t.rows[k.hash()] }
 // count counts a request, and returns its row, or nil if it has none. The rows
 // that go to make room are handed to dropped, which may be nil.
 func (t *table[V]) count(k key, limit int, dropped func(*row[V])) *row[V] {
+	if t.latest != nil && t.latest.Key == k {
+		t.latest.Requests++
+		return t.latest
+	}
 	hash := k.hash()
 	r := t.rows[hash]
 	if r == nil {
@@ -138,6 +144,7 @@ func (t *table[V]) count(k key, limit int, dropped func(*row[V])) *row[V] {
 		r = t.row(k)
 	}
 	r.Requests++
+	t.latest = r
 	return r
 }
 
@@ -178,6 +185,7 @@ func (t *table[V]) trim(limit int, dropped func(*row[V])) {
 	if len(t.rows) <= limit {
 		return
 	}
+	t.latest = nil
 	type ranked struct {
 		hash uint64
 		rank int64

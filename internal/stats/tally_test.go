@@ -119,6 +119,17 @@ func TestTalliesThatAreSavedAndMergedGiveTheReportOfOne(t *testing.T) {
 	}
 }
 
+func TestARowThatWasDroppedIsCountedAnew(t *testing.T) {
+	var paths table[cost]
+	for _, name := range []string{"/often", "/often", "/once"} {
+		paths.count(key{Name: name}, 10, nil)
+	}
+	paths.trim(1, nil)
+	counted := paths.count(key{Name: "/once"}, 10, nil)
+	testkit.Equal(t, "the row is in the table", paths.find(key{Name: "/once"}), counted)
+	testkit.Equal(t, "its requests", counted.Requests, 1)
+}
+
 func TestDistinctIsExactWhileSmallAndCloseWhenLarge(t *testing.T) {
 	for _, n := range []int{0, 1, ExactDistinct - 1, 5000, 500_000} {
 		var d distinct

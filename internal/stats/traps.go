@@ -242,7 +242,7 @@ var (
 // isFarAhead reports whether a URL has a month or year beyond next year.
 func isFarAhead(uri string, thisYear int) bool {
 	mayBe := false // The regular expressions are too slow for every request.
-	for i := 0; i+4 <= len(uri) && !mayBe; i++ {
+	for i := strings.IndexByte(uri, '2'); i >= 0 && i+4 <= len(uri) && !mayBe; i++ {
 		isFourDigits := uri[i] == '2' && isDigit(uri[i+1]) && isDigit(uri[i+2]) && isDigit(uri[i+3]) &&
 			(i == 0 || !isDigit(uri[i-1])) && (i+4 == len(uri) || !isDigit(uri[i+4]))
 		if isFourDigits {
