@@ -55,7 +55,7 @@ func parseAddr(s string) netip.Addr {
 
 // lastHop splits a list such as "client, proxy1, proxy2" before its last element.
 func lastHop(list string) (before, last string) {
-	i := strings.LastIndexByte(list, ',')
+	i := lastIndexOfRare(list, ',')
 	return list[:max(i, 0)], strings.TrimSpace(list[i+1:])
 }
 

@@ -21,6 +21,8 @@ const (
 // a guess at what they need to know of earlier lines, which is nearly always right.
 type chunk struct {
 	lines []line
+	// size is the length of all the lines.
+	size int
 	// entries holds those of the lines that have no error.
 	entries []Entry
 	// userAgents counts the entries that can name a bot.
@@ -47,10 +49,12 @@ var chunks = sync.Pool{New: func() any { return new(chunk) }}
 func readChunk(scanner *bufio.Scanner, layout *Layout, guess carried) *chunk {
 	c := chunks.Get().(*chunk)
 	c.lines = c.lines[:0]
-	for size := 0; len(c.lines) < chunkLines && size < chunkBytes && scanner.Scan(); {
+	c.size = 0
+	var texts textBlocks
+	for len(c.lines) < chunkLines && c.size < chunkBytes && scanner.Scan() {
 		if !bytes.Equal(scanner.Bytes(), skipped) {
-			c.lines = append(c.lines, line{text: scanner.Text()})
-			size += len(scanner.Bytes())
+			c.lines = append(c.lines, line{text: texts.copy(scanner.Bytes())})
+			c.size += len(scanner.Bytes())
 		}
 	}
 	if len(c.lines) == 0 {
@@ -59,6 +63,21 @@ func readChunk(scanner *bufio.Scanner, layout *Layout, guess carried) *chunk {
 	c.guess = guess
 	c.parser.custom = layout
 	return c
+}
+
+// textBlocks makes strings that lie side by side, to save an allocation for each.
+type textBlocks struct{ block strings.Builder }
+
+const blockSize = 8 << 10
+
+func (t *textBlocks) copy(text []byte) string {
+	if t.block.Cap()-t.block.Len() < len(text) {
+		t.block.Reset()
+		t.block.Grow(max(len(text), blockSize))
+	}
+	start := t.block.Len()
+	t.block.Write(text)
+	return t.block.String()[start:]
 }
 
 // await waits for the chunk's entries, and parses again if the guess was wrong.
@@ -83,13 +102,18 @@ func (c *chunk) parse(before carried) {
 		l.err = c.parseLine(l.text)
 		l.isCutOff = c.parser.isCutOff
 	}
+	// An entry keeps its whole block in memory, with the lines in it that were no requests.
+	share := min(c.size/max(len(c.entries), 1), blockSize)
+	for i := range c.entries {
+		c.entries[i].size = max(c.entries[i].size, share)
+	}
 }
 
 func (c *chunk) parseLine(text string) error {
 	if text == "" {
 		return errBlank
 	}
-	c.entries = append(c.entries, Entry{})
+	c.entries = slices.Grow(c.entries, 1)[:len(c.entries)+1] // parse overwrites it
 	e := &c.entries[len(c.entries)-1]
 	if err := c.parser.parse(text, e); err != nil {
 		c.entries = c.entries[:len(c.entries)-1]

@@ -50,7 +50,7 @@ type Entry struct {
 
 	// logged is when the line was written, which is the order of a file.
 	logged time.Time
-	// size is the length of the line, which the entry's strings keep in memory.
+	// size is how much of the log's text the entry's strings keep in memory.
 	size int
 }
 

@@ -11,7 +11,7 @@ import (
 )
 
 // This file reads text in double quotes. Most of a log's bytes are such text, so it
-// looks at eight of them at a time.
+// looks at eight or more of them at a time.
 
 // quoted reads a field in double quotes, or to the end of a line that was cut off.
 func quoted(s string) (value, rest string, ok bool) {
@@ -19,12 +19,13 @@ func quoted(s string) (value, rest string, ok bool) {
 	if byteAt(s, start) != '"' {
 		return "", s, false
 	}
-	end := nextSpecial(s, start+1)
-	if byteAt(s, end) == '"' { // Most fields have no escape.
-		return s[start+1 : end], s[end+1:], true
+	s = s[start+1:]
+	end := strings.IndexByte(s, '"')
+	if end >= 0 && strings.IndexByte(s[:end], '\\') < 0 { // Most fields have no escape.
+		return s[:end], s[end+1:], true
 	}
-	end = closingQuote(s, end)
-	return unescape(s[start+1 : end]), s[min(end+1, len(s)):], true
+	end = closingQuote(s, 0)
+	return unescape(s[:end]), s[min(end+1, len(s)):], true
 }
 
 // closingQuote returns the index of the first quote from i on that is not escaped, or len(s).
@@ -56,7 +57,8 @@ func eightBytes(s string, i int) uint64 { return binary.LittleEndian.Uint64([]by
 // the lowest bit that is set lies in the first such byte.
 func findSpecial(eight uint64) uint64 {
 	const eachByte = 0x0101010101010101
-	// XOR turns a wanted byte into zero. Taking 1 from a zero byte sets its high bit, which it did not have.
+	// XOR turns a wanted byte into zero. Taking 1 from a zero byte sets its high bit.
+	// Bytes that had that bit before are left out.
 	quotes := eight ^ '"'*eachByte
 	backslashes := eight ^ '\\'*eachByte
 	return ((quotes - eachByte) | (backslashes - eachByte)) &^ eight & (0x80 * eachByte)

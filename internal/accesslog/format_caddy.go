@@ -21,7 +21,9 @@ type caddyFields struct {
 func parseCaddy(p *parser, e *Entry) error {
 	line := caddyFields{time: p.get("ts"), logger: p.get("logger")} // The console format has these outside the object.
 	if strings.HasPrefix(p.value("request"), "{") {
-		line.read(&jsonReader{s: p.text}, e)
+		r := jsonReader{s: p.text}
+		line.read(&r, e)
+		p.isCutOff = p.isCutOff || r.isBroken
 	}
 	switch {
 	case line.isRequest():

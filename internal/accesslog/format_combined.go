@@ -2,7 +2,6 @@ package accesslog
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 )
@@ -18,8 +17,8 @@ func parseCombined(p *parser, e *Entry) error {
 	if end < 0 && strings.HasSuffix(p.text, "]") {
 		end = len(p.text) - 1
 	}
-	start := strings.LastIndexByte(p.text[:max(end, 0)], '[') - 1
-	if start < 0 || p.text[start] != ' ' || !e.setHead(p.text[:start]) {
+	start := lastIndexOfRare(p.text[:max(end, 0)], '[') - 1
+	if start < 0 || p.text[start] != ' ' || !p.head.set(e, p.text[:start]) {
 		return errFormat
 	}
 	at, ok := p.minute.parse(p.text[start+2 : end])
@@ -56,6 +55,9 @@ func parseCombined(p *parser, e *Entry) error {
 // startsAnotherLine reports whether text holds the end of a time and the start of a
 // request. No client can write that, since a quote that a letter follows would be escaped.
 func startsAnotherLine(text string) bool {
+	if strings.IndexByte(text, ']') < 0 {
+		return false
+	}
 	_, after, ok := strings.Cut(text, `] "`)
 	return ok && after != "" && 'A' <= after[0] && after[0] <= 'Z'
 }
@@ -63,7 +65,8 @@ func startsAnotherLine(text string) bool {
 // setHead reads what stands before the time. It reports false if it finds more
 // than a host, addresses, an ident and a user.
 func (e *Entry) setHead(head string) bool {
-	if client, ok := strings.CutSuffix(head, " - -"); ok && strings.IndexByte(client, ' ') < 0 && startsWithBareIPv4(client) {
+	client, hasNoUser := strings.CutSuffix(head, " - -")
+	if hasNoUser && strings.IndexByte(client, ' ') < 0 && strings.IndexByte(client, '"') < 0 {
 		e.setClient(client) // Most lines are such.
 		return true
 	}
@@ -182,31 +185,4 @@ func trailingDuration(value string) time.Duration {
 		return parseDuration(value, time.Second)
 	}
 	return 0
-}
-
-// minuteCache remembers the last minute that it parsed. Neighbouring lines share
-// theirs, and parsing it is the slowest part of a line.
-type minuteCache struct {
-	minute, zone string
-	start        time.Time
-}
-
-func (c *minuteCache) parse(stamp string) (time.Time, bool) {
-	const secondsAt = len("02/Jan/2006:15:04:")
-	if len(stamp) != len(commonLogTime) || stamp[secondsAt-1] != ':' {
-		return parseTime(stamp)
-	}
-	minute, zone := stamp[:secondsAt], stamp[secondsAt+2:]
-	seconds, err := strconv.Atoi(stamp[secondsAt : secondsAt+2])
-	if err != nil {
-		return parseTime(stamp)
-	}
-	if minute != c.minute || zone != c.zone {
-		start, ok := parseTime(minute + "00" + zone)
-		if !ok {
-			return parseTime(stamp)
-		}
-		*c = minuteCache{minute: minute, zone: zone, start: start}
-	}
-	return c.start.Add(time.Duration(seconds) * time.Second), true
 }

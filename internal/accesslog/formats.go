@@ -32,6 +32,8 @@ type parser struct {
 	// top-level keys if it is JSON.
 	text    string
 	members []member
+	// startsWithIPv4 is true of most lines in the combined format, and of no wrapper or other format.
+	startsWithIPv4 bool
 	// isCutOff means that the end of the current line is missing.
 	isCutOff bool
 
@@ -39,6 +41,7 @@ type parser struct {
 
 	// These only save work.
 	unescaped []byte
+	head      headCache
 	minute    minuteCache
 }
 
@@ -79,8 +82,8 @@ func (p *parser) parseUnwrapped(line string, wrapped bool, e *Entry) error {
 	formats := textFormats
 	if len(p.members) > 0 {
 		formats = jsonFormats
-	} else if p.w3c == nil && startsWithBareIPv4(p.text) {
-		formats = []format{parseCombined} // Most lines begin so, and those of no other format do.
+	} else if p.w3c == nil && p.startsWithIPv4 {
+		formats = []format{parseCombined}
 	}
 	err := p.try(formats, e)
 	if err == nil && p.custom != nil && e.Decision == nil {
@@ -117,6 +120,7 @@ func (p *parser) try(formats []format, e *Entry) error {
 // setText makes text the current line.
 func (p *parser) setText(text string) {
 	p.text = strings.TrimSpace(text)
+	p.startsWithIPv4 = startsWithBareIPv4(p.text)
 	p.members = p.members[:0]
 	r := jsonReader{s: p.text}
 	if r.isAt('{') {

@@ -37,8 +37,6 @@ var knownHeaders = func() map[string]knownHeader {
 		signatureHeader: "signature signature-input signature-agent",
 		browserHeader: "accept-language sec-ch-ua sec-fetch-dest sec-fetch-mode sec-fetch-site " +
 			"sec-websocket-key upgrade x-forwarded-proto",
-		// The commonest of the rest are listed, so that one look-up settles them.
-		unusedHeader: "accept accept-encoding cache-control connection cookie priority",
 	}
 	known := map[string]knownHeader{}
 	for use, list := range names {
@@ -52,6 +50,14 @@ var knownHeaders = func() map[string]knownHeader {
 
 // headerUseOf also returns the canonical name of a header that has a use.
 func headerUseOf(name string) (canonical string, use headerUse) {
+	switch name { // Nearly every request has these, and a switch is quicker than the map.
+	case "User-Agent":
+		return name, userAgentHeader
+	case "Referer":
+		return name, refererHeader
+	case "Accept", "Accept-Encoding", "Cache-Control", "Connection", "Cookie", "Priority":
+		return name, unusedHeader
+	}
 	header, ok := knownHeaders[name]
 	if !ok {
 		header = knownHeaders[http.CanonicalHeaderKey(name)]

@@ -36,14 +36,17 @@ type joiner struct {
 // fill reads a batch of entries. It reports false at the end of the logs.
 func (j *joiner) fill(m *merger) (bool, error) {
 	// Reading at least as much as is held keeps the work linear.
-	for n, size := 0, 0; n < batchEntries && size < batchBytes || size < j.heldBytes; n++ {
-		j.pending = slices.Grow(j.pending, 1)[:len(j.pending)+1] // next overwrites it
-		e := &j.pending[len(j.pending)-1]
-		if ok, err := m.next(e); !ok {
-			j.pending = j.pending[:len(j.pending)-1]
+	held := len(j.pending)
+	for size := 0; len(j.pending)-held < batchEntries && size < batchBytes || size < j.heldBytes; {
+		before := len(j.pending)
+		var err error
+		j.pending, err = m.appendNext(j.pending)
+		if err != nil || len(j.pending) == before {
 			return false, err
 		}
-		size += e.size
+		for i := before; i < len(j.pending); i++ {
+			size += j.pending[i].size
+		}
 	}
 	return true, nil
 }

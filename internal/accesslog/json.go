@@ -50,12 +50,12 @@ func (r *jsonReader) nextKey() (key string, ok bool) { return r.keyAfter(',') }
 func (r *jsonReader) keyAfter(separator byte) (key string, ok bool) {
 	i := afterSpace(r.s, r.i)
 	if byteAt(r.s, i) != separator {
-		r.close(i)
+		r.close(i, '}')
 		return "", false
 	}
 	i = afterSpace(r.s, i+1)
 	if !r.isQuote(i) {
-		r.close(i)
+		r.close(i, '}')
 		return "", false
 	}
 	start := i + r.pad + 1
@@ -73,8 +73,8 @@ func (r *jsonReader) keyAfter(separator byte) (key string, ok bool) {
 }
 
 // close steps out of an object or array that should end at i.
-func (r *jsonReader) close(i int) {
-	if c := byteAt(r.s, i); c == '}' || c == ']' {
+func (r *jsonReader) close(i int, bracket byte) {
+	if byteAt(r.s, i) == bracket {
 		r.i = i + 1
 		return
 	}
@@ -129,15 +129,17 @@ func (r *jsonReader) appendTexts(texts []string) []string {
 		texts = append(texts, r.text())
 		r.i = afterSpace(r.s, r.i)
 	}
-	r.close(r.i)
+	r.close(r.i, ']')
 	return texts
 }
 
 // firstText takes an array, and returns the text of its first element, or "".
 func (r *jsonReader) firstText() string {
-	var room [1]string
-	r.appendTexts(room[:0:1])
-	return room[0]
+	texts := r.appendTexts(make([]string, 0, 1))
+	if len(texts) == 0 {
+		return ""
+	}
+	return texts[0]
 }
 
 // member is a key of an object, and its value as JSON text.
@@ -185,7 +187,7 @@ func (r *jsonReader) valueEnd(i int) int {
 			}
 		default:
 			if !r.isQuote(i) {
-				continue
+				return len(s) // No backslash can stand here.
 			}
 			i = nextSpecial(s, i+r.pad+1)
 			if !r.isQuote(i) {

@@ -33,23 +33,21 @@ func (m *merger) add(f *file) error {
 	return nil
 }
 
-// next returns the oldest entry that is left, or false at the end.
-func (m *merger) next(e *Entry) (bool, error) {
-	for len(m.queue) > 0 {
+// appendNext appends the oldest entries that are left: at least one, unless the logs have ended.
+func (m *merger) appendNext(entries []Entry) ([]Entry, error) {
+	for before := len(entries); len(entries) == before && len(m.queue) > 0; {
 		f := m.queue[0]
 		if f.lines == nil {
 			if err := f.open(); err != nil {
-				return false, err
+				return entries, err
 			}
 		}
-		found := len(f.ahead) > 0 // A file may have been emptied since add.
-		if found {
-			*e = f.ahead[0]
-			f.ahead = f.ahead[1:]
-		}
-		if found && len(f.ahead) == 0 {
+		n := m.runLength() // It is 0 if the file has been emptied since add.
+		entries = append(entries, f.ahead[:n]...)
+		f.ahead = f.ahead[n:]
+		if n > 0 && len(f.ahead) == 0 {
 			if err := f.parseAhead(); err != nil {
-				return false, err
+				return entries, err
 			}
 		}
 		if len(f.ahead) == 0 {
@@ -58,11 +56,22 @@ func (m *merger) next(e *Entry) (bool, error) {
 		} else {
 			m.settle()
 		}
-		if found {
-			return true, nil
-		}
 	}
-	return false, nil
+	return entries, nil
+}
+
+// runLength returns how many of the first file's parsed entries come before those of every other file.
+func (m *merger) runLength() int {
+	ahead := m.queue[0].ahead
+	if len(m.queue) == 1 {
+		return len(ahead)
+	}
+	next := m.queue[1].nextTime()
+	n := min(1, len(ahead))
+	for n < len(ahead) && ahead[n].logged.Before(next) {
+		n++
+	}
+	return n
 }
 
 // settle moves the first file of the queue back to its place. Of two files with

@@ -63,6 +63,76 @@ func TestACutOffLineOfCaddysIsReadAlikeInDockers(t *testing.T) {
 	}
 }
 
+func TestALineOfCaddysThatLostAMarkIsNotTakenForWhole(t *testing.T) {
+	line := caddyLine("/a", http.Header{"User-Agent": {"Bot/1"}})
+	for i := range len(line) {
+		if !strings.Contains(`{}[]:,`, line[i:i+1]) {
+			continue
+		}
+		damaged := line[:i] + line[i+1:]
+		for _, text := range []string{damaged, inDocker(damaged + "\n"), line[:i] + `\` + line[i:]} {
+			var p parser
+			var e Entry
+			if p.parse(text, &e) == nil && !p.isCutOff {
+				t.Errorf("%s passed in silence as %s", text, describe([]Entry{e}))
+			}
+		}
+	}
+}
+
+func TestJSONIsReadAsTheStandardLibraryReadsIt(t *testing.T) {
+	values := []string{`1`, `-2.5e3`, `true`, `""`, `"é\u00e9"`, `"}\"]\\"`, `[]`, `{ }`, `[1, "],", {"a" : ["{"]}]`, `{"a":{"b":null}}`}
+	spaces := []string{"", "", " ", "\t "}
+	random := rand.New(rand.NewPCG(3, 4))
+	pick := func(from []string) string { return from[random.IntN(len(from))] }
+	for range 2000 {
+		var members []string
+		for key := range random.IntN(5) {
+			members = append(members, fmt.Sprintf(`%s"key%d"%[1]s:%[3]s%s%[3]s`, pick(spaces), key, pick(spaces), pick(values)))
+		}
+		text := "{" + strings.Join(members, ",") + "}"
+		var want map[string]json.RawMessage
+		testkit.Must(t, json.Unmarshal([]byte(text), &want))
+
+		r := jsonReader{s: text}
+		got := r.appendMembers(nil)
+		testkit.Equal(t, "members of "+text, len(got), len(want))
+		testkit.Equal(t, "what is left of "+text, text[r.i:], "")
+		testkit.Equal(t, "broken: "+text, r.isBroken, false)
+		for _, m := range got {
+			testkit.Equal(t, m.key+" of "+text, strings.TrimSpace(m.value), string(want[m.key]))
+		}
+
+		cut := jsonReader{s: text[:1+random.IntN(len(text)-1)]}
+		cut.appendMembers(nil)
+		testkit.Equal(t, "broken: "+cut.s, cut.isBroken, true)
+	}
+}
+
+func TestACombinedLineIsReadAlikeWhateverCameBefore(t *testing.T) {
+	heads := []string{
+		"192.0.2.1 - -", "192.0.2.2 - -", "192.0.2.x - -", "2001:db8::1 - [a] b", "shop.example 192.0.2.1 - -",
+		"198.51.100.7, 192.0.2.1 - -", "crawl.example - -", "a b c d e", "",
+	}
+	tails := []string{"", ` "203.0.113.9"`, ` host="other.example"`}
+	_, request, _ := strings.Cut(combined, " - -")
+	random := rand.New(rand.NewPCG(5, 6))
+	var used parser
+	for range 2000 {
+		line := heads[random.IntN(len(heads))] + request + tails[random.IntN(len(tails))]
+		var got, want Entry
+		testkit.Equal(t, "error of "+line, fmt.Sprint(used.parse(line, &got)), fmt.Sprint(new(parser).parse(line, &want)))
+		testkit.Equal(t, line, got, want)
+	}
+}
+
+func TestAnEntryAmongOtherLinesCountsTheMemoryThatItHolds(t *testing.T) {
+	other := strings.Repeat(`{"level":"info","ts":1,"logger":"tls","msg":"`+strings.Repeat("x", 200)+`"}`+"\n", chunkLines-1)
+	entries, _, err := readAll(nil, combined+"\n"+other)
+	testkit.Must(t, err)
+	testkit.Equal(t, "size", entries[0].size, blockSize)
+}
+
 func TestLinesThatDependOnEarlierOnesAreReadAcrossChunks(t *testing.T) {
 	const fields = "#Fields: date time c-ip cs-uri-stem cs(User-Agent)\n"
 	const swapped = "#Fields: date time cs-uri-stem c-ip cs(User-Agent)\n"

@@ -12,11 +12,22 @@ import (
 
 // word returns the first word of s, and what follows its space.
 func word(s string) (first, rest string) {
-	s = strings.TrimLeft(s, " ")
+	for s != "" && s[0] == ' ' {
+		s = s[1:]
+	}
 	if i := strings.IndexByte(s, ' '); i >= 0 {
 		return s[:i], s[i+1:]
 	}
 	return s, ""
+}
+
+// lastIndexOfRare is strings.LastIndexByte for a byte that s seldom has twice. Searching forwards is much quicker.
+func lastIndexOfRare(s string, c byte) int {
+	first := strings.IndexByte(s, c)
+	if first < 0 || strings.IndexByte(s[first+1:], c) < 0 {
+		return first
+	}
+	return strings.LastIndexByte(s, c)
 }
 
 // asUTF8 takes text that is not UTF-8 to be Latin-1, as Windows extends it.
@@ -35,7 +46,7 @@ func undash(s string) string {
 	return s
 }
 
-func isDigit(c byte) bool { return '0' <= c && c <= '9' }
+func isDigit(c byte) bool { return c-'0' <= 9 }
 
 func isNumber(s string) bool {
 	for i := range len(s) {
@@ -97,29 +108,35 @@ func parseDuration(s string, unit time.Duration) time.Duration {
 // way for the usual digits and point, which may be off in the 16th digit.
 func parseDecimal(s string) float64 {
 	const mostDigits = 18 // that an int64 is sure to hold
-	var digits int64
-	point := len(s) - 1
-	for i := range len(s) {
-		switch {
-		case isDigit(s[i]) && len(s) <= mostDigits:
-			digits = digits*10 + int64(s[i]-'0')
-		case s[i] == '.' && point == len(s)-1:
-			point = i
-		default:
-			n, _ := strconv.ParseFloat(s, 64)
-			return n
-		}
+	digits, end := addDigits(0, s, 0)
+	decimals := 0
+	if byteAt(s, end) == '.' {
+		point := end
+		digits, end = addDigits(digits, s, point+1)
+		decimals = end - point - 1
 	}
-	return float64(digits) / math.Pow10(len(s)-1-point)
+	if end < len(s) || len(s) > mostDigits {
+		n, _ := strconv.ParseFloat(s, 64)
+		return n
+	}
+	return float64(digits) / math.Pow10(decimals)
+}
+
+// addDigits writes the digits from s[i] on after those of n, and returns where they end.
+func addDigits(n int64, s string, i int) (sum int64, end int) {
+	for ; i < len(s) && isDigit(s[i]); i++ {
+		n = n*10 + int64(s[i]-'0')
+	}
+	return n, i
 }
 
 // parseStatus gives 0 for what is not a status.
 func parseStatus(s string) int {
-	if len(s) != 3 || !isNumber(s) || s[0] == '0' {
+	n, end := addDigits(0, s, 0)
+	if len(s) != 3 || end != 3 || n < 100 {
 		return 0
 	}
-	n, _ := strconv.Atoi(s)
-	return n
+	return int(n)
 }
 
 // parseSize gives 0 for what is not a size.

@@ -55,8 +55,8 @@ func (p *parser) unwrap(text string) (payload, bool) {
 		}
 	}
 	p.setText(text)
-	if startsWithBareIPv4(p.text) {
-		return payload{}, false // Most lines begin so, and no wrapper does.
+	if p.startsWithIPv4 {
+		return payload{}, false
 	}
 	wrappers := textWrappers
 	if len(p.members) > 0 {
