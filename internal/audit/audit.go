@@ -10,8 +10,6 @@ import (
 	"cmp"
 	"context"
 	"net/netip"
-	"slices"
-	"sync"
 	"time"
 
 	"github.com/botgate/botgate/internal/accesslog"
@@ -61,13 +59,9 @@ var limits = stats.Limits{Totals: 5000, Rows: 2000, Addresses: 1000}
 type audit struct {
 	Options
 	judge, baseline *judge
-	counter         *stats.Counter
+	counting        *counting
 	changes         stats.Changes
 	seen            seen
-
-	// One batch of records is counted while the next is judged, so two slices take turns.
-	counting        sync.WaitGroup
-	judged, counted []decision.Record
 }
 
 // Run audits some logs, which may be in any order.
@@ -76,14 +70,15 @@ func Run(ctx context.Context, options Options, logs []accesslog.Source) (*stats.
 		options.IsProxy = func(netip.Addr) bool { return false }
 	}
 	options.Site = hostname.Canonical(options.Site)
+	counter := stats.NewCounter(stats.Config{
+		Directory: options.Gate.Verifier(),
+		Limits:    limits,
+		Replayed:  options.Rules != nil,
+	})
 	a := &audit{
-		Options: options,
-		judge:   newJudge(options.Gate, options.Rules, &options),
-		counter: stats.NewCounter(stats.Config{
-			Directory: options.Gate.Verifier(),
-			Limits:    limits,
-			Replayed:  options.Rules != nil,
-		}),
+		Options:  options,
+		judge:    newJudge(options.Gate, options.Rules, &options),
+		counting: startCounting(counter),
 	}
 	if options.Baseline != nil {
 		a.baseline = newJudge(options.Baseline.Gate(), options.Baseline, &options)
@@ -92,12 +87,12 @@ func Run(ctx context.Context, options Options, logs []accesslog.Source) (*stats.
 	read, err := accesslog.Read(ctx, logs, options.Layout, func(batch []accesslog.Entry) error {
 		return a.add(ctx, a.choose(batch))
 	})
-	a.counting.Wait()
+	a.counting.finish()
 	if err != nil {
 		return nil, err
 	}
 
-	r := a.counter.Take(a.seen.latestCounted).Report("")
+	r := counter.Take(a.seen.latestCounted).Report("")
 	r.Replayed = a.Rules != nil
 	r.Compared = a.baseline != nil
 	r.Changes = a.changes.List()
@@ -131,10 +126,10 @@ func (a *audit) add(ctx context.Context, batch []accesslog.Entry) error {
 	if a.baseline != nil {
 		a.baseline.prepare(ctx, batch)
 	}
-	a.judged = slices.Grow(a.judged[:0], len(batch))[:len(batch)]
 	var before decision.Record
 	for i := range batch {
-		e, r := &batch[i], &a.judged[i]
+		e := &batch[i]
+		r := a.counting.next()
 		if err := a.judge.record(ctx, i, e, r); err != nil {
 			return err
 		}
@@ -146,14 +141,5 @@ func (a *audit) add(ctx context.Context, batch []accesslog.Entry) error {
 			a.changes.Add(&before, r)
 		}
 	}
-
-	a.counting.Wait()
-	a.judged, a.counted = a.counted, a.judged
-	records := a.counted
-	a.counting.Go(func() {
-		for i := range records {
-			a.counter.Add(&records[i])
-		}
-	})
 	return ctx.Err()
 }

@@ -34,8 +34,8 @@ type judge struct {
 	catalogue *bots.Catalogue
 	oldBefore time.Time
 
-	// claims holds what each entry of the current batch claims.
-	claims     []*bots.Bot
+	// claims holds the identity of each entry of the current batch, or nil if it names no bot or has a decision.
+	claims     []*verify.Identity
 	identities map[claimant]*verify.Identity
 	// recorded stands in for bots that a decision log names and the catalogue lacks.
 	recorded map[string]*bots.Bot
@@ -87,25 +87,29 @@ func (j *judge) prepare(ctx context.Context, batch []accesslog.Entry) {
 	lookups.SetLimit(parallelDNS)
 	j.claims = j.claims[:0]
 	for i := range batch {
-		e := &batch[i]
-		bot := j.catalogue.Claim(e.UserAgent)
-		j.claims = append(j.claims, bot)
-		if bot == nil || e.Decision != nil {
-			continue
-		}
-		who := j.claimantOf(bot, e)
-		if j.identities[who] != nil {
-			continue
-		}
-		id := new(verify.Identity)
-		j.identities[who] = id
-		request := verify.Request{Time: e.Time, UserAgent: e.UserAgent, Addr: who.addr, IsProxy: j.options.IsProxy}
-		lookups.Go(func() error {
-			*id = j.gate.Verifier().Identify(ctx, request)
-			return nil
-		})
+		j.claims = append(j.claims, j.identify(ctx, &batch[i], &lookups))
 	}
 	_ = lookups.Wait() // none fails
+}
+
+// identify returns an identity that is complete once the lookups have ended, or nil if the entry needs none.
+func (j *judge) identify(ctx context.Context, e *accesslog.Entry, lookups *errgroup.Group) *verify.Identity {
+	bot := j.catalogue.Claim(e.UserAgent)
+	if bot == nil || e.Decision != nil {
+		return nil
+	}
+	who := j.claimantOf(bot, e)
+	if id := j.identities[who]; id != nil {
+		return id
+	}
+	id := new(verify.Identity)
+	j.identities[who] = id
+	request := verify.Request{Time: e.Time, UserAgent: e.UserAgent, Addr: who.addr, IsProxy: j.options.IsProxy}
+	lookups.Go(func() error {
+		*id = j.gate.Verifier().Identify(ctx, request)
+		return nil
+	})
+	return id
 }
 
 // record overwrites r with the record of the batch's ith entry.
@@ -224,7 +228,7 @@ func doubtOf(e *accesslog.Entry) string {
 }
 
 // knownOf returns who an entry is from, or nil if it is signed and the gate must verify it.
-func (j *judge) knownOf(claim *bots.Bot, e *accesslog.Entry, doubt string) *gate.Known {
+func (j *judge) knownOf(claim *verify.Identity, e *accesslog.Entry, doubt string) *gate.Known {
 	switch {
 	case e.Decision != nil:
 		j.known = gate.KnownFrom(e.Decision, j.recordedBot(e.Decision))
@@ -234,7 +238,7 @@ func (j *judge) knownOf(claim *bots.Bot, e *accesslog.Entry, doubt string) *gate
 	case claim == nil:
 		j.known = gate.Known{}
 	default:
-		j.known = gate.Known{Identity: *j.identities[j.claimantOf(claim, e)]}
+		j.known = gate.Known{Identity: *claim}
 	}
 
 	// With the headers, a replayed gate sees the further hop and answers as it would live.

@@ -97,12 +97,12 @@ func (f *auditFlags) run(cmd *cobra.Command, names []string) error {
 	if err != nil {
 		return err
 	}
+	debug.SetGCPercent(200) // an audit keeps little and reads much, so the collector would run all the time
 	configuration, err := f.addRules(&options)
 	if err != nil {
 		return err
 	}
 
-	debug.SetGCPercent(200) // an audit keeps little and reads much, so the collector would run all the time
 	logs.showProgress()
 	found, err := audit.Run(cmd.Context(), options, logs.sources)
 	logs.hideProgress()
