@@ -219,6 +219,14 @@ func TestACDNsNameFindsTheClientBehindIt(t *testing.T) {
 	testkit.Equal(t, "verified by the configuration", auditJSON(t, "--config", rules, log).Bots[0].Verified, 1)
 }
 
+func TestAReplayTrustsTheProxiesThatTheFlagNames(t *testing.T) {
+	log := testkit.Write(t, t.TempDir(), "log", fmt.Sprintf(`{"ts":%d,"status":200,"request":{"remote_ip":"10.0.0.1",`+
+		`"client_ip":"203.0.113.9","method":"GET","uri":"/","headers":{"User-Agent":[%q],"X-Forwarded-For":["203.0.113.9"]}}}`,
+		time.Now().Unix(), googlebot.agent))
+	r := auditJSON(t, "--config", caddyfile(t, config{rules: "deny spoofed"}), "--trusted-proxies", "10.0.0.1", log)
+	testkit.Equal(t, "impostors and denials", [2]int{len(r.Impostors), r.Total.Denied}, [2]int{1, 1})
+}
+
 func TestASwarmGetsAChallengeThatBoundsIt(t *testing.T) {
 	for kind, uri := range map[string]string{
 		"?diff=":       "/index.php?title=Tea&diff=%d",

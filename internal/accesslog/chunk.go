@@ -36,8 +36,7 @@ type chunk struct {
 type line struct {
 	text string
 	// err says why the line has no entry.
-	err      error
-	isCutOff bool
+	err error
 }
 
 var errBlank = errors.New("a blank line")
@@ -97,10 +96,8 @@ func (c *chunk) parse(before carried) {
 	for i := range c.lines {
 		l := &c.lines[i]
 		// Files that were joined with cat keep their byte order marks.
-		// One that was truncated while it was written begins with zeros.
-		l.text = asUTF8(strings.TrimSpace(strings.TrimPrefix(strings.TrimLeft(l.text, "\x00"), byteOrderMark)))
+		l.text = asUTF8(strings.TrimSpace(strings.TrimPrefix(l.text, byteOrderMark)))
 		l.err = c.parseLine(l.text)
-		l.isCutOff = c.parser.isCutOff
 	}
 	// An entry keeps its whole block in memory, with the lines in it that were no requests.
 	share := min(c.size/max(len(c.entries), 1), blockSize)
@@ -123,6 +120,7 @@ func (c *chunk) parseLine(text string) error {
 		e.URI = challenge.Strip(e.URI)
 		e.HadTicket = true
 	}
+	e.IsCutOff = c.parser.isCutOff
 	if e.logged.IsZero() {
 		e.logged = e.Time
 	}

@@ -48,6 +48,9 @@ type Entry struct {
 	// DecisionOnly means that no access log has one.
 	DecisionOnly bool
 
+	// IsCutOff means that the line lacks its end, and with that perhaps the client's true address.
+	IsCutOff bool
+
 	// logged is when the line was written, which is the order of a file.
 	logged time.Time
 	// size is how much of the log's text the entry's strings keep in memory.

@@ -42,9 +42,11 @@ type Summary struct {
 	CutOff, FirstCutOff int
 	// UserAgents counts the requests that have one, and the decisions.
 	UserAgents int
+	// NoStatus counts the requests of an access log that have none.
+	NoStatus int
 	// Problems are the first few, with their line numbers.
 	Problems []string
-	// OutOfOrder is the number of the first line that is far older than the one before it, or 0.
+	// OutOfOrder is the number of the first line that is far older than one before it, or 0.
 	OutOfOrder int
 	// FirstLine is the first that held a request, or else the first that could not be read.
 	FirstLine string
@@ -197,14 +199,19 @@ func (f *file) countRequest(l line, e *Entry) {
 		f.summary.FirstLine = printable.Text(l.text)
 	}
 	f.summary.Requests++
-	if l.isCutOff {
+	if e.Status == 0 && !e.DecisionOnly {
+		f.summary.NoStatus++
+	}
+	if e.IsCutOff {
 		f.summary.CutOff++
 		f.summary.FirstCutOff = cmp.Or(f.summary.FirstCutOff, f.number)
 	}
 	if f.summary.OutOfOrder == 0 && f.latest.Unix()-e.logged.Unix() > int64(maxStepBack.Seconds()) {
 		f.summary.OutOfOrder = f.number
 	}
-	f.latest = e.logged
+	if e.logged.After(f.latest) {
+		f.latest = e.logged
+	}
 }
 
 func (f *file) problem(err error) {

@@ -137,9 +137,14 @@ func (l *caddyFields) fill(e *Entry) error {
 // parseCaddyConsole reads Caddy's console format, which puts the time, level,
 // logger and message before the object, with tabs between them.
 func parseCaddyConsole(p *parser, e *Entry) error {
-	// rsyslog writes a tab as #011.
-	prefix, object, ok := strings.Cut(strings.ReplaceAll(p.text, "#011", "\t"), "\t{")
-	columns := strings.Split(prefix, "\t")
+	// rsyslog writes a tab as #011, and journalctl as eight spaces.
+	text := strings.ReplaceAll(p.text, "#011", "\t")
+	tab := "\t"
+	if !strings.Contains(text, tab) {
+		tab = strings.Repeat(" ", 8)
+	}
+	prefix, object, ok := strings.Cut(text, tab+"{")
+	columns := strings.Split(prefix, tab)
 	if _, isTime := parseTime(columns[0]); !isTime || len(columns) < 3 {
 		return errFormat
 	}
@@ -147,7 +152,7 @@ func parseCaddyConsole(p *parser, e *Entry) error {
 		return errOther
 	}
 	p.setText("{" + object)
-	if p.isCutOff && strings.Contains(object, "\t{") {
+	if p.isCutOff && strings.Contains(object, tab+"{") {
 		return errRunInto
 	}
 	p.members = append(p.members, member{key: "ts", value: columns[0]}, member{key: "logger", value: columns[2]})

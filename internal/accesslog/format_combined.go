@@ -3,7 +3,8 @@ package accesslog
 import (
 	"slices"
 	"strings"
-	"time"
+
+	"github.com/botgate/botgate/internal/decision"
 )
 
 // parseCombined reads Apache's and nginx's format, and those that add to it. It
@@ -48,7 +49,9 @@ func parseCombined(p *parser, e *Entry) error {
 	p.isCutOff = status == "" || hasReferer && rest == "" && !endsInQuote
 	e.Referer = undash(referer)
 	e.UserAgent = undash(userAgent)
-	e.setTail(rest)
+	if rest != "" && e.setTail(rest) {
+		p.isCutOff = true
+	}
 	return nil
 }
 
@@ -68,6 +71,9 @@ func (e *Entry) setHead(head string) bool {
 	client, hasNoUser := strings.CutSuffix(head, " - -")
 	if hasNoUser && strings.IndexByte(client, ' ') < 0 && strings.IndexByte(client, '"') < 0 {
 		e.setClient(client) // Most lines are such.
+		return true
+	}
+	if peer, rest := word(head); isAddr(peer) && e.setHeadWithList(peer, rest) {
 		return true
 	}
 	head, ok := withoutUser(head)
@@ -110,6 +116,22 @@ func (e *Entry) setHead(head string) bool {
 	return true
 }
 
+// setHeadWithList reads a head that has a list of addresses in place of the ident or the user name.
+func (e *Entry) setHeadWithList(peer, rest string) bool {
+	if list, ok := strings.CutSuffix(rest, " -"); ok && !strings.HasPrefix(list, "- ") && isForwarded(list) {
+		e.setClient(peer)
+		e.Forwarded = list
+		return true
+	}
+	if list, ok := strings.CutPrefix(rest, "- "); ok && isForwarded(list) {
+		// A client can choose its user name, so this cannot be believed. It does hint at a proxy.
+		e.setClient(peer)
+		e.Doubt = decision.NoAddress
+		return true
+	}
+	return false
+}
+
 // withoutUser cuts the ident and the user name off a line's head. The ident is
 // nearly always a dash, and the user name may hold spaces.
 func withoutUser(head string) (string, bool) {
@@ -133,56 +155,3 @@ func withoutUser(head string) (string, bool) {
 }
 
 func isAddr(s string) bool { return parseAddr(s).IsValid() }
-
-// setTail looks for the forwarded field and the request's time among the fields
-// that follow the User-Agent.
-func (e *Entry) setTail(tail string) {
-	for position := 0; ; position++ {
-		tail = skipSpace(tail)
-		if tail == "" {
-			return
-		}
-		name := ""
-		if i := strings.IndexAny(tail, `=" `); i > 0 && tail[i] == '=' {
-			name, tail = tail[:i], tail[i+1:]
-		}
-		value, rest, isQuoted := quoted(tail)
-		if !isQuoted {
-			value, rest = word(tail)
-		}
-		tail = rest
-
-		switch {
-		case name == "" && (isQuoted || position == 0) && e.Forwarded == "" && isForwarded(value):
-			e.Forwarded = value
-		case nginxVariables[name] == forwardedField:
-			e.Forwarded = undash(value)
-		case nginxVariables[name] == namedClientField && e.Forwarded == "":
-			e.Forwarded = forwardedFor(undash(value))
-		case nginxVariables[name] == hostField:
-			e.Host = undash(value)
-		case e.Duration == 0 && (name == "" || name == "rt" || name == "request_time"):
-			e.Duration = trailingDuration(value)
-		}
-	}
-}
-
-// isForwarded reports whether a field with no name is a list of clients. An
-// address with a port is an upstream's.
-func isForwarded(value string) bool {
-	_, last := lastHop(value)
-	addr := parseAddr(last)
-	hasPort := addr.Is4() && strings.Count(last, ":") == 1 || strings.Contains(last, "]:")
-	return addr.IsValid() && (!hasPort || addr.IsGlobalUnicast() && !addr.IsPrivate())
-}
-
-// trailingDuration reads nginx's "0.123" or Traefik's "123ms", and gives 0 for anything else.
-func trailingDuration(value string) time.Duration {
-	if number, ok := strings.CutSuffix(value, "ms"); ok {
-		return parseDuration(number, time.Millisecond)
-	}
-	if _, fraction, _ := strings.Cut(value, "."); len(fraction) == 3 {
-		return parseDuration(value, time.Second)
-	}
-	return 0
-}

@@ -64,6 +64,9 @@ func (p *parser) parse(line string, e *Entry) error {
 		if !ok || depth == maxWrappers {
 			return p.parseUnwrapped(line, depth > 0, e)
 		}
+		if inner.isLeftOut {
+			return errLeftOut
+		}
 		text, ok = p.joinParts(inner)
 		if !ok {
 			return errPartial

@@ -39,22 +39,25 @@ func inDocker(text string) string {
 }
 
 var wrappers = map[string]func(line string) string{
-	"none":              prefixed(""),
-	"Docker":            func(line string) string { return inDocker(line + "\n") },
-	"Kubernetes":        prefixed("2026-12-25T10:00:00.1Z stdout F "),
-	"journalctl":        prefixed("Dec 25 10:00:00 web caddy[71]: "),
-	"syslog on the 5th": prefixed("<190>Dec  5 10:00:00 web nginx: "),
-	"rsyslog":           prefixed("2026-12-25T10:00:00.123456+01:00 web caddy[71]: "),
-	"RFC 5424":          prefixed(`<14>1 2026-12-25T10:00:00Z fw caddy - - [meta sequenceId="1"][a b="]"] `),
-	"RFC 5424, no data": prefixed(`<14>1 2026-12-25T10:00:00Z fw caddy - - - `),
-	"timestamps":        prefixed("2026-12-25T10:00:00.000000001Z "),
-	"Compose":           prefixed("caddy-1  | "),
-	"Compose with time": prefixed("caddy-1  | 2026-12-25T10:00:00.000000001Z "),
-	"Compose in colour": prefixed("\x1b[36mcaddy-1  | \x1b[0m"),
-	"kubectl":           prefixed("[pod/caddy-0/caddy] "),
-	"grep":              prefixed("/var/log/access.log.1:"),
-	"grep and syslog":   prefixed("syslog.2:Dec 25 10:00:00 web caddy[71]: "),
-	"journal as JSON":   func(line string) string { return `{"_PID":"71","MESSAGE":` + inJSON(line) + `}` },
+	"none":                prefixed(""),
+	"Docker":              func(line string) string { return inDocker(line + "\n") },
+	"Kubernetes":          prefixed("2026-12-25T10:00:00.1Z stdout F "),
+	"journalctl":          prefixed("Dec 25 10:00:00 web caddy[71]: "),
+	"syslog on the 5th":   prefixed("<190>Dec  5 10:00:00 web nginx: "),
+	"rsyslog":             prefixed("2026-12-25T10:00:00.123456+01:00 web caddy[71]: "),
+	"RFC 5424":            prefixed(`<14>1 2026-12-25T10:00:00Z fw caddy - - [meta sequenceId="1"][a b="]"] `),
+	"RFC 5424, no data":   prefixed(`<14>1 2026-12-25T10:00:00Z fw caddy - - - `),
+	"timestamps":          prefixed("2026-12-25T10:00:00.000000001Z "),
+	"Compose":             prefixed("caddy-1  | "),
+	"Compose with time":   prefixed("caddy-1  | 2026-12-25T10:00:00.000000001Z "),
+	"Compose in colour":   prefixed("\x1b[36mcaddy-1  | \x1b[0m"),
+	"kubectl":             prefixed("[pod/caddy-0/caddy] "),
+	"grep":                prefixed("/var/log/access.log.1:"),
+	"grep -Hn":            prefixed("access.log:12:"),
+	"grep -n":             prefixed("12:"),
+	"grep -n, further on": prefixed("2600:"),
+	"grep and syslog":     prefixed("syslog.2:Dec 25 10:00:00 web caddy[71]: "),
+	"journal as JSON":     func(line string) string { return `{"_PID":"71","MESSAGE":` + inJSON(line) + `}` },
 	"journal as bytes": func(line string) string {
 		return `{"MESSAGE":` + strings.ReplaceAll(fmt.Sprintf("%d", []byte(line)), " ", ",") + `}`
 	},
@@ -64,6 +67,10 @@ var wrappers = map[string]func(line string) string{
 		}
 		return part(line[:4], `"CONTAINER_PARTIAL_LAST":"false","CONTAINER_PARTIAL_MESSAGE":"true"`) + "\n" +
 			part(line[4:], `"CONTAINER_PARTIAL_LAST":"true"`)
+	},
+	"journal in its own parts": func(line string) string {
+		return `{"_STREAM_ID":"a1","_LINE_BREAK":"line-max","MESSAGE":` + inJSON(line[:4]) + "}\n" +
+			`{"_STREAM_ID":"b2","MESSAGE":"other"}` + "\n" + `{"_STREAM_ID":"a1","MESSAGE":` + inJSON(line[4:]) + "}"
 	},
 	"Kubernetes in parts": func(line string) string {
 		return "2026-12-25T10:00:00.1Z stdout P " + line[:4] + "\n2026-12-25T10:00:00.1Z stderr F other\n" +
@@ -139,6 +146,43 @@ func TestVariantsOfAFormatAreRead(t *testing.T) {
 	}
 }
 
+func TestTheFirstTimeAfterTheUserAgentIsTheRequests(t *testing.T) {
+	for tail, want := range map[string]time.Duration{
+		` 0.000 0.001`:                       0,
+		` xff= rt=0.002`:                     2 * time.Millisecond,
+		` xff=192.0.2.7, 192.0.2.8 rt=0.002`: 2 * time.Millisecond,
+		` www.abc rooms 0.002`:               2 * time.Millisecond,
+	} {
+		entries, _, err := readAll(nil, combined+tail)
+		testkit.Must(t, err)
+		testkit.Equal(t, tail, entries[0].Duration, want)
+	}
+}
+
+func TestALinesOwnColonsAndTabsSurviveEveryWrapper(t *testing.T) {
+	console := "\tINFO\thttp.log.access\thandled request\t{" + asked + `, "duration": 1, "size": 12, "status": 200}`
+	for line, want := range map[string]string{
+		"2026/12/01 12:00:06.000" + console:                                                                            caddy,
+		"01/Dec/2026:07:00:06 -0500" + console:                                                                         caddy,
+		"2026/12/01 12:00:06.000" + strings.ReplaceAll(console, "\t", "        "):                                      caddy, // as journalctl shows it
+		strings.Replace(decisionLine(0, "192.0.2.1", "/", 403), `"status"`, `"robots_rule":"Disallow: /","status"`, 1): "2026-12-01T12:00:00.5 192.0.2.1 a|GET /|403 0 0s|Bot/1",
+		strings.Replace(combined, "192.0.2.1", "2600:3c00::1", 1):                                                      strings.Replace(parsed, "192.0.2.1", "2600:3c00::1", 1),
+	} {
+		for name, wrap := range wrappers {
+			if name == "grep -n, further on" && strings.HasPrefix(line, "2600:") {
+				continue // Nothing tells that line number from the start of an address.
+			}
+			entries, _, err := read(wrap(strings.TrimSpace(line)))
+			testkit.Equal(t, line+" in "+name, fmt.Sprint(entries, err), "["+want+"] <nil>")
+		}
+	}
+}
+
+func TestALineThatJournalctlLeftOutIsReportedWithTheWayOut(t *testing.T) {
+	_, summary, _ := read(combined + "\n" + `{"_PID":"71","MESSAGE":null}`)
+	testkit.Contains(t, fmt.Sprint(summary.Problems), "line 2", "--all")
+}
+
 func TestAUserNameCannotHideOrForgeALine(t *testing.T) {
 	for _, user := range []string{
 		"a [b", "a] b", `a] \x22GET`, `a] \"GET`, `""`, "[02/Jan/2000:00:00:00 +0000]", "66.249.66.1", "- 66.249.66.1 - -", "66.249.66.1 - -", "a | b",
@@ -159,6 +203,11 @@ func TestTheClientIsFoundAsCaddysStrictModeWould(t *testing.T) {
 		{line: "203.0.113.7" + rest + ` "192.0.2.1"`, untrusted: proxy, trusted: client},
 		{line: "203.0.113.7" + rest + ` "junk, 192.0.2.1, 203.0.113.8"`, untrusted: proxy, trusted: client},
 		{line: "203.0.113.7" + rest + ` rt=0.001 xff="192.0.2.1"`, untrusted: proxy, trusted: client},
+		{line: "203.0.113.7" + rest + ` xff=junk, 192.0.2.1, 203.0.113.8 rt=0.001`, untrusted: proxy, trusted: client},
+		{line: "203.0.113.7" + rest + ` 0.001 junk, 192.0.2.1`, untrusted: proxy, trusted: client},
+		{line: "203.0.113.7" + rest + ` 0.001 192.0.2.1`, untrusted: proxy, trusted: client},
+		{line: "203.0.113.7" + rest + ` 198.51.100.80 "192.0.2.1"`, untrusted: proxy, trusted: client},
+		{line: "203.0.113.7 junk, 192.0.2.1" + rest[2:], untrusted: proxy, trusted: client},
 		{line: "192.0.2.1, 203.0.113.7" + rest, untrusted: proxy, trusted: client},
 		{line: "192.0.2.1 203.0.113.7" + rest, untrusted: proxy, trusted: client},
 		{line: `"192.0.2.1, 203.0.113.8" 203.0.113.7` + rest, untrusted: proxy, trusted: client},
@@ -175,10 +224,14 @@ func TestTheClientIsFoundAsCaddysStrictModeWould(t *testing.T) {
 		// The left end is the client's own word.
 		{line: "203.0.113.7" + rest + ` "66.249.66.1, 192.0.2.1"`, untrusted: proxy, trusted: "192.0.2.1 untrusted_forwarder"},
 		{line: caddyLine("66.249.66.1", "X-Forwarded-For", `"66.249.66.1, 192.0.2.1"`), untrusted: "66.249.66.1 ", trusted: "192.0.2.1 untrusted_forwarder"},
+		{line: "203.0.113.7" + rest + ` xff=66.249.66.1 xff=66.249.66.1 a, 192.0.2.1`, untrusted: proxy, trusted: client},
+		// So is a user name.
+		{line: "203.0.113.7 - 66.249.66.1" + rest[4:], untrusted: "203.0.113.7 no_address", trusted: "203.0.113.7 no_address"},
 		// The server has found the client already, or there was no proxy.
 		{line: "192.0.2.1" + rest + ` "192.0.2.1, 203.0.113.8"`, untrusted: client, trusted: client},
 		{line: caddyLine("192.0.2.1", "X-Forwarded-For", `"192.0.2.1"`), untrusted: client, trusted: client},
 		{line: "192.0.2.1" + rest + ` "-" "10.0.0.5:80"`, untrusted: client, trusted: client},
+		{line: "192.0.2.1" + rest + ` 190 0.001 [shop] [] 198.51.100.5:80 1`, untrusted: client, trusted: client},
 		{line: "- 192.0.2.1" + rest, untrusted: client, trusted: client},
 		{line: `"-" 192.0.2.1` + rest, untrusted: client, trusted: client},
 
@@ -201,7 +254,7 @@ func TestTheClientIsFoundAsCaddysStrictModeWould(t *testing.T) {
 
 func TestADamagedLineIsMendedOrReportedButNeverMisread(t *testing.T) {
 	entries, summary, err := read(strings.Join([]string{
-		"\x00\x00\x00" + combined,
+		strings.Repeat("\x00", 2*maxLine) + combined,
 		strings.TrimSuffix(combined, `/1"`) + combined,
 		strings.Replace(combined, ` 12 `, ` 12 a.example `, 1),
 		strings.Replace(combined, `"-"`, `"a] "`, 1),

@@ -1,6 +1,7 @@
 package accesslog
 
 import (
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -101,6 +102,9 @@ type request struct{ method, path, userAgent string }
 
 func requestOf(e *Entry) request {
 	path, _, _ := strings.Cut(e.URI, "?")
+	if decoded, err := url.PathUnescape(path); err == nil {
+		path = decoded // Caddy's query filter escapes the path anew.
+	}
 	return request{method: e.Method, path: path, userAgent: e.UserAgent}
 }
 
@@ -143,6 +147,9 @@ func (e *Entry) take(decided *Entry) {
 	decided.Decision = nil
 	e.Host = decided.Host
 	if decided.Addr.IsValid() && decided.Addr != e.Addr { // The gate knew better who the client was.
+		if endsInZeros(e.Addr) {
+			e.Forwarded = "" // If that is masked too, it would seem to name another client.
+		}
 		e.Addr = decided.Addr
 		e.Doubt = ""
 		if e.Detail != nil {

@@ -60,6 +60,10 @@ func newLineScanner(text io.Reader) *bufio.Scanner {
 	skipping := false
 	endsInCR := false
 	scanner.Split(func(data []byte, atEOF bool) (advance int, line []byte, err error) {
+		// A file that was truncated while it was written begins with zeros, as many as it was long.
+		if len(data) > 0 && data[0] == 0 && !skipping {
+			return len(data) - len(bytes.TrimLeft(data, "\x00")), skipped, nil
+		}
 		isAll := atEOF || len(data) == maxLine
 		end := bytes.IndexByte(data, '\n')
 		if end < 0 && (isAll || endsInCR) && !skipping {
@@ -83,5 +87,5 @@ func newLineScanner(text io.Reader) *bufio.Scanner {
 	return scanner
 }
 
-// skipped is what the scanner gives for the rest of a line that is too long.
+// skipped is what the scanner gives for zeros, and for the rest of a line that is too long.
 var skipped = []byte("\n")

@@ -122,6 +122,7 @@ func TestLinesThatAFilterOrAProxyMadeDifferAreJoinedButExactOnesFirst(t *testing
 	decided := decisionLine(0, "192.0.2.1", "/a?token=1", 0)
 	for _, access := range []string{
 		accessLine(0, "192.0.2.1", "/a?token=REDACTED", 200),
+		accessLine(0, "192.0.2.1", "/%61?token=1", 200),
 		accessLine(0, "203.0.113.7", "/a?token=1", 200),
 		"www.b:443 " + accessLine(0, "192.0.2.1", "/a?token=1", 200),
 	} {
@@ -130,6 +131,15 @@ func TestLinesThatAFilterOrAProxyMadeDifferAreJoinedButExactOnesFirst(t *testing
 		entries, _, _ = readAll(nil, access+accessLine(1, "192.0.2.1", "/a?token=1", 200), decided)
 		testkit.Equal(t, "the exact line has the decision", entries[0].Decision == nil && entries[1].Decision != nil, true)
 	}
+}
+
+func TestALogThatRunsBackwardsIsOutOfOrder(t *testing.T) {
+	var log string
+	for minute := range 100 {
+		log += accessLine(-60*minute, "192.0.2.1", "/", 200)
+	}
+	_, summary, _ := read(log)
+	testkit.Equal(t, "the first line that is over an hour back", summary.OutOfOrder, 62)
 }
 
 func TestAnArchiveThatNeedsTooMuchMemoryIsRefused(t *testing.T) {

@@ -2,6 +2,7 @@ package accesslog
 
 import (
 	"errors"
+	"net/netip"
 	"strconv"
 	"strings"
 	"time"
@@ -10,6 +11,8 @@ import (
 // errPartial marks a line that goes on in the next one.
 var errPartial = errors.New("part of a line")
 
+var errLeftOut = errors.New("journalctl left this long line out; give it --all")
+
 // payload is what a wrapper holds.
 type payload struct {
 	text string
@@ -17,6 +20,8 @@ type payload struct {
 	stream string
 	// unfinished means that the stream's next line is the rest of this one.
 	unfinished bool
+	// isLeftOut means that the wrapper only says that there was a line.
+	isLeftOut bool
 }
 
 // A wrapper returns what the parser's current line holds, if it is that wrapper.
@@ -98,9 +103,13 @@ func dockerPayload(text, stream string) payload {
 }
 
 // unwrapJournal reads "journalctl -o json". A message with control characters,
-// such as colours, is an array of bytes. Docker marks the parts of a line that it split.
+// such as colours, is an array of bytes. Docker and journald each mark the parts of a line that they split.
 func unwrapJournal(p *parser) (payload, bool) {
-	var inner payload
+	inner := payload{
+		stream:     p.get("_STREAM_ID"),
+		unfinished: p.get("_LINE_BREAK") == "line-max",
+		isLeftOut:  p.value("MESSAGE") == "null",
+	}
 	if p.value("CONTAINER_PARTIAL_ID") != "" || p.value("CONTAINER_PARTIAL_MESSAGE") != "" {
 		inner.stream = "stdout"
 		if p.get("PRIORITY") == "3" {
@@ -157,7 +166,9 @@ func unwrapSyslog(p *parser) (payload, bool) {
 		program, rest = word(rest)
 	}
 	isProgram := strings.HasSuffix(program, ":") && !strings.HasSuffix(program, "::") && program[0] != '#'
-	return payload{text: rest}, isProgram
+	// After a bare timestamp, a line's own text can have a colon where the program's would be.
+	head := p.text[:len(p.text)-len(rest)]
+	return payload{text: rest}, isProgram && !strings.ContainsAny(head, "\"\t")
 }
 
 // unwrapRFC5424 reads the newer syslog format.
@@ -206,24 +217,48 @@ func unwrapCompose(p *parser) (payload, bool) {
 	return payload{text: strings.TrimPrefix(skipSpace(rest), "\x1b[0m")}, ok && !parseAddr(name).IsValid()
 }
 
-// unwrapGrep reads what grep prints for several files.
+// unwrapGrep reads what grep prints for several files, or with line numbers.
 //
 //	access.log.1:<line>
 //	access.log.1:57:<line>
+//	57:<line>
 func unwrapGrep(p *parser) (payload, bool) {
+	if rest, ok := cutLineNumber(p.text); ok {
+		return payload{text: rest}, true
+	}
 	first, _ := word(p.text)
 	name, after, ok := strings.Cut(first, ":")
 	if !ok || isNumber(after) || parseAddr(strings.TrimSuffix(first, ",")).IsValid() {
 		return payload{}, false // It is a host and port, or an IPv6 address.
 	}
-	isTime := startsWithDate(name) && len(name) == len("2006-01-02T15")
-	isStartOfIPv6 := len(name) <= 4 && strings.Trim(name, "0123456789abcdefABCDEF") == ""
+	_, err := time.Parse("02/Jan/2006", name)
+	isTime := err == nil || startsWithDate(name) && len(name) == len("2006-01-02T15")
+	isStartOfIPv6 := len(name) <= 4 && strings.Trim(name, hexDigits) == ""
 	if isTime || isStartOfIPv6 || strings.ContainsAny(name, "[\"<#\t") {
 		return payload{}, false
 	}
-	rest := p.text[len(name)+1:]
-	if number, _, ok := strings.Cut(after, ":"); ok && isNumber(number) && !parseAddr(after).IsValid() {
-		rest = rest[len(number)+1:]
-	}
+	rest, _ := cutLineNumber(p.text[len(name)+1:])
 	return payload{text: rest}, true
+}
+
+const hexDigits = "0123456789abcdefABCDEF"
+
+// globalIPv6 holds every IPv6 address that is in use on the internet.
+var globalIPv6 = netip.MustParsePrefix("2000::/3")
+
+// cutLineNumber returns line without the number and colon that "grep -n" puts before it.
+func cutLineNumber(line string) (rest string, ok bool) {
+	first, _ := word(line)
+	first = strings.TrimSuffix(first, ",")
+	number, after, ok := strings.Cut(first, ":")
+	ok = ok && isNumber(number)
+	if ok && strings.Contains(after, ":") && strings.Trim(first, hexDigits+":.xX*") == "" {
+		// The number may be the start of an IPv6 address. Where both readings give one, 2001 is the likelier start.
+		isWholeLikely := globalIPv6.Contains(parseAddr(first)) && !strings.HasPrefix(after, "2001:")
+		ok = globalIPv6.Contains(parseAddr(after)) && !isWholeLikely
+	}
+	if !ok {
+		return line, false
+	}
+	return line[len(number)+1:], true
 }

@@ -15,7 +15,7 @@ import (
 func TestNobodyIsAnImpostorOnAnAddressInDoubt(t *testing.T) {
 	forwarded := strings.TrimSpace(line("203.0.113.7", "/", 1, "Googlebot")) + ` "192.0.2.1"`
 	inCaddy := func(client, headers string) string {
-		return `{"ts":1797847201,"request":{"remote_ip":"` + client + `","client_ip":"` + client +
+		return `{"ts":1797847201,"status":200,"request":{"remote_ip":"` + client + `","client_ip":"` + client +
 			`","uri":"/","headers":{"User-Agent":["Googlebot"]` + headers + `}}}`
 	}
 	for _, c := range []struct{ log, reason, warning string }{
@@ -25,6 +25,8 @@ func TestNobodyIsAnImpostorOnAnAddressInDoubt(t *testing.T) {
 		{log: inCaddy("192.0.0.0", ""), reason: "masked_address", warning: "ip_mask"},
 		{log: inCaddy("192.0.2.0", ""), reason: "masked_address", warning: "ip_mask"}, // on Google's list by chance
 		{log: line("crawl-1.googlebot.com", "/", 1, "Googlebot"), reason: "host_name", warning: "host names"},
+		{log: strings.TrimSuffix(forwarded, `.0.2.1"`), reason: "cut_off", warning: "cut off"},
+		{log: strings.TrimSuffix(inCaddy("203.0.113.7", ""), "}}}"), reason: "cut_off", warning: "cut off"},
 		{log: inCaddy("", ""), reason: "no_address", warning: "no readable address"},
 	} {
 		r := run(t, verify.Config{}, Options{}, c.log)
@@ -151,4 +153,23 @@ func TestACutOffLineIsWarnedOfUnlessItIsOneOfMany(t *testing.T) {
 	cut := good[:len(good)-5] + "\n"
 	testkit.Contains(t, fmt.Sprint(run(t, verify.Config{}, Options{}, good+cut).Warnings), "1 line was cut off, first at line 2")
 	testkit.Contains(t, fmt.Sprint(run(t, verify.Config{}, Options{}, strings.Repeat(good, 200)+cut).Notes), "1 line was cut off")
+}
+
+func TestALogWithNoStatusesCannotSayThatGoogleWasServed(t *testing.T) {
+	log := `{"ts":1797847201,"ip":"192.0.2.1","uri":"/","ua":"Googlebot","code":403}`
+	testkit.Contains(t, textOf(t, run(t, verify.Config{}, Options{}, log)), "The log cannot tell", "no status was found for 100%")
+}
+
+func TestDecisionsThatFindNoAccessLineAreWarnedOf(t *testing.T) {
+	access := line("192.0.2.1", "/", 1, "Googlebot")
+	inLocalTime := strings.Replace(access, ":00:00:00 +0000", ":05:00:00", 1)
+	allowed := decided(`"verdict":"verified"`)
+	testkit.Contains(t, fmt.Sprint(run(t, verify.Config{}, Options{}, inLocalTime, allowed).Warnings), "count twice", "zone")
+	testkit.Equal(t, "warnings when they join", len(run(t, verify.Config{}, Options{}, access, allowed).Warnings), 0)
+}
+
+func TestAMaskedAccessLogLeavesARecordedVerdictAlone(t *testing.T) {
+	masked := strings.TrimSpace(line("192.0.0.0", "/", 1, "Googlebot")) + ` "192.0.0.0"`
+	r := run(t, verify.Config{}, Options{}, masked, decided(`"verdict":"spoofed"`))
+	testkit.Equal(t, "requests and impostors", [2]int{r.Requests, len(r.Impostors)}, [2]int{1, 1})
 }

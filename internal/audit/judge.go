@@ -114,7 +114,7 @@ func (j *judge) identify(ctx context.Context, e *accesslog.Entry, lookups *errgr
 
 // record overwrites r with the record of the batch's ith entry.
 func (j *judge) record(ctx context.Context, i int, e *accesslog.Entry, r *decision.Record) error {
-	doubt := doubtOf(e)
+	doubt := j.doubtOf(e)
 	known := j.knownOf(j.claims[i], e, doubt)
 	var browser verify.Browser
 	if known != nil && known.Identity.Bot == nil {
@@ -128,6 +128,9 @@ func (j *judge) record(ctx context.Context, i int, e *accesslog.Entry, r *decisi
 			in.Headers = gate.HeadersFiltered
 			if e.Detail == nil {
 				in.Headers = gate.HeadersUnknown
+			}
+			if e.Detail != nil && e.Detail.Resolved && j.options.IsProxy(e.Detail.Peer) {
+				in.IsProxy = j.options.IsProxy // It knows more proxies than the rules do.
 			}
 			// An old Caddy log leaves it to the replay to find the client.
 			if in.Addr == e.Addr || known == nil || known.Identity.Bot == nil || e.Decision != nil {
@@ -213,8 +216,11 @@ func (j *judge) describe(v *gate.Visit, e *accesslog.Entry, doubt string, r *dec
 }
 
 // doubtOf returns the reason to doubt that an entry's verdict is about the client, or "".
-func doubtOf(e *accesslog.Entry) string {
+func (j *judge) doubtOf(e *accesslog.Entry) string {
 	logged := e.Decision
+	if logged == nil && e.IsCutOff && !e.Time.Before(j.oldBefore) { // An old line disproves nothing anyway.
+		return cmp.Or(e.Doubt, decision.CutOff)
+	}
 	if logged == nil {
 		return e.Doubt
 	}

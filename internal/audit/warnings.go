@@ -67,6 +67,7 @@ func (a *audit) describeLogs(r *stats.Report, read accesslog.Result) {
 	if read.Joined > 0 {
 		note(r, "%s in both an access log and the decision log. Each counts once.", were(read.Joined, "request"))
 	}
+	a.describeUnjoined(r, read.Joined)
 	if r.Requests > 0 && a.seen.fromAccessLog == 0 {
 		note(r, "The decision log leaves out the people who were served, and has no sizes or times. "+
 			"For those, name the access log too.")
@@ -77,6 +78,21 @@ func (a *audit) describeLogs(r *stats.Report, read accesslog.Result) {
 	if !r.RobotsChecked {
 		note(r, "No robots.txt was checked. Give the site's with --robots.")
 	}
+}
+
+// describeUnjoined tells of decisions that found no line in the access log that was read with them.
+func (a *audit) describeUnjoined(r *stats.Report, joined int) {
+	alone := r.Requests - a.seen.fromAccessLog
+	if alone == 0 || a.seen.fromAccessLog == 0 {
+		return
+	}
+	tell := note
+	if 100*alone > joined {
+		tell = warn
+	}
+	tell(r, "%s in the decision log with no line in the access log at that time. If the access log has "+
+		"them too, they count twice. Both logs must be in the order of time, so name each file rather than "+
+		"piping them in, and an access log's local times need their zone.", were(alone, "request"))
 }
 
 func (a *audit) describeFile(r *stats.Report, file accesslog.Summary) {
@@ -93,6 +109,11 @@ func (a *audit) describeFile(r *stats.Report, file accesslog.Summary) {
 	if 2*file.UserAgents < file.Requests {
 		warn(r, "%s: no User-Agent was logged for %s of the requests, so they cannot name a bot.",
 			file.Name, report.Percent(file.Requests-file.UserAgents, file.Requests))
+	}
+	if 2*file.NoStatus > file.Requests {
+		r.StatusesMissing = true
+		warn(r, "%s: no status was found for %s of the requests, so their refusals cannot be seen. "+
+			`Log it, and in JSON under the key "status".`, file.Name, report.Percent(file.NoStatus, file.Requests))
 	}
 	if file.CutOff > 0 {
 		tell := note

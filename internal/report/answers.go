@@ -84,6 +84,9 @@ func answerSearch(r *stats.Report) searchAnswer {
 		a.Tone = neutral
 	case r.Replayed:
 		a.Headline = "No. None would be refused or slowed."
+	case r.StatusesMissing:
+		a.Headline = "The log cannot tell, because it has no statuses."
+		a.Tone = caution
 	default:
 		a.Headline = "No. None was refused or slowed."
 	}

@@ -54,5 +54,6 @@ var meanings = map[verify.Reason]string{
 	decision.UntrustedForwarder: "a proxy that is not trusted names another address as the client",
 	decision.MaskedAddress:      "the log has only the start of the address",
 	decision.HostName:           "the log has a host name in place of the address",
+	decision.CutOff:             "the log's line is cut off",
 	decision.NoAddress:          "the log has no address for the client",
 }

@@ -18,6 +18,8 @@ type Report struct {
 	Compared bool `json:"compared"`
 	// RobotsChecked means that some request was looked up in a robots.txt.
 	RobotsChecked bool `json:"robots_checked"`
+	// StatusesMissing means that some log does not say what the site answered.
+	StatusesMissing bool `json:"statuses_missing,omitempty"`
 
 	// CDNRequests and PrivateRequests came from addresses that hide the client.
 	CDNRequests     int      `json:"cdn_requests"`
