@@ -66,7 +66,7 @@ func TestACutOffLineOfCaddysIsReadAlikeInDockers(t *testing.T) {
 func TestALineOfCaddysThatLostAMarkIsNotTakenForWhole(t *testing.T) {
 	line := caddyLine("/a", http.Header{"User-Agent": {"Bot/1"}})
 	for i := range len(line) {
-		if !strings.Contains(`{}[]:,`, line[i:i+1]) {
+		if !strings.ContainsAny(line[i:i+1], `{}[]:,`) {
 			continue
 		}
 		damaged := line[:i] + line[i+1:]
