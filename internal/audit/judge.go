@@ -224,10 +224,11 @@ func (j *judge) doubtOf(e *accesslog.Entry) string {
 	if logged == nil {
 		return e.Doubt
 	}
-	// The gate saw the whole address, whatever the log has kept of it. Where it
-	// saw a further hop, it answered an access rule's refusal with a 429.
+	// The gate saw the whole address, whatever the log has kept of it. Older logs have no
+	// doubt field. They show a further hop only where a 429 took the place of a denial.
 	wasSoftened := logged.Action == decision.Throttle && strings.HasPrefix(logged.Rule, "deny")
-	if e.Doubt == decision.UntrustedForwarder || wasSoftened && logged.Verdict == verify.Spoofed.String() {
+	wasForwarded := e.Doubt == decision.UntrustedForwarder || logged.Doubt == decision.UntrustedForwarder
+	if wasForwarded || wasSoftened && logged.Verdict == verify.Spoofed.String() {
 		return decision.UntrustedForwarder
 	}
 	return ""
@@ -247,10 +248,12 @@ func (j *judge) knownOf(claim *verify.Identity, e *accesslog.Entry, doubt string
 		j.known = gate.Known{Identity: *claim}
 	}
 
-	// With the headers, a replayed gate sees the further hop and answers as it would live.
-	// Without them it would take the client for an impostor.
+	// A replayed gate that learns of a further hop answers as it would live.
+	// For any other doubt, it would take the client for an impostor.
+	j.known.Forwarded = e.Detail == nil && doubt == decision.UntrustedForwarder
+	gateSeesDoubt := j.rules != nil && (e.Detail != nil || j.known.Forwarded)
 	id := &j.known.Identity
-	j.excused = doubt != "" && id.MissedByAddress() && (j.rules == nil || e.Detail == nil)
+	j.excused = doubt != "" && id.MissedByAddress() && !gateSeesDoubt
 	if j.excused {
 		id.Verdict = verify.Unverified
 		id.Reason = verify.ProxyAddress

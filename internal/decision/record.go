@@ -61,6 +61,9 @@ type Record struct {
 	Evidence       string `json:"evidence,omitempty"`
 	Browser        string `json:"browser,omitempty"`
 	Signals        string `json:"signals,omitempty"`
+	// Doubt is set if the client could not be verified, and may still be the bot
+	// that it names. It is the cause: the Reason, or UntrustedForwarder.
+	Doubt string `json:"doubt,omitempty"`
 
 	Robots     string `json:"robots,omitempty"`
 	RobotsRule string `json:"robots_rule,omitempty"`
@@ -79,9 +82,6 @@ type Unlogged struct {
 	// Time is when the request began.
 	Time    time.Time
 	Referer string
-	// Doubt is set if the client could not be verified, and may still be the bot
-	// that it names. It is the cause: the Reason, or UntrustedForwarder.
-	Doubt string
 	// Softened means that a 429 was sent in place of a refusal, because of Doubt.
 	Softened bool
 	// PassEarned is set on the request that passed a challenge, and says how.

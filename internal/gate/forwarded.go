@@ -17,6 +17,9 @@ var clientHeaders = []string{
 
 // showsFurtherHop reports whether the request names a hop beyond its client address.
 func (in *Input) showsFurtherHop() bool {
+	if in.Known != nil && in.Known.Forwarded {
+		return true
+	}
 	if in.IsProxy == nil {
 		return slices.ContainsFunc(clientHeaders, func(name string) bool { return in.Header[name] != nil })
 	}

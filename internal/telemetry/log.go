@@ -58,6 +58,7 @@ func (l *line) MarshalLogObject(enc zapcore.ObjectEncoder) error {
 	text("evidence", l.Evidence)
 	text("browser", l.Browser)
 	text("signals", l.Signals)
+	text("doubt", l.Doubt)
 	text("robots", l.Robots)
 	text("robots_rule", l.RobotsRule)
 	text("preference", l.Preference)
