@@ -171,8 +171,10 @@ func (a *advice) onHost(host string) []string {
 func (a *advice) throttleTraps() {
 	// Traps with the same parameters, such as each category of a shop, share a rule.
 	var groups [][]*stats.Trap
+	leftOut := false
 	for _, t := range a.Traps {
-		if !plainPath.MatchString(t.Path) {
+		if !canMatch(t) {
+			leftOut = true
 			continue
 		}
 		i := slices.IndexFunc(groups, func(group []*stats.Trap) bool {
@@ -187,29 +189,41 @@ func (a *advice) throttleTraps() {
 		}
 	}
 
-	written := 0
-	for _, group := range first(maxTrapRules, groups) {
-		var paths []string
-		for _, t := range group {
-			paths = append(paths, t.Path)
-		}
-		path := "path " + strings.Join(paths, " ")
-		conditions := append(a.onHost(group[0].Host), path)
-		if query := hasAnyParameter(group[0].Parameters); query != "" {
-			conditions = append(conditions, query)
-		} else if group[0].Kind == stats.Facets || !strings.Contains(path, "*") {
-			continue // The path alone would match the page itself.
-		}
-		written++
-		name := fmt.Sprintf("@trap%d", written)
-		a.addMatcher(name, conditions)
+	for i, group := range first(maxTrapRules, groups) {
+		name := fmt.Sprintf("@trap%d", i+1)
+		a.addMatcher(name, append(a.onHost(group[0].Host), trapConditions(group)...))
 		a.add("throttle "+name+" ai seo archive other unlisted 10/m",
 			"A crawl trap ("+group[0].Kind+"). This slows the bots that wander in it, but not search crawlers.")
 	}
-	if written > 0 {
+	if groups != nil {
 		a.add("", "A Disallow in robots.txt would stop search crawlers too, at a price: those URLs leave",
 			"search results, and so may any page that only they link to.")
 	}
+	if leftOut {
+		a.add("", "No rule is suggested for a trap whose URLs need a matcher of your own.")
+	}
+}
+
+// canMatch reports whether we can write a matcher for a trap that spares the page itself.
+func canMatch(t *stats.Trap) bool {
+	hasDateInPath := t.Kind == stats.Calendar && strings.Contains(t.Path, "*")
+	return plainPath.MatchString(t.Path) && (hasDateInPath || hasAnyParameter(t.Parameters) != "")
+}
+
+// trapConditions returns the conditions for the URLs of traps that have the same parameters.
+func trapConditions(group []*stats.Trap) []string {
+	var paths []string
+	for _, t := range group {
+		paths = append(paths, t.Path)
+	}
+	if query := hasAnyParameter(group[0].Parameters); query != "" {
+		return []string{"path " + strings.Join(paths, " "), query}
+	}
+	// Only its numbers tell such a URL from other pages, and the path matcher's star takes words too.
+	for i, path := range paths {
+		paths[i] = strings.ReplaceAll(regexp.QuoteMeta(path), `\*`, `\d+`)
+	}
+	return []string{"vars_regexp {uri} ^(" + strings.Join(paths, "|") + `)(\?|$)`}
 }
 
 // hasAnyParameter returns the condition that a URL has one of some parameters, or "".
@@ -232,8 +246,12 @@ func hasAnyParameter(names []string) string {
 
 func (a *advice) challengeSwarms() {
 	for i, s := range first(maxSwarmRules, a.Swarms) {
+		if 2*s.Refused > s.Requests && !a.Replayed {
+			continue
+		}
 		condition, ok := swarmCondition(s)
-		if !ok || 2*s.Refused > s.Requests && !a.Replayed {
+		if !ok {
+			a.add("", "No rule is suggested for a swarm whose URLs need a matcher of your own.")
 			continue
 		}
 		if 2*s.Browsers < s.Requests {
@@ -272,7 +290,7 @@ func swarmCondition(s *stats.Swarm) (condition string, ok bool) {
 	return "", true
 }
 
-// allowance is a tenth of a swarm's average pace, as a round rate.
+// allowance is a tenth of a swarm's average pace, rounded down.
 func allowance(s *stats.Swarm) string {
 	perMinute := float64(s.Requests) / 10 / max(s.Last.Sub(s.First).Minutes(), 1)
 	for _, n := range []int{300, 100, 30, 10, 3, 1} {

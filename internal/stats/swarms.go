@@ -102,9 +102,9 @@ func (c *Counter) countKinds(r *request, addr uint64, isAsset bool) {
 	}
 
 	count(anyPagePlace, "")
-	rest := strings.TrimPrefix(r.path, "/")
+	rest := r.path
 	for place := int32(1); place <= swarmDirectories; place++ {
-		directory, after, _ := strings.Cut(rest, "/")
+		directory, after, _ := strings.Cut(strings.TrimLeft(rest, "/"), "/") // Caddy merges slashes too.
 		if after == "" {
 			break
 		}
