@@ -264,3 +264,11 @@ func TestADeclinedUseIsAViolationAndGetsItsRule(t *testing.T) {
 	testkit.Contains(t, botgate(t, "audit", "--config", rules, "--robots", file, log),
 		"This is a replay", "They would have saved 1 request, 900 B, 200 ms", "No. None would be refused or slowed.")
 }
+
+func TestALayoutThatBelievesTheForwardedFieldIsWarnedOf(t *testing.T) {
+	log := testkit.Write(t, t.TempDir(), "log", `203.0.113.9 1796126405 / "192.0.2.1" "Googlebot/2.1"`)
+	for name, want := range map[string]bool{"$remote_addr": false, "$remote_adr": true} {
+		r := auditSample(t, log, "--log-format", name+` $msec $request_uri "$http_x_forwarded_for" "$http_user_agent"`)
+		testkit.Equal(t, name, strings.Contains(fmt.Sprint(r.Warnings), "has no $remote_addr"), want)
+	}
+}

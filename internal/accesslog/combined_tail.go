@@ -46,7 +46,7 @@ func (e *Entry) setTail(tail string) (isCutOff bool) {
 			e.Forwarded = forwardedFor(undash(value))
 		case meaning == hostField:
 			e.Host = undash(value)
-		case !hasDuration && (name == "" || name == "rt" || name == "request_time"):
+		case !hasDuration && (name == "" || name == "rt" || meaning == secondsField || meaning == upstreamSecondsField):
 			e.Duration, hasDuration = trailingDuration(value)
 		}
 	}

@@ -36,6 +36,8 @@ const (
 	secondsField
 	millisecondsField
 	nanosecondsField
+	// upstreamSecondsField has a time for each upstream that was tried, and stands in for the request's.
+	upstreamSecondsField
 	userAgentField
 	refererField
 	fieldCount
@@ -91,6 +93,7 @@ func (f *fields) fill(e *Entry) error {
 			parseDuration(f[secondsField], time.Second),
 			parseDuration(f[millisecondsField], time.Millisecond),
 			parseDuration(f[nanosecondsField], time.Nanosecond),
+			sumOfSeconds(f[upstreamSecondsField]),
 		),
 	}
 	e.setClient(cmp.Or(f[clientField], named, f[forwardedField]))
@@ -105,6 +108,15 @@ func (f *fields) fill(e *Entry) error {
 	}
 	e.setTarget(target)
 	return nil
+}
+
+// sumOfSeconds adds up a list such as nginx's "0.250, 0.250 : 1.000".
+func sumOfSeconds(list string) time.Duration {
+	var sum time.Duration
+	for seconds := range strings.FieldsSeq(list) {
+		sum += parseDuration(strings.TrimSuffix(seconds, ","), time.Second)
+	}
+	return sum
 }
 
 // setRequest reads a request line.

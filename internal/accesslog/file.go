@@ -71,6 +71,8 @@ type file struct {
 	carried carried
 	number  int
 	latest  time.Time
+	// firstOther is the first line that was not about a request.
+	firstOther string
 	// ahead holds the entries that are parsed and not yet taken.
 	ahead, buffer []Entry
 }
@@ -182,6 +184,9 @@ func (f *file) take(c *chunk) (size int) {
 		case errors.Is(l.err, errPartial):
 			f.summary.Parts++
 		case errors.Is(l.err, errOther):
+			if f.summary.Other == 0 {
+				f.firstOther = printable.Text(l.text)
+			}
 			f.summary.Other++
 		default:
 			if f.summary.FirstLine == "" {
@@ -234,14 +239,18 @@ func (f *file) finish() error {
 		f.problem(errors.New("the rest of this split line is in the next file; join the two with cat"))
 	}
 	s := &f.summary
+	advice := wayOut
+	if f.layout != nil {
+		advice = "The log does not fit --log-format. Give every field in the line's order, with the same text between them."
+	}
 	switch {
 	case s.Requests > 0:
 		return nil
 	case s.Unreadable > 0:
-		return fmt.Errorf("no line could be read (%s). The first is:\n  %s\n%s", s.Problems[0], s.FirstLine, wayOut)
+		return fmt.Errorf("no line could be read (%s). The first is:\n  %s\n%s", s.Problems[0], s.FirstLine, advice)
 	case s.Other > 0 && f.carried.w3c == nil:
-		return errors.New(`this log has no requests in it, or none in a known format. ` +
-			`If it is Caddy's, add "log" to the site block and name that file. ` + wayOut)
+		return fmt.Errorf("this log has no requests in it, or none in a known format. Its first line is:\n  %s\n"+
+			`If it is Caddy's, add "log" to the site block and name that file. %s`, f.firstOther, advice)
 	}
 	return nil
 }

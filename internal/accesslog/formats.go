@@ -8,6 +8,7 @@ import (
 var (
 	errFormat  = errors.New("not in a known format")
 	errTime    = errors.New("the time is not in a known format")
+	errLayout  = errors.New("it does not fit --log-format")
 	errRunInto = errors.New("it was cut off, and another line runs into it")
 	// errOther marks a line that is about something other than a request.
 	errOther = errors.New("not about a request")
@@ -90,7 +91,7 @@ func (p *parser) parseUnwrapped(line string, wrapped bool, e *Entry) error {
 	}
 	err := p.try(formats, e)
 	if err == nil && p.custom != nil && e.Decision == nil {
-		return errors.New("it does not fit --log-format")
+		return errLayout
 	}
 	if !errors.Is(err, errFormat) {
 		return err
@@ -99,6 +100,9 @@ func (p *parser) parseUnwrapped(line string, wrapped bool, e *Entry) error {
 	isBootMark := strings.HasPrefix(line, "-- ") // journalctl's
 	if (wrapped || isBootMark) && !mayBeRequest {
 		return errOther // A journal or a container's output holds other programs' lines too.
+	}
+	if p.custom != nil {
+		return errLayout
 	}
 	return err
 }

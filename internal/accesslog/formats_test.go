@@ -346,3 +346,31 @@ func TestALogWithNoUserAgentsSaysSo(t *testing.T) {
 		testkit.Fails(t, err, "none was logged", "--log-format")
 	}
 }
+
+func TestAFileWithNoRequestsShowsItsFirstLine(t *testing.T) {
+	const line = `2026-12-01T12:00:05+00:00|192.0.2.1|GET|/|200|"Bot/1"`
+	_, _, err := read(line)
+	testkit.Fails(t, err, "--log-format", "|192.0.2.1|GET|")
+
+	layout, err := ParseLayout(`$time_local $request $http_user_agent`)
+	testkit.Must(t, err)
+	for _, text := range []string{line, "rubbish"} {
+		_, _, err = readAll(layout, text)
+		testkit.Fails(t, err, "does not fit --log-format", text[:7])
+	}
+}
+
+func TestUpstreamTimeStandsInForTheRequestsTime(t *testing.T) {
+	layout, err := ParseLayout(`$msec $remote_addr $upstream_response_time $request_uri "$http_user_agent"`)
+	testkit.Must(t, err)
+	for line, layout := range map[string]*Layout{
+		`1796126405 192.0.2.1 1.500 / "Bot/1"`:                                                            layout,
+		`1796126405 192.0.2.1 0.250, 0.250 : 1.000 / "Bot/1"`:                                             layout, // several upstreams
+		`{"msec":1796126405,"ip":"192.0.2.1","uri":"/","agent":"Bot/1","upstream_response_time":"1.500"}`: nil,
+		combined + " urt=1.500": nil,
+	} {
+		entries, _, err := readAll(layout, line)
+		testkit.Must(t, err)
+		testkit.Equal(t, line, entries[0].Duration.Seconds(), 1.5)
+	}
+}

@@ -24,12 +24,13 @@ var (
 
 // fieldPatterns keep text that a client chose from being taken for these fields.
 var fieldPatterns = map[field]string{
-	timeField:       `\d+/\w+/[\d:.]+(?: [+-]\d{4})?|\d{4}[-/]\d\d[-/]\d\d[T ][\d:.]+(?:Z|[+-][\d:]+)?|[\d.]+`,
-	clientField:     `\S+`,
-	statusField:     `-?\d+|-`,
-	bytesField:      `\+?\d+|-`,
-	totalBytesField: `\+?\d+|-`,
-	secondsField:    `[\d.]+|-`,
+	timeField:            `\d+/\w+/[\d:.]+(?: [+-]\d{4})?|\d{4}[-/]\d\d[-/]\d\d[T ][\d:.]+(?:Z|[+-][\d:]+)?|[\d.]+`,
+	clientField:          `\S+`,
+	statusField:          `-?\d+|-`,
+	bytesField:           `\+?\d+|-`,
+	totalBytesField:      `\+?\d+|-`,
+	secondsField:         `[\d.]+|-`,
+	upstreamSecondsField: `[\d.-]+(?:(?:,| :) [\d.-]+)*`,
 }
 
 // ParseLayout reads the text of an nginx log_format, or the whole directive.
@@ -70,19 +71,26 @@ func ParseLayout(text string) (*Layout, error) {
 	return layout, err
 }
 
+// has reports whether the layout has one of some fields.
+func (l *Layout) has(wanted ...field) bool {
+	return slices.ContainsFunc(l.fields, func(f field) bool { return slices.Contains(wanted, f) })
+}
+
+// BelievesForwarded reports whether the forwarded field is the layout's only address.
+func (l *Layout) BelievesForwarded() bool {
+	return l.has(forwardedField) && !l.has(clientField, namedClientField)
+}
+
 func (l *Layout) check() error {
-	has := func(wanted ...field) bool {
-		return slices.ContainsFunc(l.fields, func(f field) bool { return slices.Contains(wanted, f) })
-	}
 	switch {
 	case len(l.fields) == 0:
 		return errors.New(`it has no variables; write it as nginx does, such as ` +
 			`'$remote_addr [$time_local] "$request" $status "$http_user_agent"'`)
-	case !has(timeField):
+	case !l.has(timeField):
 		return errors.New("it has no time; add $time_local, $time_iso8601 or $msec")
-	case !has(requestField, uriField, pathField):
+	case !l.has(requestField, uriField, pathField):
 		return errors.New("it has no URL; add $request or $request_uri")
-	case !has(userAgentField):
+	case !l.has(userAgentField):
 		return errors.New("it has no $http_user_agent, without which no bot can be named")
 	}
 	return nil

@@ -61,6 +61,10 @@ func (s *seen) noteCounted(e *accesslog.Entry, r *decision.Record) {
 func (a *audit) describeLogs(r *stats.Report, read accesslog.Result) {
 	a.warnOfAddresses(r)
 	a.warnOfNothingChosen(r)
+	if a.Layout != nil && a.Layout.BelievesForwarded() {
+		warn(r, "--log-format has no $remote_addr, so the last address of the forwarded field was taken for the client. "+
+			"Unless a proxy of yours wrote it, a client can forge it: add $remote_addr.")
+	}
 	for _, file := range read.Files {
 		a.describeFile(r, file)
 	}
