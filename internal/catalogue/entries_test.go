@@ -40,7 +40,7 @@ func TestAnInvalidEntryIsSkippedWithOneWarning(t *testing.T) {
 	for want, bad := range map[string]string{
 		"unknown purpose":           strings.Replace(zeta, "ai_training", "ai_dreaming", 1),
 		"unknown class":             strings.Replace(zeta, "class = 'common'\n", "", 1),
-		"incompatible types":        zeta + "mismatch_is_fake = 'yes'\n",
+		"has the wrong type":        zeta + "mismatch_is_fake = 'yes'\n",
 		"192.0.2.0/33":              zeta + "prefixes = ['192.0.2.0/33']\n",
 		"[network.zeta]":            zeta + "network = 'zeta'\n",
 		"is not built in":           zeta + "lists = ['zeta']\n",
@@ -95,7 +95,11 @@ func TestACatalogueWithoutAUsableBotOrOverItsBoundsIsRefused(t *testing.T) {
 		"it has no usable bot": entry("zeta", "Safari"),
 		"the limit is 5000":    manyBots.String(),
 		"the limit is 500":     manyLists.String(),
-		"over 128 KiB":         entry("zeta", strings.Repeat("z", maxTokenBytes+1)),
+		"32 levels deep":       "a = " + strings.Repeat("[", 3_000_000),
+		"over 10000 entries":   strings.Repeat("[[bot]]\n", 10_001),
+		"over 100000 prefixes": "[network.n]\nprefixes = [" + strings.Repeat("'192.0.2.0/24',", 60_000) + "]\n" +
+			entry("a", "AlphaBot") + "network = 'n'\n" + entry("b", "BetaBot") + "network = 'n'\n",
+		"over 128 KiB": entry("zeta", strings.Repeat("z", maxTokenBytes+1)),
 	} {
 		f, _ := openCatalogue(t, text)
 		testkit.Contains(t, f.Status()[0].Error, want)

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/botgate/botgate/internal/redact"
 	"github.com/botgate/botgate/internal/refresh"
 	"github.com/botgate/botgate/internal/textfile"
 	"github.com/botgate/botgate/verify/bots"
@@ -27,6 +28,8 @@ const (
 	maxEntries    = 5000
 	maxLists      = 500
 	maxTokenBytes = 128 << 10
+	// maxValues counts a shared network once for each bot that uses it.
+	maxValues = 100_000
 )
 
 // feed is one edition of the catalogue or the names feed. It must not be modified.
@@ -50,7 +53,7 @@ func CheckLocation(location string) error {
 		return errors.New("that is neither a file nor a URL such as https://bots.example/catalogue.toml")
 	}
 	if u.Scheme != "https" && !refresh.IsLoopback(u) {
-		return fmt.Errorf("%s is plain HTTP, which anyone on the way could change; use HTTPS, loopback or a file", u.Redacted())
+		return fmt.Errorf("%s is plain HTTP, which anyone on the way could change; use HTTPS, loopback or a file", redact.Location(location))
 	}
 	return nil
 }
@@ -94,7 +97,9 @@ func newCopy(option, location string) *refresh.Copy[*feed] {
 
 func checkSize(entries []bots.Bot, lists []bots.List) error {
 	tokenBytes := 0
+	values := 0
 	for _, bot := range entries {
+		values += countAddresses(bot.Addresses) + countAddresses(bot.Inconclusive) + len(bot.Signers) + len(bot.RobotsTokens)
 		for _, token := range bot.UserAgents {
 			tokenBytes += len(token)
 		}
@@ -106,9 +111,13 @@ func checkSize(entries []bots.Bot, lists []bots.List) error {
 		return fmt.Errorf("it has %d lists; the limit is %d", len(lists), maxLists)
 	case tokenBytes > maxTokenBytes:
 		return fmt.Errorf("its User-Agent tokens take over %d KiB", maxTokenBytes>>10)
+	case values > maxValues:
+		return fmt.Errorf("its bots have over %d prefixes, hosts, lists, signers and robots.txt tokens between them", maxValues)
 	}
 	return nil
 }
+
+func countAddresses(a bots.Addresses) int { return len(a.Lists) + len(a.Prefixes) + len(a.Hosts) }
 
 // selectorWords are the words of a selector that are neither a class nor a purpose.
 var selectorWords = []string{

@@ -22,6 +22,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/botgate/botgate/internal/printable"
 	"github.com/botgate/botgate/internal/refresh"
 	"github.com/botgate/botgate/internal/released"
 	"github.com/botgate/botgate/internal/reload"
@@ -209,7 +210,7 @@ func (f *Follower) warn(option string, err error) {
 	if f.latest(option) == noFeed {
 		message = "catalogue feed is unavailable; carrying on without its bots"
 	}
-	f.config.Log.Warn(message, "option", option, "source", f.feeds.Copies[option].Location(), "error", err.Error())
+	f.config.Log.Warn(message, "option", option, "source", f.feeds.Copies[option].Location(), "error", printable.Text(err.Error()))
 }
 
 // Current returns the merged catalogue.

@@ -10,11 +10,15 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/botgate/botgate/internal/shape"
 	"github.com/botgate/botgate/verify/bots"
 )
 
 // parseNames reads ai.robots.txt's robots.json, which maps each name to free text.
 func parseNames(text []byte) (*feed, error) {
+	if err := shape.CheckJSON(text); err != nil {
+		return nil, err
+	}
 	var entries map[string]json.RawMessage
 	if err := json.Unmarshal(text, &entries); err != nil {
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
@@ -23,6 +27,10 @@ func parseNames(text []byte) (*feed, error) {
 		}
 		return nil, errors.New(`it is not a robots.json such as {"ExampleBot": {"function": "AI Agents"}}`)
 	}
+	if len(entries) > maxEntries {
+		return nil, fmt.Errorf("it has %d names; the limit is %d", len(entries), maxEntries)
+	}
+
 	f := &feed{text: string(text)}
 	seen := map[string]bool{}
 	described := false

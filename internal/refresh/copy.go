@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/botgate/botgate/internal/redact"
 	"github.com/botgate/botgate/internal/textfile"
 )
 
@@ -19,6 +20,9 @@ type Source[T any] struct {
 	Parse func(data []byte) (T, error)
 	// Count returns the number of entries in a value. It shows when a document has shrunk.
 	Count func(T) int
+
+	// Refresh, if set, is the longest time between downloads.
+	Refresh time.Duration
 
 	// A downloaded value is stored under Key, as the member Field of a JSON object.
 	Key, Field string
@@ -97,13 +101,12 @@ func NewCopy[T any](source Source[T]) *Copy[T] {
 // Current returns the last good edition, or nil if there has been none.
 func (c *Copy[T]) Current() *Edition[T] { return c.current.Load() }
 
-// Location returns the source's URL or file, without any password.
+// Location returns the source's file, or its URL without any secret.
 func (c *Copy[T]) Location() string {
-	u, err := url.Parse(c.source.Location)
-	if err != nil || c.file != nil {
+	if c.file != nil {
 		return c.source.Location
 	}
-	return u.Redacted()
+	return redact.Location(c.source.Location)
 }
 
 // Failures returns how many attempts have failed, and the error of the last

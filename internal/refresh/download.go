@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"time"
+
+	"github.com/botgate/botgate/internal/redact"
 )
 
 // UserAgent is the name under which botgate fetches from other hosts.
@@ -54,6 +57,9 @@ func (s Source[T]) download(ctx context.Context, last *Edition[T], conditional b
 		request.Header.Set("If-Modified-Since", last.lastModified)
 	}
 	response, err := client.Do(request)
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		failed.URL = redact.Location(failed.URL)
+	}
 	if err != nil {
 		return nil, err
 	}

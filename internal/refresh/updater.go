@@ -1,6 +1,7 @@
 package refresh
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync/atomic"
@@ -167,7 +168,7 @@ func (u *Updater[T]) isDueLocked(id string, why cause) bool {
 	edition := c.Current()
 	failed := c.lastError != nil
 	since := c.tried
-	pause := u.Refresh
+	pause := cmp.Or(c.source.Refresh, u.Refresh)
 	switch {
 	case failed && u.Minor[id] && !c.wanted:
 		pause = idleRetryAfter

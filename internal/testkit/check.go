@@ -1,6 +1,8 @@
 package testkit
 
 import (
+	"cmp"
+	"runtime"
 	"strings"
 	"testing"
 	"unicode/utf16"
@@ -58,4 +60,39 @@ func AsSaved(text string) map[string]string {
 		"UTF-16":            string(little),
 		"UTF-16 big-endian": string(big),
 	}
+}
+
+// AtMost fails the test if got is above limit.
+func AtMost[T cmp.Ordered](t testing.TB, what string, got, limit T) {
+	t.Helper()
+	if got > limit {
+		t.Errorf("%s = %v, want at most %v", what, got, limit)
+	}
+}
+
+// AtLeast fails the test if got is below limit.
+func AtLeast[T cmp.Ordered](t testing.TB, what string, got, limit T) {
+	t.Helper()
+	if got < limit {
+		t.Errorf("%s = %v, want at least %v", what, got, limit)
+	}
+}
+
+// Lacks fails the test if text holds any of the parts.
+func Lacks(t testing.TB, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if strings.Contains(text, part) {
+			t.Errorf("%q should not be in:\n%s", part, text)
+		}
+	}
+}
+
+// AllocatedMiB returns all that the process allocates while work runs, garbage included.
+func AllocatedMiB(work func()) uint64 {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	work()
+	runtime.ReadMemStats(&after)
+	return (after.TotalAlloc - before.TotalAlloc) >> 20
 }

@@ -163,7 +163,7 @@ func TestCatalogueAgreesWithItsSources(t *testing.T) {
 func TestContributorsMistakesAreNamed(t *testing.T) {
 	const bot = "[[bot]]\nid = 'a'\nclass = 'common'\npurpose = 'seo'\n"
 	for content, want := range map[string]string{
-		bot + "user_agnet = ['A']": "unknown field bot.user_agnet",
+		bot + "user_agnet = ['A']": `bot "a": unknown field user_agnet`,
 		bot + bot:                  "defined twice",
 		bot + "network = 'n'":      "[network.n]",
 		bot + "lists = ['x']":      `unknown list "x"`,

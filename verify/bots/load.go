@@ -1,15 +1,19 @@
 package bots
 
 import (
+	"bytes"
 	"embed"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
-	"github.com/BurntSushi/toml"
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/botgate/botgate/internal/shape"
 )
 
 //go:embed data/*.toml
@@ -38,80 +42,102 @@ type Entries struct {
 // [Catalogue.With], which checks them. It ignores fields that it does not know.
 // One bad entry does not cost the others: it fails only if text is not such a file at all.
 func Parse(text []byte) (Entries, error) {
-	entries, _, err := parse(text, FromCatalogue, map[string]bool{})
-	return entries, err
+	return parse(text, FromCatalogue, map[string]bool{})
 }
 
-// dataFile is the layout of a catalogue file. Its entries are decoded one by one.
+// maxTables bounds the work of decoding. A caller may have lower limits for each kind of entry.
+const maxTables = 10_000
+
+// table is an entry that is not decoded yet. Its fields may be of the wrong type.
+type table map[string]any
+
+// dataFile is the layout of a catalogue file.
 type dataFile struct {
-	Lists    map[string]toml.Primitive `toml:"list"`
-	Networks map[string]toml.Primitive `toml:"network"`
-	Bots     []toml.Primitive          `toml:"bot"`
-
-	meta toml.MetaData
+	Lists    map[string]table `toml:"list"`
+	Networks map[string]table `toml:"network"`
+	Bots     []table          `toml:"bot"`
 }
 
-// parse also returns the fields that it does not know. It adds the bots' ids to
-// seen, and skips a bot whose id is there already.
-func parse(text []byte, origin Origin, seen map[string]bool) (Entries, []toml.Key, error) {
-	var file dataFile
-	meta, err := toml.Decode(string(text), &file)
+// decode reads one entry. In a built-in file, an unknown field is a mistake.
+func decode[T any](t table, origin Origin) (entry T, err error) {
+	text, err := toml.Marshal(t)
 	if err != nil {
-		return Entries{}, nil, err
+		return entry, err
 	}
-	file.meta = meta
+	decoder := toml.NewDecoder(bytes.NewReader(text))
+	if origin == FromBuiltin {
+		decoder.DisallowUnknownFields()
+	}
+	err = decoder.Decode(&entry)
+	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
+		return entry, fmt.Errorf("unknown field %s", strings.Join(unknown.Errors[0].Key(), "."))
+	}
+	if wrong, ok := errors.AsType[*toml.DecodeError](err); ok && strings.Contains(err.Error(), "cannot decode") {
+		return entry, fmt.Errorf("%s has the wrong type", strings.Join(wrong.Key(), ".")) // the library would name our Go types
+	}
+	return entry, err
+}
+
+// parse adds the bots' ids to seen, and skips a bot whose id is there already.
+func parse(text []byte, origin Origin, seen map[string]bool) (Entries, error) {
+	var file dataFile
+	if err := shape.UnmarshalTOML(text, &file); err != nil {
+		return Entries{}, err
+	}
+	if len(file.Lists)+len(file.Networks)+len(file.Bots) > maxTables {
+		return Entries{}, fmt.Errorf("it has over %d entries", maxTables)
+	}
 
 	var entries Entries
 	for _, id := range slices.Sorted(maps.Keys(file.Lists)) {
-		list := List{ID: id}
-		if err := file.meta.PrimitiveDecode(file.Lists[id], &list); err != nil {
+		list, err := decode[List](file.Lists[id], origin)
+		if err != nil {
 			entries.Skipped = append(entries.Skipped, fmt.Errorf("list %q: %w", id, err))
 			continue
 		}
+		list.ID = id
 		entries.Lists = append(entries.Lists, list)
 	}
-	for _, table := range file.Bots {
-		bot, err := file.bot(table)
+
+	networks := map[string]func() (Network, error){}
+	for name, t := range file.Networks {
+		networks[name] = sync.OnceValues(func() (Network, error) { return decode[Network](t, origin) })
+	}
+	for _, t := range file.Bots {
+		bot, err := decodeBot(t, origin, networks)
 		if err == nil && seen[bot.ID] {
 			err = errors.New("it is defined twice")
 		}
 		if err != nil {
-			entries.Skipped = append(entries.Skipped, fmt.Errorf("bot %q: %w", bot.ID, err))
+			id, _ := t["id"].(string)
+			entries.Skipped = append(entries.Skipped, fmt.Errorf("bot %q: %w", id, err))
 			continue
 		}
 		seen[bot.ID] = true
 		bot.Origin = origin
 		entries.Bots = append(entries.Bots, bot)
 	}
-	return entries, file.meta.Undecoded(), nil
+	return entries, nil
 }
 
-// bot decodes one [[bot]] table. Even with an error, the result has the id if the table does.
-func (f *dataFile) bot(table toml.Primitive) (Bot, error) {
-	var head struct {
-		ID      string `toml:"id"`
-		Network string `toml:"network"`
+// decodeBot reads one [[bot]], with the addresses of the network that it names.
+func decodeBot(t table, origin Origin, networks map[string]func() (Network, error)) (Bot, error) {
+	entry, err := decode[struct {
+		Bot
+		NetworkName string `toml:"network"`
+	}](t, origin)
+	if err != nil || entry.NetworkName == "" {
+		return entry.Bot, err
 	}
-	if err := f.meta.PrimitiveDecode(table, &head); err != nil {
-		return Bot{ID: head.ID}, err
+	network := networks[entry.NetworkName]
+	if network == nil || entry.HasAddresses() {
+		return Bot{}, fmt.Errorf("it needs either a [network.%s] in this file or addresses of its own", entry.NetworkName)
 	}
-	bot := Bot{ID: head.ID}
-	if err := f.meta.PrimitiveDecode(table, &bot); err != nil {
-		return bot, err
-	}
-	if head.Network == "" {
-		return bot, nil
-	}
-	network, ok := f.Networks[head.Network]
-	if !ok || bot.HasAddresses() {
-		return bot, fmt.Errorf("it needs either a [network.%s] in this file or addresses of its own", head.Network)
-	}
-	bot.Network = Network{}
-	err := f.meta.PrimitiveDecode(network, &bot.Network)
-	return bot, err
+	entry.Network, err = network()
+	return entry.Bot, err
 }
 
-// load reads the files under data/. There, a bad entry or an unknown field is a mistake.
+// load reads the files under data/. There, a bad entry is a mistake.
 func load(fsys fs.FS) (*Catalogue, error) {
 	names, err := fs.Glob(fsys, "data/*.toml")
 	if err != nil {
@@ -124,13 +150,11 @@ func load(fsys fs.FS) (*Catalogue, error) {
 		if err != nil {
 			return nil, err
 		}
-		entries, unknown, err := parse(text, FromBuiltin, seen)
+		entries, err := parse(text, FromBuiltin, seen)
 		if err := errors.Join(err, errors.Join(entries.Skipped...)); err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
-		if len(unknown) > 0 {
-			return nil, fmt.Errorf("%s: unknown field %s", name, unknown[0])
-		}
+
 		all.Bots = append(all.Bots, entries.Bots...)
 		all.Lists = append(all.Lists, entries.Lists...)
 	}

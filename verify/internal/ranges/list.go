@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/botgate/botgate/internal/printable"
 	"github.com/botgate/botgate/internal/refresh"
 )
 
@@ -16,6 +17,8 @@ const (
 	staleAfter = 48 * time.Hour
 	// dropAfter is the age past which its addresses may belong to someone else.
 	dropAfter = 30 * 24 * time.Hour
+	// proxyRefresh leaves time for two retries: a CDN may use a new edge 30 minutes after it lists it.
+	proxyRefresh = 15 * time.Minute
 )
 
 // Kind says whose addresses a list holds. It decides what happens to private ones.
@@ -48,8 +51,13 @@ type Updater = refresh.Updater[*Set]
 
 // NewList returns a list that has not loaded yet.
 func NewList(source Source) *List {
+	var every time.Duration
+	if source.Kind != Bots {
+		every = proxyRefresh
+	}
 	return refresh.NewCopy(refresh.Source[*Set]{
 		Location: source.Location,
+		Refresh:  every,
 		Parse: func(data []byte) (*Set, error) {
 			prefixes, err := source.parse(data)
 			return NewSet(prefixes), err
@@ -91,7 +99,7 @@ func NewUpdater(log *slog.Logger) *Updater {
 		if list.Current() == nil {
 			message = "address list is unavailable; nobody is called spoofed for missing it"
 		}
-		log.Warn(message, "list", id, "source", list.Location(), "error", err.Error())
+		log.Warn(message, "list", id, "source", list.Location(), "error", printable.Text(err.Error()))
 	}
 	return u
 }

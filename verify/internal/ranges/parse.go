@@ -6,15 +6,16 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/BurntSushi/toml"
 	"golang.org/x/net/html"
 
 	"github.com/botgate/botgate/internal/cidr"
+	"github.com/botgate/botgate/internal/shape"
 	"github.com/botgate/botgate/internal/textfile"
 )
 
@@ -22,6 +23,8 @@ const (
 	// No operator needs more, and 0.0.0.0/0 would make everyone Googlebot.
 	widestIPv4, widestIPv6 = 10, 24
 	maxPrefixes            = 250_000
+	// maxWords bounds the work on a list of lines, which may have comments, columns and repeats.
+	maxWords = 2_000_000
 )
 
 // leadingComments may stand before any format, as a note of where a list came from.
@@ -81,6 +84,9 @@ func (k Kind) check(prefixes []netip.Prefix) ([]netip.Prefix, error) {
 
 // parseJSON takes every string that is an address, whatever the document's shape.
 func parseJSON(text []byte) ([]netip.Prefix, error) {
+	if err := shape.CheckJSON(text); err != nil {
+		return nil, err
+	}
 	var document json.RawMessage
 	if err := json.Unmarshal(text, &document); err != nil {
 		return nil, fmt.Errorf("the list is not valid JSON: %w", err)
@@ -123,6 +129,9 @@ func (s Source) parseServices(text []byte) ([]netip.Prefix, error) {
 		IPv4 []entry `json:"prefixes"`
 		IPv6 []entry `json:"ipv6_prefixes"`
 	}
+	if err := shape.CheckJSON(text); err != nil {
+		return nil, err
+	}
 	err := json.Unmarshal(text, &document)
 	entries := slices.Concat(document.IPv4, document.IPv6)
 	if s.Service == "" {
@@ -150,22 +159,9 @@ func (s Source) parseServices(text []byte) ([]netip.Prefix, error) {
 
 // parseHTML takes JSON from code blocks only: error pages quote addresses too.
 func parseHTML(text []byte) ([]netip.Prefix, error) {
-	page, err := html.Parse(bytes.NewReader(text))
-	if err != nil {
-		return nil, fmt.Errorf("unreadable HTML page: %w", err)
-	}
 	var prefixes []netip.Prefix
-	for block := range page.Descendants() {
-		if block.Type != html.ElementNode || block.Data != "pre" && block.Data != "code" {
-			continue
-		}
-		var content strings.Builder
-		for node := range block.Descendants() {
-			if node.Type == html.TextNode {
-				content.WriteString(strings.ReplaceAll(node.Data, "\u00a0", " "))
-			}
-		}
-		if found, err := parseJSON([]byte(content.String())); err == nil {
+	for block := range codeBlocks(text) {
+		if found, err := parseJSON(block); err == nil {
 			prefixes = append(prefixes, found...)
 		}
 	}
@@ -173,6 +169,45 @@ func parseHTML(text []byte) ([]netip.Prefix, error) {
 		return nil, errors.New("this is an HTML page without a list in it, probably an error page")
 	}
 	return prefixes, nil
+}
+
+// codeBlocks yields the text of a page's first pre and code elements, the outermost only.
+// It builds no tree, so its cost does not depend on how deeply the page nests.
+func codeBlocks(page []byte) iter.Seq[[]byte] {
+	const maxBlocks = 1000
+	return func(yield func([]byte) bool) {
+		const maxToken = 8 << 20
+		tokens := html.NewTokenizer(bytes.NewReader(page))
+		tokens.SetMaxBuf(maxToken)
+		var content []byte
+		depth := 0
+		for blocks := 0; blocks < maxBlocks; {
+			kind := tokens.Next()
+			var name []byte
+			if kind != html.TextToken {
+				name, _ = tokens.TagName()
+			}
+			isCode := string(name) == "pre" || string(name) == "code"
+			switch {
+			case kind == html.ErrorToken:
+				return
+			case kind == html.TextToken && depth > 0:
+				content = append(content, tokens.Text()...)
+			case kind == html.StartTagToken && isCode:
+				depth++
+			case kind == html.EndTagToken && isCode && depth > 0:
+				depth--
+			}
+			if depth > 0 || content == nil {
+				continue
+			}
+			if !yield(bytes.ReplaceAll(content, []byte("\u00a0"), []byte(" "))) {
+				return
+			}
+			content = nil
+			blocks++
+		}
+	}
 }
 
 // sail is a document of draft-kelley-webbotauth-sail-00.
@@ -191,21 +226,24 @@ type sail struct {
 // parseSAIL takes the addresses of one service, or of all if service is "".
 func parseSAIL(text []byte, service string) ([]netip.Prefix, error) {
 	var document sail
-	if err := toml.Unmarshal(text, &document); err != nil {
+	if err := shape.UnmarshalTOML(text, &document); err != nil {
 		return nil, fmt.Errorf("the list is not valid SAIL TOML: %w", err)
 	}
-	var wanted []string
+	wanted := map[string]bool{}
 	for _, s := range document.Services {
-		if strings.EqualFold(s.Name, service) {
-			wanted = append(wanted, s.Sets...)
+		for _, name := range s.Sets {
+			if strings.EqualFold(s.Name, service) {
+				wanted[name] = true
+			}
 		}
 	}
-	if service != "" && wanted == nil {
+	if service != "" && len(wanted) == 0 {
 		return nil, fmt.Errorf("the SAIL document lists no addresses for the service %q", service)
 	}
+
 	var prefixes []netip.Prefix
 	for _, set := range document.Sets {
-		if service != "" && !slices.Contains(wanted, set.Name) {
+		if service != "" && !wanted[set.Name] {
 			continue
 		}
 		for _, s := range slices.Concat(set.IPv4, set.IPv6) {
@@ -233,7 +271,12 @@ func parseLines(text string) ([]netip.Prefix, error) {
 	var prefixes []netip.Prefix
 	var headings int
 	var isTable bool
-	for i, line := range strings.Split(lineEnds.Replace(text), "\n") {
+	if hasTooManyWords(text) {
+		return nil, fmt.Errorf("the list has over %d words", maxWords)
+	}
+	number := 0
+	for line := range strings.SplitSeq(lineEnds.Replace(text), "\n") {
+		number++
 		line, _, _ = strings.Cut(line, "#")
 		fields := strings.FieldsFunc(line, isSeparator)
 		if len(fields) == 0 {
@@ -258,8 +301,16 @@ func parseLines(text string) ([]netip.Prefix, error) {
 			headings++
 			isTable = strings.ContainsAny(line, ",;|\t")
 		default:
-			return nil, fmt.Errorf("line %d: %w; mend it, or start it with #", i+1, firstErr)
+			return nil, fmt.Errorf("line %d: %w; mend it, or start it with #", number, firstErr)
 		}
 	}
 	return prefixes, nil
+}
+
+func hasTooManyWords(text string) bool {
+	words := 0
+	for range strings.FieldsFuncSeq(text, func(r rune) bool { return isSeparator(r) || r == '\n' || r == '\r' }) {
+		words++
+	}
+	return words > maxWords
 }

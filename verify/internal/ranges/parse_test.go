@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/botgate/botgate/internal/testkit"
@@ -60,6 +61,30 @@ func TestBadListsAreRefusedWithTheCause(t *testing.T) {
 	} {
 		_, err := agentList.parse([]byte(text))
 		testkit.Fails(t, err, want)
+	}
+}
+
+func TestNoShapeOfListExhaustsMemory(t *testing.T) {
+	const size = 4 << 20
+	fill := func(start, unit string) string { return start + strings.Repeat(unit, size/len(unit)) }
+	for text, want := range map[string]string{
+		fill("[[prefix_sets]]\na = ", "["):          "32 levels deep",
+		fill("[[prefix_sets]]\na = ", "{a="):        "32 levels deep",
+		fill("[[prefix_sets]]\n", "a."):             "32 levels deep",
+		fill("[[prefix_sets]]\na = [", "1,"):        "300000 values",
+		fill("", "["):                               "32 levels deep",
+		fill(`{"service": 1, "prefixes": [`, "{},"): "1000000 values",
+		fill("", "<code>a"):                         "HTML page",
+		fill("", "<code>a</code>"):                  "HTML page",
+		fill("", "<b><p>"):                          "HTML page",
+		fill("", "a,"):                              "2000000 words",
+		fill("", "\n"):                              "empty",
+	} {
+		allocated := testkit.AllocatedMiB(func() {
+			_, err := Source{Service: "Agent", Kind: CDN}.parse([]byte(text))
+			testkit.Fails(t, err, want)
+		})
+		testkit.AtMost(t, fmt.Sprintf("MiB for %.40q", text), allocated, 64)
 	}
 }
 

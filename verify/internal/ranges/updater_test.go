@@ -83,6 +83,27 @@ func TestRefreshIsConditionalAndMayShrinkTheList(t *testing.T) {
 	r.expect("after shrinking", "192.0.2.1", false, true)
 }
 
+func TestAProxysNewEdgeIsKnownWithinHalfAnHour(t *testing.T) {
+	for _, kind := range []Kind{CDN, Proxies} {
+		r := newRig(t, "192.0.2.1")
+		r.Copies["a"] = NewList(Source{Location: r.location, Kind: kind})
+		r.after(0)
+		r.body.Store("down")
+		r.after(15 * time.Minute)
+		r.body.Store("192.0.2.1\n192.0.2.2")
+		r.after(10 * time.Minute)
+		r.expect("after one failed download", "192.0.2.2", true, true)
+	}
+}
+
+func TestAWarningMasksTheSecretsInAListsURL(t *testing.T) {
+	r := newRig(t, "192.0.2.1")
+	r.location = "http://ann:hunter2@" + testkit.FreeAddr(t) + "/0123456789abcdef0123/list?key=opensesame"
+	r.restart()
+	testkit.Contains(t, r.log.String(), "/list?key=~", "refused")
+	testkit.Lacks(t, r.log.String(), "hunter2", "opensesame", "0123456789abcdef0123")
+}
+
 func TestLastGoodListStandsThenAgesOut(t *testing.T) {
 	r := newRig(t, "192.0.2.1")
 	for _, bad := range []string{"<html>oops</html>", "", "0.0.0.0/0", "down"} {
