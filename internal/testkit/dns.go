@@ -18,6 +18,14 @@ const (
 	NotRecursive = -2
 	// Filtered denies every name, and says that a filter did so.
 	Filtered = -3
+	// CutShort announces an answer, and ends after the question.
+	CutShort = -4
+	// OtherQuestion denies a name that was not asked for.
+	OtherQuestion = -5
+	// EmptyRecord answers with a record that has no data.
+	EmptyRecord = -6
+	// AlwaysTruncated says "ask over TCP" over TCP too.
+	AlwaysTruncated = -7
 )
 
 // DNS is a DNS server on loopback, over UDP and TCP. Unknown names are NXDOMAIN.
@@ -148,7 +156,21 @@ func (d *DNS) ServeDNS(w dns.ResponseWriter, query *dns.Msg) {
 		reply.Truncate(dns.MinMsgSize)
 	}
 	time.Sleep(delay)
-	_ = w.WriteMsg(reply)
+	packet, err := reply.Pack()
+	if err != nil {
+		d.t.Error(err)
+		return
+	}
+	if d.failsWith(CutShort) {
+		packet[7] = 1 // the low byte of the header's count of answers
+	}
+	_, _ = w.Write(packet)
+}
+
+func (d *DNS) failsWith(rcode int) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.rcode == rcode
 }
 
 // replyTo returns nil for a query that is dropped.
@@ -165,6 +187,16 @@ func (d *DNS) replyTo(query *dns.Msg) (reply *dns.Msg, delay time.Duration) {
 	case d.rcode == Silent, d.silentZone != "" && strings.HasSuffix(name, d.silentZone):
 		return nil, 0
 	case d.rcode == NotRecursive:
+	case d.rcode == CutShort:
+		reply.RecursionAvailable = true
+	case d.rcode == OtherQuestion:
+		reply.Rcode = dns.RcodeNameError
+		reply.Question[0].Name = "other.example."
+	case d.rcode == EmptyRecord:
+		reply.Answer = []dns.RR{&dns.RFC3597{Hdr: dns.RR_Header{Name: name, Rrtype: query.Question[0].Qtype, Class: dns.ClassINET}}}
+	case d.rcode == AlwaysTruncated:
+		reply.RecursionAvailable = true
+		reply.Truncated = true
 	case d.rcode == Filtered:
 		reply.Rcode = dns.RcodeNameError
 		reply.SetEdns0(dns.MinMsgSize, false)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/miekg/dns"
@@ -16,6 +17,8 @@ const (
 	resendAfter = 250 * time.Millisecond
 	// queriesPerServer is the default of resolv.conf's attempts, plus one.
 	queriesPerServer = 3
+	// udpSize fits in one IPv6 packet on any link.
+	udpSize = 1232
 )
 
 // attempt is the outcome of one query to one server.
@@ -68,7 +71,7 @@ func (c *client) ask(ctx context.Context, name string, kind uint16) (*dns.Msg, e
 
 // exchange asks one server, and fails unless its reply is a definite answer.
 func exchange(ctx context.Context, name string, kind uint16, server string) (*dns.Msg, error) {
-	query := new(dns.Msg).SetQuestion(name, kind).SetEdns0(1232, false)
+	query := new(dns.Msg).SetQuestion(name, kind).SetEdns0(udpSize, false)
 	reply, err := send(ctx, "udp", query, server)
 	if reply != nil && reply.Truncated {
 		reply, err = send(ctx, "tcp", query, server)
@@ -76,8 +79,6 @@ func exchange(ctx context.Context, name string, kind uint16, server string) (*dn
 	switch {
 	case err != nil:
 		return nil, err
-	case reply.Rcode != dns.RcodeSuccess && reply.Rcode != dns.RcodeNameError:
-		return nil, errors.New(dns.RcodeToString[reply.Rcode])
 	case isReferral(reply):
 		return nil, errors.New("it does not resolve recursively")
 	case isFiltered(reply):
@@ -94,15 +95,55 @@ func send(ctx context.Context, network string, query *dns.Msg, server string) (*
 		return nil, err
 	}
 	defer conn.Close()
-	// The client heeds a deadline, but would not notice that another query has won.
+	// The connection heeds a deadline, but would not notice that another query has won.
 	stop := context.AfterFunc(ctx, func() {
 		if errors.Is(ctx.Err(), context.Canceled) {
 			_ = conn.Close() // it ends the read below
 		}
 	})
 	defer stop()
-	reply, _, err := client.ExchangeWithConnContext(ctx, query, conn)
-	return reply, err
+	if err := conn.SetDeadline(deadline); err != nil {
+		return nil, err
+	}
+	conn.UDPSize = udpSize
+	if err := conn.WriteMsg(query); err != nil {
+		return nil, err
+	}
+	for {
+		var header dns.Header
+		packet, err := conn.ReadMsgHeader(&header)
+		if err != nil {
+			return nil, err
+		}
+		if header.Id == query.Id { // any other is late, or forged
+			return parseReply(packet, header, query)
+		}
+	}
+}
+
+// parseReply fails unless a packet is the whole reply to the query. The library
+// reads one that ends early as if it had no more records, which would mean "no
+// such name". The reply is returned with the error, since it may be marked as truncated.
+func parseReply(packet []byte, header dns.Header, query *dns.Msg) (*dns.Msg, error) {
+	reply := new(dns.Msg)
+	if err := reply.Unpack(packet); err != nil {
+		return reply, err
+	}
+	announced := int(header.Ancount) + int(header.Nscount) + int(header.Arcount)
+	isEmpty := func(record dns.RR) bool { return record.Header().Rdlength == 0 }
+	switch {
+	case reply.Rcode != dns.RcodeSuccess && reply.Rcode != dns.RcodeNameError:
+		return reply, errors.New(dns.RcodeToString[reply.Rcode])
+	case !reply.Response || len(reply.Question) != 1 || !isSameQuestion(reply.Question[0], query.Question[0]):
+		return reply, errors.New("its reply is not to our question")
+	case reply.Truncated, len(reply.Answer)+len(reply.Ns)+len(reply.Extra) != announced, slices.ContainsFunc(reply.Answer, isEmpty):
+		return reply, errors.New("its reply is cut short")
+	}
+	return reply, nil
+}
+
+func isSameQuestion(a, b dns.Question) bool {
+	return strings.EqualFold(a.Name, b.Name) && a.Qtype == b.Qtype && a.Qclass == b.Qclass
 }
 
 // isReferral reports whether an empty reply means "ask someone else" rather than

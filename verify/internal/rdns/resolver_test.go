@@ -81,6 +81,14 @@ func TestOutcomes(t *testing.T) {
 	}
 }
 
+func TestABrokenReplyIsAnErrorAndNoDenial(t *testing.T) {
+	for _, fault := range []int{testkit.CutShort, testkit.OtherQuestion, testkit.EmptyRecord, testkit.AlwaysTruncated} {
+		r := newRig(t)
+		r.server.Fail(fault)
+		testkit.Equal(t, fmt.Sprint("fault ", fault), r.confirm(ip), "error")
+	}
+}
+
 func TestAnswersAreCachedPerAddressForTheirTTL(t *testing.T) {
 	r := newRig(t)
 	r.server.Host("2001:db8::1", "a.bot.example")
