@@ -51,6 +51,9 @@ type App struct {
 	// A redis:// or rediss:// URL, which may hold placeholders, through which
 	// several nodes share state. Default: this node's memory.
 	Store string `json:"store,omitempty"`
+	// "whole" keeps query values and tokens in the URLs of the decision log and the dashboard. Default: masked.
+	LogURLs string `json:"log_urls,omitempty"`
+
 	// Where a Caddyfile names each file, for error messages.
 	Positions map[string]string `json:"positions,omitempty"`
 

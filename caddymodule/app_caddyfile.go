@@ -38,6 +38,7 @@ func init() {
 //		names <url|file>
 //		signatures { ... }
 //		store <redis-url>
+//		log_urls masked|whole
 //	}
 func parseGlobalOption(d *caddyfile.Dispenser, existing any) (any, error) {
 	d.Next()
@@ -58,6 +59,7 @@ func parseGlobalOption(d *caddyfile.Dispenser, existing any) (any, error) {
 		"bot":         {repeats: true, parse: func() error { return a.parseBot(d, botLines) }},
 		"catalogue":   feedLine(&a.Catalogue).then(noteFiles(d, a.Positions, 0)),
 		"names":       feedLine(&a.Names).then(noteFiles(d, a.Positions, 0)),
+		"log_urls":    choiceLine("log_urls", logURLsChoices, &a.LogURLs),
 		"signatures":  {parse: func() error { return a.parseSignatures(d) }},
 		"store": textLine("<redis-url>", &a.Store).then(func([]string) error {
 			if !strings.Contains(a.Store, "{") {

@@ -158,14 +158,9 @@ func newCounting(app *App) (liveCounts, error) {
 func (c *counting) Start() {
 	c.counts.SetDirectory(c)
 
-	// Nodes may share Caddy's storage, so each has a file of its own.
-	node := "node"
-	if id, err := caddy.InstanceID(); err == nil {
-		node = id.String()
-	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.storage = &dashboard.Storage{Storage: c.app.ctx.Storage(), Key: "botgate/dashboard/" + node + ".json", Log: c.app.log}
+	c.storage = &dashboard.Storage{Storage: c.app.ctx.Storage(), Key: "botgate/dashboard/" + nodeName() + ".json", Log: c.app.log}
 	ctx, stop := context.WithCancel(context.Background())
 	c.stop = stop
 	go c.counts.Run(ctx, c.storage)

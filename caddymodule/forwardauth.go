@@ -22,6 +22,15 @@ import (
 
 const forwardAuthName = "botgate_forward_auth"
 
+// A proxy lets a visitor pass if the gate seems dead. No request may make it seem so.
+const (
+	// maxCheckHeaders is more than any proxy passes on. Past its limit a server
+	// hangs up while the proxy is still writing.
+	maxCheckHeaders = 4 << 20
+	// checkTimeout ends the waits for lists, DNS and keys well within the proxy's 12 seconds.
+	checkTimeout = 7 * time.Second
+)
+
 func init() {
 	caddy.RegisterModule(new(ForwardAuth))
 	httpcaddyfile.RegisterHandlerDirective(forwardAuthName, parseForwardAuth)
@@ -90,6 +99,7 @@ func (f *ForwardAuth) Provision(ctx caddy.Context) error {
 	if !trustsProxies(server) {
 		f.app.warn(at(f.Source, errors.New(forwardAuthName+" will refuse every check; "+trustFix)).Error())
 	}
+	server.MaxHeaderBytes = max(server.MaxHeaderBytes, maxCheckHeaders)
 	f.app.process.counters.ExpectChecks()
 	f.app.checkServers[server] = true
 	for _, h := range f.app.handlers {
@@ -138,7 +148,7 @@ func (f *ForwardAuth) ServeHTTP(w http.ResponseWriter, r *http.Request, next cad
 	recorder := caddyhttp.NewResponseRecorder(w, nil, nil)
 	if !f.site.IsOwnFetch(r) {
 		becomeVisitors(r, check)
-		err = next.ServeHTTP(recorder, r)
+		err = judge(recorder, r, next)
 	}
 	if err != nil || recorder.Status() != 0 {
 		f.app.process.counters.CountCheck(telemetry.CheckAnswered)
@@ -155,6 +165,18 @@ func (f *ForwardAuth) ServeHTTP(w http.ResponseWriter, r *http.Request, next cad
 	}
 	f.proxy.Pass(w, id)
 	return nil
+}
+
+// judge runs the handlers in time, and turns an abort into an error: a closed connection would be a pass.
+func judge(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) (err error) {
+	ctx, cancel := context.WithTimeout(r.Context(), checkTimeout)
+	defer cancel()
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = caddyhttp.Error(http.StatusInternalServerError, fmt.Errorf("the check was aborted: %v", cause))
+		}
+	}()
+	return next.ServeHTTP(w, r.WithContext(ctx))
 }
 
 func (f *ForwardAuth) refuse(w http.ResponseWriter, status int, result telemetry.CheckResult, text string) error {

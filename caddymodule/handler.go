@@ -3,6 +3,7 @@ package caddymodule
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"net/netip"
 	"time"
 
@@ -98,6 +99,7 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	for _, warning := range h.site.Policy().Warnings() {
 		h.app.warn(warning)
 	}
+	h.warnOfCachedRefusals()
 	if h.site.Publishes() {
 		for _, message := range h.site.Publisher().Messages() {
 			h.app.inform(message)
@@ -114,6 +116,17 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	h.app.checkProxyTrust(h.server)
 	h.app.handlers = append(h.app.handlers, h)
 	return h.checkShed()
+}
+
+// warnOfCachedRefusals warns of each rule whose refusal CloudFront would give to other clients too.
+func (h *Handler) warnOfCachedRefusals() {
+	for _, rule := range h.Rules {
+		if gate.CloudFrontCaches(rule.Status) && h.app.gate.TrustsCloudFront() {
+			problem := fmt.Errorf("status %d: CloudFront keeps that answer for ten seconds despite no-store, and gives it to people "+
+				"and search crawlers too; use 429 or 403, or set its error caching minimum TTL to 0", rule.Status)
+			h.app.warn(at(rule.Source, problem).Error())
+		}
+	}
 }
 
 // check reports all that is wrong with the directive.

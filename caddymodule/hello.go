@@ -38,12 +38,18 @@ func watchHellos(server *caddyhttp.Server) {
 	})
 	speaksH2 := speaksH2(server)
 	for _, policy := range server.TLSConnPolicies {
-		watcher := helloWatcher{OffersH2: speaksH2 && (policy.ALPN == nil || slices.Contains(policy.ALPN, "h2"))}
+		watcher := helloWatcher{OffersH2: speaksH2 && prefersH2(policy.ALPN)}
 		if policy.MatchersRaw == nil {
 			policy.MatchersRaw = caddy.ModuleMap{}
 		}
 		policy.MatchersRaw[helloWatcherName] = caddyconfig.JSON(watcher, nil)
 	}
+}
+
+// prefersH2 reports whether a client that offers both versions gets HTTP/2. The server's order decides.
+func prefersH2(alpn []string) bool {
+	first := slices.IndexFunc(alpn, func(protocol string) bool { return protocol == "h2" || protocol == "http/1.1" })
+	return alpn == nil || first >= 0 && alpn[first] == "h2"
 }
 
 // speaksH2 reports whether every listener of a server has HTTP/2 on. An empty list means the default.

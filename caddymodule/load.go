@@ -3,7 +3,6 @@ package caddymodule
 import (
 	"net/http"
 	"strings"
-	"sync/atomic"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 )
@@ -17,28 +16,15 @@ func (h *Handler) measureLoad(w http.ResponseWriter, r *http.Request, next caddy
 	if !h.site.Sheds() {
 		return next.ServeHTTP(w, r)
 	}
-	began := h.app.gate.Now()
 	key := h.site.SharedLoad()
-	isCountedTwice := key != "" && !markOnce(r, loadVarPrefix+key)
-	if isCountedTwice {
-		h.site.Leave()
+	work := h.site.BeginWork(key != "" && !markOnce(r, loadVarPrefix+key))
+	defer work.End(true) // errors and panics write nothing
+	if r.ContentLength != 0 {
+		r.Body = work.Upload(r.Body)
 	}
-	var left atomic.Bool // a proxy may write 1xx responses from another goroutine
-	leave := func(isStream bool) {
-		if left.Swap(true) {
-			return
-		}
-		if !isCountedTwice {
-			h.site.Leave()
-		}
-		if !isStream { // a stream's delay says nothing about load
-			h.site.NoteLatency(began)
-		}
-	}
-	defer leave(false) // errors and panics write nothing
 	return next.ServeHTTP(caddyhttp.NewResponseRecorder(w, nil, func(status int, header http.Header) bool {
 		if status >= http.StatusOK || status == http.StatusSwitchingProtocols {
-			leave(isStream(r, status, header))
+			work.End(!isStream(r, status, header)) // a stream's delay says nothing about load
 		}
 		return false // never buffer
 	}), r)

@@ -36,7 +36,10 @@ type Signatures struct {
 	AllowTestKeys bool `json:"allow_test_keys,omitempty"`
 }
 
-var discoverChoices = []string{"known", "any"}
+var (
+	discoverChoices = []string{"known", "any"}
+	logURLsChoices  = []string{"masked", "whole"}
+)
 
 // gateConfig checks the options, and translates them.
 func (a *App) gateConfig() (gate.Config, error) {
@@ -50,7 +53,7 @@ func (a *App) gateConfig() (gate.Config, error) {
 		},
 	}
 
-	errs := []error{checkChoice("discover", s.Discover, discoverChoices)}
+	errs := []error{checkChoice("discover", s.Discover, discoverChoices), checkChoice("log_urls", a.LogURLs, logURLsChoices)}
 	if min(a.DNSTimeout, a.Refresh, s.MaxLifetime) < 0 {
 		errs = append(errs, errors.New("dns_timeout, refresh and max_lifetime must be positive"))
 	}
@@ -64,7 +67,8 @@ func (a *App) gateConfig() (gate.Config, error) {
 		c.Signatures.AllowNetworks = append(c.Signatures.AllowNetworks, prefix)
 		errs = append(errs, err)
 	}
-	return gate.Config{Verify: c, Catalogue: a.catalogueConfig(), AllowReplay: s.AllowReplay}, errors.Join(errs...)
+	config := gate.Config{Verify: c, Catalogue: a.catalogueConfig(), AllowReplay: s.AllowReplay, WholeURLs: a.LogURLs == "whole"}
+	return config, errors.Join(errs...)
 }
 
 func resolverAddress(text string) (string, error) {
@@ -79,8 +83,8 @@ func resolverAddress(text string) (string, error) {
 	return net.JoinHostPort(host, port), nil
 }
 
-// storeURL expands placeholders. Those before the "@" are escaped, so that a
-// password may hold any character.
+// storeURL expands placeholders. Those before the "@" or after the "?" are
+// escaped, so that a password may hold any character.
 func storeURL(template string) (string, error) {
 	expand := func(text string, escape func(string) string) (string, error) {
 		return caddy.NewReplacer().ReplaceFunc(text, func(name string, value any) (any, error) {
@@ -90,15 +94,19 @@ func storeURL(template string) (string, error) {
 			return escape(caddy.ToString(value)), nil
 		})
 	}
+	escape := func(s string) string { return strings.ReplaceAll(url.QueryEscape(s), "+", "%20") }
+
 	at := strings.LastIndexByte(template, '@') + 1
-	user, userErr := expand(template[:at], func(s string) string { return strings.ReplaceAll(url.QueryEscape(s), "+", "%20") })
-	rest, restErr := expand(template[at:], func(s string) string { return s })
-	err := errors.Join(userErr, restErr)
+	server, _, _ := strings.Cut(template[at:], "?")
+	user, userErr := expand(template[:at], escape)
+	query, queryErr := expand(template[at+len(server):], escape)
+	server, serverErr := expand(server, func(s string) string { return s })
+	err := errors.Join(userErr, serverErr, queryErr)
 	if err == nil {
-		err = store.CheckURL(user + rest)
+		err = store.CheckURL(user + server + query)
 	}
 	if err != nil {
 		return "", fmt.Errorf("store: %w", err)
 	}
-	return user + rest, nil
+	return user + server + query, nil
 }

@@ -55,12 +55,22 @@ func (a *App) connect(config *gate.Config) error {
 	storage := a.ctx.Storage()
 	config.Verify.Storage = storage
 	config.KeyStorage = storage
+	config.Node = nodeName()
 	config.StorageID = fmt.Sprintf("%T", storage)
 	if named, ok := storage.(fmt.Stringer); ok {
 		config.StorageID = named.String()
 	}
 	config.Shared, err = a.connectStore()
 	return err
+}
+
+// nodeName tells this node from others that share its storage. Caddy keeps the id in its data directory.
+func nodeName() string {
+	id, err := caddy.InstanceID()
+	if err != nil {
+		return "node"
+	}
+	return id.String()
 }
 
 // connectStore returns nil without the store option.

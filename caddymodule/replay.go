@@ -20,6 +20,7 @@ import (
 	"github.com/botgate/botgate/internal/accesslog"
 	"github.com/botgate/botgate/internal/cli"
 	"github.com/botgate/botgate/internal/gate"
+	"github.com/botgate/botgate/policy"
 )
 
 // replayKey carries a replay to App.Provision. It is no configuration option,
@@ -96,6 +97,19 @@ func (p *replay) Start() {
 
 // Gate implements audit.Rules.
 func (p *replay) Gate() *gate.Gate { return p.app.gate }
+
+// ReadsURLs implements audit.Rules.
+func (p *replay) ReadsURLs() bool {
+	hasMatcher := func(rule policy.Rule) bool { return rule.Matcher != "" }
+	for _, s := range p.sites {
+		for _, h := range s.handlers {
+			if h.path.isPartial() || h.RobotsFile != "" || slices.ContainsFunc(h.site.Rules, hasMatcher) {
+				return true
+			}
+		}
+	}
+	return false
+}
 
 // IsProxy implements cli.Configuration.
 func (p *replay) IsProxy(addr netip.Addr) bool {

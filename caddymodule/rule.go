@@ -21,7 +21,7 @@ type Rule struct {
 	// The terms of a selector.
 	Who []string `json:"who,omitempty"`
 
-	// The status of a refusal. Default: 403, or 429 for challenge and throttle.
+	// The status of a refusal. Default: 403; 429 for challenge and throttle; 503 for shed, or 429 behind CloudFront.
 	Status int `json:"status,omitempty"`
 	// For deny: the text of the refusal. For challenge: the page's explanation. It may hold placeholders.
 	Body string `json:"body,omitempty"`

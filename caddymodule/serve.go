@@ -82,6 +82,7 @@ func (h *Handler) serveSubrequest(w http.ResponseWriter, r *http.Request, next c
 	switch {
 	case isRobotsFetch(r):
 		caddyhttp.SetVar(r.Context(), caddyhttp.LogSkipVar, true)
+		caddyhttp.SetVar(r.Context(), caddyhttp.TrustedProxyVarKey, true) // or reverse_proxy drops X-Forwarded-Host
 		publishPerson(r)
 	case visitOf(r) == nil:
 		h.app.begin(r, inputOf(r, h.isProxy)) // only for the placeholders: the page's own request is the one logged

@@ -151,7 +151,7 @@ func TestAuditReadsSeveralLogsAndStandardInputAndItsAdviceLoads(t *testing.T) {
 func TestExplainGivesTheLiveLine(t *testing.T) {
 	dns := testkit.NewDNS(t)
 	dns.Host("203.0.113.2", "crawl-203-0-113-2.googlebot.com")
-	s := start(t, config{options: "resolvers " + dns.Addr, rules: "robots_file testdata/site/robots.txt\ndeny @beta unlisted", site: "@beta header X-Beta 1\nrespond ok"})
+	s := start(t, config{options: "log_urls whole\nresolvers " + dns.Addr, rules: "robots_file testdata/site/robots.txt\ndeny @beta unlisted", site: "@beta header X-Beta 1\nrespond ok"})
 	for _, c := range []client{googlebot.from("203.0.113.2"), impostor, chatgptUser, {"AcmeBot", person.ip}} {
 		_, live := s.decide(s.request(c, "/private/?a=b", "X-Beta: 1"))
 		var explained decision.Record

@@ -135,7 +135,7 @@ func TestDashboardsCountsSurviveReloadsAndRestarts(t *testing.T) {
 	s.restart(os.Interrupt)
 	s.get(person, "/")
 	s.dashboard("since=7d", 3)
-	testkit.Contains(t, s.get(person, "/", "Host: admin.example").body, "impostor of googlebot", "/first?token<")
+	testkit.Contains(t, s.get(person, "/", "Host: admin.example").body, "impostor of googlebot", "/first?token=~")
 	testkit.Contains(t, botgate(t, "status", "--address", s.admin), "3 requests, 2 of them from bots and 1 from impostors")
 
 	s.End(os.Interrupt)

@@ -9,6 +9,8 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -53,9 +55,11 @@ type proxyHop struct {
 }
 
 type deployment struct {
-	hops  []proxyHop // from the client to Caddy
-	dnsUp bool
-	sites []*sampledSite
+	hops []proxyHop // from the client to Caddy
+	// header, if set, is where the first hop names its client. It then starts X-Forwarded-For with itself.
+	header string
+	dnsUp  bool
+	sites  []*sampledSite
 }
 
 func generateDeployment(random *rand.Rand, vocabulary *policy.Vocabulary) deployment {
@@ -69,6 +73,9 @@ func generateDeployment(random *rand.Rand, vocabulary *policy.Vocabulary) deploy
 		site := &sampledSite{host: fmt.Sprintf("site%d.example", i)}
 		site.generate(random, vocabulary)
 		d.sites = append(d.sites, site)
+	}
+	if len(d.hops) > 0 && !d.hops[0].trusted {
+		d.header = oneOf(random, "", "Cf-Connecting-Ip", "Fly-Client-Ip")
 	}
 	return d
 }
@@ -168,7 +175,7 @@ func (s *sampledSite) refusesByName(status int, c realCrawler) bool {
 type trial struct {
 	deployment
 	*server
-	redirectAddr string
+	redirectAddr, resolver string
 	// byPeer holds a client for each address that connections come from.
 	byPeer map[string]*http.Client
 	// seen counts the cases that have come up, to show that the sample reaches them.
@@ -188,7 +195,8 @@ func startTrial(t *testing.T, d deployment, seen map[string]int) *trial {
 
 	c := config{
 		options: "dns_timeout 10s\nresolvers " + resolver.Addr,
-		global:  quietDecisions,
+		global: "log decisions {\ninclude botgate.decisions\noutput file HOME/decisions.log\n}\n" +
+			"log access {\ninclude http.log.access\noutput file HOME/access.log\n}",
 		proxies: "listener_wrappers {\nproxy_protocol {\nallow 127.0.0.1/32\n}\n}\n",
 	}
 	var trusted []string
@@ -202,12 +210,12 @@ func startTrial(t *testing.T, d deployment, seen map[string]int) *trial {
 	}
 	redirectAddr := testkit.FreeAddr(t)
 	for _, site := range d.sites {
-		c.blocks += fmt.Sprintf("http://%s:PORT {\n%s}\n", site.host, site.block)
+		c.blocks += fmt.Sprintf("http://%s:PORT {\nlog\n%s}\n", site.host, site.block)
 		if site.redirect != "" {
-			c.blocks += fmt.Sprintf("http://%s {\n%s}\n", strings.Replace(redirectAddr, "127.0.0.1", site.host, 1), site.redirect)
+			c.blocks += fmt.Sprintf("http://%s {\nlog\n%s}\n", strings.Replace(redirectAddr, "127.0.0.1", site.host, 1), site.redirect)
 		}
 	}
-	return &trial{deployment: d, server: startChallenging(t, c), redirectAddr: redirectAddr, byPeer: map[string]*http.Client{}, seen: seen}
+	return &trial{deployment: d, server: startChallenging(t, c), redirectAddr: redirectAddr, resolver: resolver.Addr, byPeer: map[string]*http.Client{}, seen: seen}
 }
 
 // from returns the server as it is reached by connections from an address.
@@ -238,6 +246,10 @@ func (r *trial) visit(c client, method string, site *sampledSite, path string) r
 	s := r.from(chain[last])
 	ask := func(addr string) reply {
 		request := s.request(c.from(strings.Join(chain[:last], ", ")), path, "Host: "+site.host, "Accept: text/html")
+		if r.header != "" {
+			request.Header.Set(r.header, c.ip)
+			request.Header["X-Forwarded-For"] = chain[1:last]
+		}
 		request.Method = method
 		request.URL.Host = addr
 		return s.send(request)
@@ -323,7 +335,55 @@ func (r *trial) crawlEverything() {
 	}
 }
 
-func TestNoDeploymentWrongsARealSearchCrawler(t *testing.T) {
+// compareWithAudit sends impostors too, and then has the audit judge the access log, with and without the rules.
+func (r *trial) compareWithAudit() {
+	for _, site := range r.sites {
+		for _, c := range []client{impostor, gptbot, gptbot.from(impostor.ip)} {
+			r.visit(c, http.MethodGet, site, "/")
+		}
+	}
+	r.End(os.Interrupt)
+
+	// A block that only redirects may have no gate, so the lines are those that both logs have.
+	live := map[string]int{}
+
+	for _, d := range parseDecisions(string(testkit.Read(r.t, filepath.Join(r.home, "decisions.log")))) {
+		if d.Bot == "" {
+			continue
+		}
+		verdict := d.Verdict
+		if d.Doubt != "" {
+			verdict = "unverified"
+		}
+		live[d.Bot+" "+verdict]++
+
+	}
+	var lines string
+	for line := range strings.Lines(string(testkit.Read(r.t, filepath.Join(r.home, "access.log")))) {
+		isUngated := slices.ContainsFunc(r.sites, func(s *sampledSite) bool {
+			return strings.HasPrefix(s.redirect, "redir") && strings.Contains(line, `"host":"`+s.host) && strings.Contains(line, `"status":302`)
+		})
+		if !isUngated {
+			lines += line
+		}
+	}
+	log := testkit.Write(r.t, r.home, "gated.log", lines)
+
+	plain := []string{"--offline", "--ranges-dir", "testdata/ranges", "--resolver", r.resolver}
+	for _, flags := range [][]string{plain, {"--config", r.path}} {
+		audited := map[string]int{}
+		for _, b := range auditJSON(r.t, append(flags, log)...).Bots {
+			for verdict, n := range map[string]int{"verified": b.Verified, "unverified": b.Unverified, "spoofed": b.Spoofed} {
+				if n > 0 {
+					audited[b.Bot+" "+verdict] = n
+				}
+			}
+		}
+		testkit.Equal(r.t, fmt.Sprintf("verdicts with %s behind %+v %s", flags[0], r.hops, r.header), fmt.Sprint(audited), fmt.Sprint(live))
+	}
+}
+
+func TestNoDeploymentWrongsARealSearchCrawlerAndTheAuditAgrees(t *testing.T) {
 	vocabulary, err := policy.NewVocabulary(bots.Builtin())
 	testkit.Must(t, err)
 	seen := map[string]int{}
@@ -332,7 +392,9 @@ func TestNoDeploymentWrongsARealSearchCrawler(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			ran++
 			d := generateDeployment(rand.New(rand.NewPCG(seed, 0)), vocabulary)
-			startTrial(t, d, seen).crawlEverything()
+			trial := startTrial(t, d, seen)
+			trial.crawlEverything()
+			trial.compareWithAudit()
 		})
 	}
 	t.Log(seen)

@@ -20,7 +20,7 @@ func page(t *testing.T, name string) string {
 func pages(t *testing.T) []string {
 	entries, err := os.ReadDir("../docs")
 	testkit.Must(t, err)
-	names := []string{"README.md", "CONTRIBUTING.md"}
+	names := []string{"README.md", "CONTRIBUTING.md", "CHANGELOG.md"}
 	for _, entry := range entries {
 		if strings.HasSuffix(entry.Name(), ".md") {
 			names = append(names, "docs/"+entry.Name())

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/botgate/botgate/internal/gate"
 	"github.com/botgate/botgate/internal/testkit"
@@ -210,4 +211,16 @@ func TestCorruptStateIsSetAsideAndCaddyStarts(t *testing.T) {
 	s.awaitLog("set aside")
 	aside, _ := filepath.Glob(filepath.Join(s.home, "caddy/botgate/state.json.unreadable-*"))
 	testkit.Equal(t, "what was set aside", string(testkit.Read(t, aside[0])), `{"version": 99}`)
+}
+
+func TestASlowUploadShedsNobody(t *testing.T) {
+	s := start(t, config{rules: "shed bots {\nlatency 2s\n}", site: "reverse_proxy " + echoingApp(t)})
+	body, sender := io.Pipe()
+	time.AfterFunc(2500*time.Millisecond, func() { _ = sender.Close() }) // the binary keeps its own clock
+	go fmt.Fprint(sender, "abc")
+	upload := s.request(person, "/")
+	upload.Method = http.MethodPost
+	upload.Body = body
+	testkit.Contains(t, s.send(upload).body, "] 3")
+	s.expect(googlebot, "/", 200)
 }

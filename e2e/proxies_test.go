@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/botgate/botgate/internal/challenge/challengetest"
 	"github.com/botgate/botgate/internal/testkit"
 	"github.com/botgate/botgate/internal/testkit/chromium"
 )
@@ -55,7 +56,7 @@ const proxiesPage = "docs/other-proxies.md"
 // frontProxies start each proxy as the docs configure it. local moves the docs' addresses to the test's.
 var frontProxies = map[string]func(front *server, local *strings.Replacer){
 	"nginx": func(front *server, local *strings.Replacer) {
-		testkit.Nginx(front.t, front.addr, local.Replace(documented(front.t, proxiesPage, "nginx", "upstream gate")))
+		startNginx(front, local, local.Replace("location / {\nproxy_pass http://app:3000;\n}"))
 	},
 	"traefik": func(front *server, local *strings.Replacer) {
 		t := front.t
@@ -82,8 +83,9 @@ func TestEachProxyAsTheDocsConfigureIt(t *testing.T) {
 			// The test's own address plays the CDN, so that it can speak for any client.
 			local := strings.NewReplacer(
 				"app:3000", echoingApp(t), "10.0.0.0/8", "127.0.0.1/32", ":9000", ":"+gate.port(), ":9001", ":"+spare.port(),
-				"listen 80", "listen "+front.addr, `":80"`, `"`+front.addr+`"`, "example.com", ":"+front.port(),
+				`":80"`, `"`+front.addr+`"`, "example.com", ":"+front.port(),
 				"forward_auth nginx", "forward_auth "+name, "30/m", "1/h",
+				"deny ai_training", "deny ai_training\nchallenge /earn any\ndeny /admin anonymous\ndeny /gone anonymous {\nstatus 502\n}", "@facets query", "abort /abort\n@facets query",
 			)
 			gate.startWhole(local.Replace(documented(t, proxiesPage, "caddyfile", "botgate_forward_auth")), signer.asBot())
 			startProxy(front, local)
@@ -175,6 +177,32 @@ var proxyCases = []struct {
 		dialer := &net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 2)}}
 		front.http = &http.Client{Transport: &http.Transport{DialContext: dialer.DialContext, DisableKeepAlives: true}}
 		testkit.Equal(front.t, "directly", ask(chatgptUser, "/private"), "403 GET shop.test /private 127.0.0.2\n")
+	}},
+	{"a hop that nobody trusts", func(front, _ *server, _ *agent) {
+		front.expect(googlebot.through("203.0.113.7"), "/", 429)
+	}},
+	{"two trusted hops", func(front, _ *server, _ *agent) {
+		testkit.Contains(front.t, front.get(googlebot.through("127.0.0.1"), "/").body, "[googlebot verified search]")
+	}},
+	{"requests that try to make the gate look dead", func(front, _ *server, _ *agent) {
+		scraper := person.from("203.0.113.66")
+		page := front.navigate(scraper, "/earn")
+		cookie := cookiesOf(front.navigate(scraper, "/earn"+challengetest.Solve(front.t, page.body), cookiesOf(page)))
+		testkit.Contains(front.t, cookie, "botgate_pass")
+		const size = 1000
+		for name, r := range map[string]*http.Request{
+			"a long redirect": front.request(scraper, "/admin?x="+strings.Repeat("\xe9", 5600)+"&botgate_ticket=1", cookie),
+			"a long URL":      front.request(scraper, "/admin?x="+strings.Repeat("a", 300*size)),
+			"large headers":   front.request(scraper, "/admin", "Cookie: "+strings.Repeat("a", 990*size)),
+			"many headers":    front.request(scraper, "/admin", slices.Repeat([]string{"X-A: " + strings.Repeat("a", 7*size)}, 4)...),
+			"a rule's 502":    front.request(scraper, "/gone"),
+			"an abort":        front.request(scraper, "/abort"),
+		} {
+			answer := front.send(r)
+			testkit.Lacks(front.t, name+": "+answer.body, "app: ")
+			testkit.Equal(front.t, name+" was redirected", answer.status/100 == 3, false)
+			front.expect(scraper, "/admin", 403)
+		}
 	}},
 	{"a dead gate", func(front, gate *server, _ *agent) {
 		gate.End(os.Kill)

@@ -135,7 +135,7 @@ var actionSpecs = []*actionSpec{
 	},
 	{
 		action: Shed, stage: paceStage,
-		options:    []string{"latency", "concurrency"},
+		options:    []string{"latency", "concurrency", "status"},
 		compile:    compileShed,
 		searchSafe: true, // as for throttle
 	},
@@ -199,9 +199,12 @@ func compileCrawlDelay(r *Rule) error {
 }
 
 func compileShed(r *Rule) error {
-	r.Status = http.StatusServiceUnavailable
 	if r.Latency < 0 || r.Concurrency < 0 || r.Latency == 0 && r.Concurrency == 0 {
 		return errors.New(`say when to shed, with a positive "latency <duration>" or "concurrency <n>" in a block`)
 	}
-	return nil
+	if r.Status == 0 {
+		r.Status = http.StatusServiceUnavailable
+		r.isBusyByDefault = true
+	}
+	return compileRetryStatus(r)
 }

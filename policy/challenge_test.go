@@ -68,7 +68,7 @@ func TestNoPolicyChallengesASearchCrawlerThatIsVerifiedOrInDoubt(t *testing.T) {
 			for _, form := range crawlerForms {
 				f := facts(id+" "+form.identity, "/a", "")
 				f.Method = method
-				f.Forwarded = form.forwarded
+				f.Identity.Forwarded = form.forwarded
 				intent := p.Decide(f)
 				if len(intent.Challenge) > 0 {
 					t.Fatalf("%v challenges %s, %+v", intent.Challenge, id, form)

@@ -14,9 +14,7 @@ type Facts struct {
 	Identity verify.Identity
 	// Method and Path are as the client sent them, the path undecoded.
 	Method, Path string
-	// Forwarded means that the request shows a hop beyond the address that was
-	// judged, so that address may be a proxy's.
-	Forwarded bool
+
 	// RobotsRedirect means that /robots.txt redirects to this URL.
 	RobotsRedirect bool
 	// RobotsGroup is the client's group in the site's robots.txt, and Robots its answer.

@@ -199,7 +199,7 @@ func TestDecide(t *testing.T) {
 		p, err := compile(c.rules)
 		testkit.Must(t, err)
 		f := facts(c.client, c.path, robotsTxt)
-		f.Forwarded = c.forwarded
+		f.Identity.Forwarded = c.forwarded
 		testkit.Equal(t, fmt.Sprint(c), p.Decide(f).Status, c.status)
 	}
 }

@@ -38,7 +38,8 @@ type Rule struct {
 	Concurrency int
 
 	// listedOnly keeps a default rule from acting on a purpose that a third party's feed gave.
-	listedOnly bool
+	listedOnly      bool
+	isBusyByDefault bool
 
 	text     string
 	spec     *actionSpec
@@ -58,6 +59,9 @@ func (r *Rule) Selector() *Selector { return r.selector }
 
 // Interval returns the time in which a throttle, or a challenge's allowance, earns one request.
 func (r *Rule) Interval() time.Duration { return r.interval }
+
+// IsBusyByDefault reports whether the rule answers 503 only because it sets no status.
+func (r *Rule) IsBusyByDefault() bool { return r.isBusyByDefault }
 
 // Index returns the rule's place in Policy.Rules.
 func (r *Rule) Index() int { return r.index }

@@ -30,8 +30,7 @@ func refusal(f *Facts, rule *Rule) Intent {
 
 // mayBeVital reports whether the client may be a vital bot that we failed to verify.
 func (f *Facts) mayBeVital() bool {
-	id := &f.Identity
-	return isVital(id.Bot) && (id.InDoubt() || f.Forwarded && id.MissedByAddress())
+	return isVital(f.Identity.Bot) && f.Identity.Doubt() != ""
 }
 
 // soften asks a client to come back, in place of a rule's own answer.

@@ -72,6 +72,8 @@ const (
 	DNSError        Reason = "dns_error"
 	ProxyAddress    Reason = "proxy_address"
 	Replayed        Reason = "replayed"
+	// UntrustedForwarder is a cause of doubt, and no reason: see [Identity.Doubt].
+	UntrustedForwarder Reason = "untrusted_forwarder"
 	// OldLog marks a miss by a request too old for today's lists and DNS to judge.
 	OldLog Reason = "old_log"
 )
@@ -96,8 +98,11 @@ type Identity struct {
 	// names, and Passed that a client has met a challenge. Identify sets neither.
 	Browser Browser
 	Passed  bool
-	Proof   Proof
-	Reason  Reason
+	// Forwarded means that the request shows a hop beyond the address that was
+	// judged, so that address may be a proxy's. Identify does not set it.
+	Forwarded bool
+	Proof     Proof
+	Reason    Reason
 	// Evidence is the prefix, host name or key id that decided.
 	Evidence string
 
@@ -115,6 +120,24 @@ type Identity struct {
 // set-up, and so may well be what it says.
 func (id Identity) InDoubt() bool {
 	return id.Verdict == Unverified && (id.Reason == ListUnavailable || id.Reason == DNSError || id.Reason == ProxyAddress)
+}
+
+// Doubt says why an unproven client may still be what it claims, or returns "".
+// It is wider than InDoubt, because it also heeds headers that anyone can send.
+// So it may turn a refusal into "try later", but must never let a client in.
+func (id Identity) Doubt() Reason {
+	switch {
+	case id.InDoubt():
+		return id.Reason
+	case id.Forwarded && id.MissedByAddress():
+		return UntrustedForwarder
+	}
+	return ""
+}
+
+// MayBeSearch reports whether the client is a search crawler, verified or with some doubt.
+func (id Identity) MayBeSearch() bool {
+	return id.ClaimsSearch() && (id.Verdict == Verified || id.Doubt() != "")
 }
 
 // ClaimsSearch reports whether the client says that it is a search crawler.

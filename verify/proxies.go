@@ -35,10 +35,14 @@ func (v *Verifier) KnowProxies(fixed []netip.Prefix, sources ...string) (func() 
 	return ranges.NewUnion(fixed, lists).Prefixes, nil
 }
 
+// TrustsCDN reports whether KnowProxies was given a CDN's name.
+func (v *Verifier) TrustsCDN(provider string) bool { return slices.Contains(v.trustedCDNs, provider) }
+
 // addProxySource notes the lists that a source stands for, and returns their ids.
 func (v *Verifier) addProxySource(text string) (ids []string, err error) {
 	cdnLists := slices.DeleteFunc(v.config.Catalogue.Lists(), func(list bots.List) bool { return list.Provider != text })
 	if len(cdnLists) > 0 {
+		v.trustedCDNs = append(v.trustedCDNs, text)
 		return v.addCDN(cdnLists), nil
 	}
 	if err := checkLocation(text); err != nil {

@@ -34,6 +34,7 @@ type Verifier struct {
 	// KnowProxies adds to proxySources, by list id, or to missingCDNs for a CDN without a source.
 	proxySources map[string]ranges.Source
 	missingCDNs  []bots.List
+	trustedCDNs  []string
 
 	resolver   *rdns.Resolver // nil if DNS is off
 	keys       *keyring
@@ -104,6 +105,7 @@ func (v *Verifier) WithCatalogue(catalogue *bots.Catalogue) (*Verifier, error) {
 		locations:    locations,
 		proxySources: maps.Clone(v.proxySources),
 		missingCDNs:  slices.Clone(v.missingCDNs),
+		trustedCDNs:  slices.Clone(v.trustedCDNs),
 		resolver:     v.resolver,
 		keys:         &keys,
 		signatures:   v.signatures,

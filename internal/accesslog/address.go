@@ -1,6 +1,7 @@
 package accesslog
 
 import (
+	"cmp"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -8,50 +9,11 @@ import (
 
 	"github.com/botgate/botgate/internal/cidr"
 	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/internal/forwarded"
 )
 
 // crossedOut matches an address such as 192.0.2.x or 2001:db8:xxxx::.
 var crossedOut = regexp.MustCompile(`(?i)^(\d+(\.\d+)*(\.[x*]+)+|[0-9a-f:]+:[x*][x*:]*)$`)
-
-// clientHeaders name the client where X-Forwarded-For is missing. They are in lower case.
-var clientHeaders = []string{
-	"forwarded", "x-real-ip", "cf-connecting-ip", "true-client-ip", "fastly-client-ip", "fly-client-ip",
-	"cloudfront-viewer-address", "x-azure-clientip", "incap-client-ip", "x-sucuri-clientip",
-}
-
-// forwardedFor turns the Forwarded header of RFC 7239 into a plain list. Any other value stays as it is.
-func forwardedFor(value string) string {
-	if !strings.Contains(value, "=") {
-		return value
-	}
-	var hops []string
-	for pair := range strings.FieldsFuncSeq(strings.ToLower(value), func(r rune) bool { return r == ',' || r == ';' }) {
-		if hop, ok := strings.CutPrefix(strings.TrimSpace(pair), "for="); ok {
-			hops = append(hops, strings.Trim(hop, `"`))
-		}
-	}
-	return strings.Join(hops, ", ")
-}
-
-// pseudoIPv4 holds the addresses that Cloudflare can put in place of IPv6 ones.
-var pseudoIPv4 = netip.MustParsePrefix("240.0.0.0/4")
-
-// parseAddr takes an address with or without a port.
-func parseAddr(s string) netip.Addr {
-	if s == "" {
-		return netip.Addr{}
-	}
-	bare := s
-	if s[0] == '[' || s[len(s)-1] == ']' {
-		bare = strings.Trim(s, "[]")
-	}
-	addr, err := netip.ParseAddr(bare)
-	if err != nil {
-		withPort, _ := netip.ParseAddrPort(s)
-		addr = withPort.Addr()
-	}
-	return cidr.Client(addr)
-}
 
 // lastHop splits a list such as "client, proxy1, proxy2" before its last element.
 func lastHop(list string) (before, last string) {
@@ -64,9 +26,9 @@ func lastHop(list string) (before, last string) {
 func (e *Entry) setClient(field string) {
 	before, last := lastHop(field)
 	if before != "" {
-		e.Forwarded = before
+		e.Hops.Chain = before
 	}
-	e.Addr = parseAddr(last)
+	e.Addr = forwarded.ParseAddr(last)
 	switch {
 	case e.Addr.IsValid():
 	case crossedOut.MatchString(last):
@@ -78,13 +40,10 @@ func (e *Entry) setClient(field string) {
 	}
 }
 
-// FindClient sets Addr to the client's address, as Caddy's strict mode would: it
-// reads the forwarded field from the right, and stops at the first address that
-// is not a trusted proxy. If the field goes on to name another address, the
-// entry is in doubt.
+// FindClient sets Addr to the client's address, as Caddy's strict mode would. If
+// the log shows a hop beyond that address, the entry is in doubt.
 func (e *Entry) FindClient(trusted func(netip.Addr) bool) {
-	hops := e.Forwarded
-	if hops == "" {
+	if e.Hops == (forwarded.Hops{}) {
 		return
 	}
 	if e.Detail != nil && e.Decision == nil && trusted(e.Detail.Peer) && (e.Doubt != "" || !e.Detail.clientIsNamed) {
@@ -92,29 +51,41 @@ func (e *Entry) FindClient(trusted func(netip.Addr) bool) {
 		e.Addr = e.Detail.Peer
 		e.Doubt = ""
 	}
-	hops = hopsBefore(hops, e.Addr)
-	for hops != "" {
+	e.skipTrustedHops(trusted)
+	if e.Doubt == "" && e.Hops.GoBeyond(e.Addr, e.ProxyTest(trusted)) {
+		e.Doubt = decision.UntrustedForwarder
+	}
+}
+
+// skipTrustedHops reads the forwarded field from the right, up to the first address that is not trusted.
+func (e *Entry) skipTrustedHops(trusted func(netip.Addr) bool) {
+	hops := hopsBefore(cmp.Or(e.Hops.Chain, e.Hops.Named), e.Addr)
+	for hops != "" && e.Addr.IsValid() && trusted(e.Addr) {
 		before, last := lastHop(hops)
 		hops = before
-		hop := parseAddr(last)
+		hop := forwarded.ParseAddr(last)
 		if !hop.IsValid() || hop == e.Addr {
 			continue
 		}
-		if !e.Addr.IsValid() || !trusted(e.Addr) {
-			if e.Doubt == "" {
-				e.Doubt = decision.UntrustedForwarder
-			}
-			return
-		}
 		e.Addr = hop
 		e.Doubt = ""
-		if pseudoIPv4.Contains(hop) {
-			e.Doubt = decision.MaskedAddress
-		}
 		if e.Detail != nil {
 			e.Detail.Resolved = true
 		}
 	}
+}
+
+// ProxyTest returns what the live gate knew of the site's proxies, or nil if the
+// request came from none of them. Only Caddy's log shows that it did not.
+func (e *Entry) ProxyTest(trusted func(netip.Addr) bool) func(netip.Addr) bool {
+	if e.Detail == nil || !e.Detail.Resolved {
+		return trusted
+	}
+	peer := e.Detail.Peer
+	if e.Addr == peer && !trusted(peer) {
+		return nil
+	}
+	return func(addr netip.Addr) bool { return addr == peer || trusted(addr) }
 }
 
 // hopsBefore returns the part of a list that is left of addr, or the whole list
@@ -122,7 +93,7 @@ func (e *Entry) FindClient(trusted func(netip.Addr) bool) {
 func hopsBefore(list string, addr netip.Addr) string {
 	for rest := list; rest != "" && addr.IsValid(); {
 		before, last := lastHop(rest)
-		if parseAddr(last) == addr {
+		if forwarded.ParseAddr(last) == addr {
 			return before
 		}
 		rest = before

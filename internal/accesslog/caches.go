@@ -20,11 +20,11 @@ func (c *headCache) set(e *Entry, head string) bool {
 		if !e.setHead(head) {
 			return false
 		}
-		*c = headCache{text: head, addr: e.Addr, doubt: e.Doubt, forwarded: e.Forwarded, host: e.Host}
+		*c = headCache{text: head, addr: e.Addr, doubt: e.Doubt, forwarded: e.Hops.Chain, host: e.Host}
 	}
 	e.Addr = c.addr
 	e.Doubt = c.doubt
-	e.Forwarded = c.forwarded
+	e.Hops.Chain = c.forwarded
 	e.Host = c.host
 	return true
 }

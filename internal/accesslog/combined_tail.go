@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"strings"
 	"time"
+
+	"github.com/botgate/botgate/internal/forwarded"
 )
 
 // This file reads the fields that people add to a combined line, after the User-Agent.
@@ -37,20 +39,20 @@ func (e *Entry) setTail(tail string) (isCutOff bool) {
 
 		switch {
 		case name == "" && isForwarded(value) && isQuoted:
-			e.Forwarded = cmp.Or(e.Forwarded, value)
+			e.Hops.Chain = cmp.Or(e.Hops.Chain, value)
 		case name == "" && isForwarded(value) && (position == 0 || !endsInPort(value)):
 			bareList = cmp.Or(bareList, value)
 		case meaning == forwardedField:
-			e.Forwarded = undash(value)
-		case meaning == namedClientField && e.Forwarded == "":
-			e.Forwarded = forwardedFor(undash(value))
+			e.Hops.Chain = undash(value)
+		case meaning == namedClientField:
+			e.Hops.AddNamed("", undash(value))
 		case meaning == hostField:
 			e.Host = undash(value)
 		case !hasDuration && (name == "" || name == "rt" || meaning == secondsField || meaning == upstreamSecondsField):
 			e.Duration, hasDuration = trailingDuration(value)
 		}
 	}
-	e.Forwarded = cmp.Or(e.Forwarded, bareList)
+	e.Hops.Chain = cmp.Or(e.Hops.Chain, bareList)
 	return isCutOff
 }
 
@@ -73,7 +75,7 @@ func cutBareList(s string) (list, rest string) {
 // address with a port is an upstream's.
 func isForwarded(value string) bool {
 	_, last := lastHop(value)
-	addr := parseAddr(last)
+	addr := forwarded.ParseAddr(last)
 	return addr.IsValid() && (!endsInPort(last) || addr.IsGlobalUnicast() && !addr.IsPrivate())
 }
 

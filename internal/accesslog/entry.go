@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/internal/forwarded"
 )
 
 // Entry is one logged request.
@@ -27,8 +28,8 @@ type Entry struct {
 	// Doubt is set if Addr may not be the client's. It is one of the causes
 	// of doubt in package decision.
 	Doubt string
-	// Forwarded is the log's X-Forwarded-For field, if it has one.
-	Forwarded string
+	// Hops is what the log has of the request's forwarding headers.
+	Hops forwarded.Hops
 
 	Host string
 	// Method and URI are empty if the client did not speak HTTP.
@@ -53,6 +54,8 @@ type Entry struct {
 
 	// logged is when the line was written, which is the order of a file.
 	logged time.Time
+	// durationUnits is a duration whose unit the line does not tell.
+	durationUnits int64
 	// size is how much of the log's text the entry's strings keep in memory.
 	size int
 }

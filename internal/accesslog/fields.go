@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"strings"
 	"time"
+
+	"github.com/botgate/botgate/internal/forwarded"
 )
 
 // field is a fact about a request that a log may hold.
@@ -14,6 +16,8 @@ const (
 	timeField
 	// dateField is set where timeField holds only the time of day.
 	dateField
+	// unixTimeField is more exact than those two, and stands in for both.
+	unixTimeField
 	clientField
 	forwardedField
 	// namedClientField is a client that some other header names. It stands in for either of those two.
@@ -47,9 +51,13 @@ const (
 // their fields stand fill it, and leave the rest to fill.
 type fields [fieldCount]string
 
-// set keeps the first value of a field that is not empty.
+// set keeps the first value of a field that is not empty, or every named client.
 func (f *fields) set(name field, value string) {
-	if f[name] == "" {
+	if name == namedClientField {
+		hops := forwarded.Hops{Named: f[name]}
+		hops.AddNamed("", undash(value))
+		f[name] = hops.Named
+	} else if f[name] == "" {
 		f[name] = undash(value)
 	}
 }
@@ -70,18 +78,18 @@ func (p *parser) jsonFields(keys map[string]field) fields {
 }
 
 func (f *fields) fill(e *Entry) error {
-	stamp := f[timeField]
-	if f[dateField] != "" {
+	stamp := cmp.Or(f[unixTimeField], f[timeField])
+	if f[dateField] != "" && f[unixTimeField] == "" {
 		stamp = f[dateField] + " " + stamp
 	}
 	at, ok := parseTime(strings.Trim(stamp, "[]"))
 	if !ok {
 		return errTime
 	}
-	named := forwardedFor(f[namedClientField])
+
 	*e = Entry{
 		Time:      at,
-		Forwarded: cmp.Or(f[forwardedField], named),
+		Hops:      forwarded.Hops{Chain: f[forwardedField], Named: f[namedClientField]},
 		Host:      cmp.Or(f[hostField], f[serverNameField]),
 		Method:    cmp.Or(f[methodField], "GET"),
 		Proto:     f[protoField],
@@ -96,7 +104,7 @@ func (f *fields) fill(e *Entry) error {
 			sumOfSeconds(f[upstreamSecondsField]),
 		),
 	}
-	e.setClient(cmp.Or(f[clientField], named, f[forwardedField]))
+	e.setClient(cmp.Or(f[clientField], f[namedClientField], f[forwardedField]))
 
 	if strings.Contains(f[requestField], " ") {
 		e.setRequest(f[requestField])

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
+	"syscall"
 	"time"
 
 	"github.com/klauspost/compress/zstd"
@@ -16,6 +18,8 @@ import (
 
 const (
 	maxProblems = 10
+	// maxJunk is how many unreadable lines may come before a file's first request.
+	maxJunk = 50_000
 	// A file is out of order where its time goes back by more than this. A slow
 	// request, or a server's buffer, explains less.
 	maxStepBack = time.Hour
@@ -44,6 +48,8 @@ type Summary struct {
 	UserAgents int
 	// NoStatus counts the requests of an access log that have none.
 	NoStatus int
+	// NoDuration counts the requests whose duration has no known unit.
+	NoDuration int
 	// Problems are the first few, with their line numbers.
 	Problems []string
 	// OutOfOrder is the number of the first line that is far older than one before it, or 0.
@@ -68,11 +74,14 @@ type file struct {
 	workers *workers
 
 	// These describe the lines that have been taken.
-	carried carried
-	number  int
-	latest  time.Time
+	carried      carried
+	number       int
+	latest       time.Time
+	durationUnit time.Duration
 	// firstOther is the first line that was not about a request.
 	firstOther string
+	// comments counts the lines of a W3C log's header, which is all that an empty one has.
+	comments int
 	// ahead holds the entries that are parsed and not yet taken.
 	ahead, buffer []Entry
 }
@@ -80,6 +89,9 @@ type file struct {
 // open starts at the file's first line, and parses ahead.
 func (f *file) open() error {
 	raw, err := f.Open()
+	if errors.Is(err, syscall.EMFILE) {
+		return fmt.Errorf(`%w; an audit keeps up to %d logs open, so run "ulimit -n 256" first, or name fewer`, err, maxOpenFiles)
+	}
 	if err != nil {
 		return err
 	}
@@ -96,6 +108,7 @@ func (f *file) open() error {
 	f.summary = Summary{Name: f.Name}
 	f.carried = carried{}
 	f.number = 0
+	f.comments = 0
 	f.latest = time.Time{}
 	return f.parseAhead()
 }
@@ -126,10 +139,14 @@ func (f *file) parseAhead() error {
 		f.carried = c.await(f.carried)
 		size += f.take(c)
 		chunks.Put(c)
+		if f.summary.Requests == 0 && f.summary.Unreadable > maxJunk {
+			break
+		}
 	}
 	f.buffer = f.ahead
 	if len(f.ahead) > 0 {
 		markMasked(f.ahead)
+		f.setDurations()
 		return nil
 	}
 	if err := f.finish(); err != nil {
@@ -184,7 +201,10 @@ func (f *file) take(c *chunk) (size int) {
 		case errors.Is(l.err, errPartial):
 			f.summary.Parts++
 		case errors.Is(l.err, errOther):
-			if f.summary.Other == 0 {
+			isComment := strings.HasPrefix(l.text, "#") && f.carried.w3c != nil
+			if isComment {
+				f.comments++
+			} else if f.firstOther == "" {
 				f.firstOther = printable.Text(l.text)
 			}
 			f.summary.Other++
@@ -248,7 +268,7 @@ func (f *file) finish() error {
 		return nil
 	case s.Unreadable > 0:
 		return fmt.Errorf("no line could be read (%s). The first is:\n  %s\n%s", s.Problems[0], s.FirstLine, advice)
-	case s.Other > 0 && f.carried.w3c == nil:
+	case s.Other > f.comments:
 		return fmt.Errorf("this log has no requests in it, or none in a known format. Its first line is:\n  %s\n"+
 			`If it is Caddy's, add "log" to the site block and name that file. %s`, f.firstOther, advice)
 	}

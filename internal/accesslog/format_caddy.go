@@ -3,8 +3,10 @@ package accesslog
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"strings"
-	"time"
+
+	"github.com/botgate/botgate/internal/forwarded"
 )
 
 // caddyFields holds the text of a line's fields, where an Entry has no place for it.
@@ -13,8 +15,6 @@ type caddyFields struct {
 	status, size, duration string
 	hasRequest             bool
 	client, peer, target   string
-	// named is the value of one of the clientHeaders.
-	named string
 }
 
 // parseCaddy reads the JSON access log of any Caddy 2.
@@ -98,7 +98,7 @@ func (l *caddyFields) readRequest(r *jsonReader, e *Entry) {
 		case "uri":
 			l.target = r.text()
 		case "headers":
-			l.named = e.readHeaders(r)
+			e.readHeaders(r)
 		case "tls":
 			e.Detail.TLS = readHasTLSVersion(r)
 		default:
@@ -118,19 +118,16 @@ func (l *caddyFields) fill(e *Entry) error {
 	e.setClient(cmp.Or(l.client, l.peer))
 	e.Detail.Peer = e.Addr
 	if l.peer != l.client {
-		e.Detail.Peer = parseAddr(l.peer)
+		e.Detail.Peer = forwarded.ParseAddr(l.peer)
 	}
 	e.setTarget(l.target)
 	if e.Addr != e.Detail.Peer {
-		e.Detail.clientIsNamed = l.named == l.client || !strings.Contains(e.Forwarded, l.client)
-	}
-	if e.Forwarded == "" && l.named != "" {
-		e.Forwarded = forwardedFor(l.named)
+		e.Detail.clientIsNamed = slices.Contains(strings.Split(e.Hops.Named, ", "), l.client) || !strings.Contains(e.Hops.Chain, l.client)
 	}
 
 	e.Status = parseStatus(l.status)
 	e.Bytes = parseSize(l.size)
-	e.Duration = caddyDuration(l.duration)
+	e.setCaddyDuration(l.duration)
 	return e.setCaddyTime(l.time)
 }
 
@@ -195,16 +192,4 @@ func readHasTLSVersion(r *jsonReader) bool {
 		}
 	}
 	return hasVersion
-}
-
-// caddyDuration reads seconds, whole nanoseconds, or text such as "1.5ms".
-func caddyDuration(text string) time.Duration {
-	if isNumber(text) && len(text) > 3 {
-		return parseDuration(text, time.Nanosecond)
-	}
-	if strings.HasSuffix(text, "s") {
-		d, _ := time.ParseDuration(text)
-		return max(d, 0)
-	}
-	return parseDuration(text, time.Second)
 }

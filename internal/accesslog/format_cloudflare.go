@@ -21,6 +21,10 @@ func parseCloudflare(p *parser, e *Entry) error {
 	if p.value("ClientRequestURI") == "" && p.value("ClientRequestPath") == "" {
 		return errFormat
 	}
+	// A Worker's subrequests, purges and health checks have lines too.
+	if source := p.get("ClientRequestSource"); source != "" && source != "eyeball" || p.get("WorkerSubrequest") == "true" {
+		return errOther
+	}
 	f := p.jsonFields(cloudflareKeys)
 	f.set(timeField, p.get("EdgeEndTimestamp"))
 	return f.fill(e)

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/internal/forwarded"
 )
 
 // parseCombined reads Apache's and nginx's format, and those that add to it. It
@@ -85,8 +86,8 @@ func (e *Entry) setHead(head string) bool {
 		return true
 	}
 
-	if peer, forwarded, ok := strings.Cut(head, " ("); ok && !strings.Contains(peer, " ") {
-		e.Forwarded = undash(strings.TrimSuffix(forwarded, ")"))
+	if peer, chain, ok := strings.Cut(head, " ("); ok && !strings.Contains(peer, " ") {
+		e.Hops.Chain = undash(strings.TrimSuffix(chain, ")"))
 		e.setClient(peer)
 		return true
 	}
@@ -96,7 +97,7 @@ func (e *Entry) setHead(head string) bool {
 		text := strings.Trim(token, `",`)
 		switch {
 		case text == "-" || text == "":
-		case strings.HasSuffix(token, ",") || parseAddr(text).IsValid() || crossedOut.MatchString(text):
+		case strings.HasSuffix(token, ",") || forwarded.ParseAddr(text).IsValid() || crossedOut.MatchString(text):
 			hops = append(hops, text)
 		default:
 			names = append(names, text)
@@ -120,7 +121,7 @@ func (e *Entry) setHead(head string) bool {
 func (e *Entry) setHeadWithList(peer, rest string) bool {
 	if list, ok := strings.CutSuffix(rest, " -"); ok && !strings.HasPrefix(list, "- ") && isForwarded(list) {
 		e.setClient(peer)
-		e.Forwarded = list
+		e.Hops.Chain = list
 		return true
 	}
 	if list, ok := strings.CutPrefix(rest, "- "); ok && isForwarded(list) {
@@ -139,7 +140,7 @@ func withoutUser(head string) (string, bool) {
 		// In "host - client - -", the first dash is an empty forwarded field.
 		// A user name can look the same, so it counts only where no address comes before.
 		client, isClient := strings.CutSuffix(after, " - -")
-		if isClient && parseAddr(client).IsValid() && !slices.ContainsFunc(strings.Fields(before), isAddr) {
+		if isClient && forwarded.ParseAddr(client).IsValid() && !slices.ContainsFunc(strings.Fields(before), isAddr) {
 			return before + " " + client, true
 		}
 		return before, true
@@ -154,4 +155,4 @@ func withoutUser(head string) (string, bool) {
 	return strings.Join(words[:len(words)-2], " "), true
 }
 
-func isAddr(s string) bool { return parseAddr(s).IsValid() }
+func isAddr(s string) bool { return forwarded.ParseAddr(s).IsValid() }

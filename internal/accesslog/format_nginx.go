@@ -1,6 +1,10 @@
 package accesslog
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/botgate/botgate/internal/forwarded"
+)
 
 // nginxVariables holds nginx's variables, and the short names that people give
 // them as JSON keys.
@@ -26,8 +30,8 @@ var nginxVariables = byName(map[field]string{
 	refererField:         "http_referer http_referrer referer referrer",
 })
 
-// clientVariables are those of the clientHeaders.
-var clientVariables = "http_" + strings.ReplaceAll(strings.Join(clientHeaders, " http_"), "-", "_")
+// clientVariables are those of the headers that name a client.
+var clientVariables = "http_" + strings.ToLower(strings.ReplaceAll(strings.Join(forwarded.ClientHeaders, " http_"), "-", "_"))
 
 // byName turns a list of names for each field into a field for each name.
 func byName(names map[field]string) map[string]field {

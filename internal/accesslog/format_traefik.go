@@ -1,8 +1,11 @@
 package accesslog
 
 import (
+	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/botgate/botgate/internal/forwarded"
 )
 
 var traefikKeys = map[string]field{
@@ -33,7 +36,7 @@ func parseTraefik(p *parser, e *Entry) error {
 	f.set(timeField, p.get("time"))
 	f.set(clientField, p.get("ClientAddr"))
 	for _, m := range p.members {
-		if name, ok := strings.CutPrefix(m.key, "request_"); ok && slices.Contains(clientHeaders, strings.ToLower(name)) {
+		if name, ok := strings.CutPrefix(m.key, "request_"); ok && slices.Contains(forwarded.ClientHeaders, http.CanonicalHeaderKey(name)) {
 			f.set(namedClientField, jsonText(m.value))
 		}
 	}

@@ -3,12 +3,14 @@ package accesslog
 import (
 	"errors"
 	"net/url"
+	"regexp"
 	"strings"
 )
 
 var w3cColumns = byName(map[field]string{
 	dateField:       "date",
 	timeField:       "time",
+	unixTimeField:   "timestamp(ms) timestamp",
 	clientField:     "c-ip",
 	forwardedField:  "x-forwarded-for cs(x-forwarded-for)",
 	hostField:       "x-host-header cs-host",
@@ -50,49 +52,83 @@ func parseW3C(p *parser, e *Entry) error {
 		}
 		return errOther
 	}
+	if strings.Contains(p.text, "cs-uri-stem") && strings.Contains(p.text, "c-ip") && !strings.Contains(p.text, "/") {
+		p.w3c = parseW3CHeader(p.text) // CloudFront's plain format has the names without "#Fields:"
+		return errOther
+	}
+	return p.parseW3CRow(p.text, e)
+}
+
+func (p *parser) parseW3CRow(text string, e *Entry) error {
 	header := p.w3c
-	if header == nil && startsWithDate(p.text) && strings.Count(p.text, "\t") >= len(cloudFrontHeader)-2 {
+	if header == nil && startsWithDate(text) && strings.Count(text, "\t") >= len(cloudFrontHeader)-2 {
 		header = cloudFrontHeader
 	}
 	if header == nil {
 		return errFormat
 	}
 
-	isCloudFront := strings.Contains(p.text, "\t")
-	columns := strings.Fields(p.text)
-	if isCloudFront {
-		columns = strings.Split(p.text, "\t")
-	} else if len(columns) != len(header) {
-		if !startsWithDate(p.text) {
+	isCloudFront := strings.Contains(text, "\t")
+	columns := splitW3C(text, isCloudFront)
+	if !isCloudFront && len(columns) != len(header) {
+		if !startsWithDate(text) {
 			return errFormat
 		}
 		return errors.New("its columns are not those that the #Fields line names")
 	}
+
 	var f fields
 	for i, value := range columns[:min(len(columns), len(header))] {
+		isText := header[i] == userAgentField || header[i] == forwardedField
+		if strings.HasPrefix(value, `"`) {
+			value = strings.ReplaceAll(strings.TrimSuffix(value[1:], `"`), `""`, `"`)
+		} else if isText && !isCloudFront {
+			value = iisSpaces.Replace(value)
+		}
 		f.set(header[i], value)
 	}
 	if isCloudFront {
 		f.decodeCloudFront()
-	} else {
-		f.decodeIIS()
+	} else if isNumber(f[secondsField]) { // IIS writes whole milliseconds
+		f[millisecondsField] = f[secondsField]
+		f[secondsField] = ""
 	}
 	if f.fill(e) != nil {
 		return errFormat
 	}
+	p.text = text
+	p.isCutOff = false
 	return nil
+}
+
+// w3cColumn is a word, or a string in quotes, in which a quote is written twice.
+var w3cColumn = regexp.MustCompile(`"(?:[^"]|"")*"|\S+`)
+
+func splitW3C(text string, hasTabs bool) []string {
+	switch {
+	case hasTabs:
+		return strings.Split(text, "\t")
+	case strings.Contains(text, ` "`):
+		return w3cColumn.FindAllString(text, maxW3CColumns)
+	}
+	return strings.Fields(text)
+}
+
+const maxW3CColumns = 100
+
+// parseCloudFrontJSON reads the JSON form of CloudFront's logs, whose keys are the names of its columns.
+func parseCloudFrontJSON(p *parser, e *Entry) error {
+	if p.value("cs-uri-stem") == "" {
+		return errFormat
+	}
+	f := p.jsonFields(w3cColumns)
+	f.decodeCloudFront()
+	return f.fill(e)
 }
 
 // iisSpaces restores the spaces that IIS writes as plus signs. The plus before a
 // bot's contact address is a real one.
 var iisSpaces = strings.NewReplacer("++http", " +http", "(+http", "(+http", "+", " ")
-
-func (f *fields) decodeIIS() {
-	f[userAgentField] = iisSpaces.Replace(f[userAgentField])
-	f[forwardedField] = iisSpaces.Replace(f[forwardedField])
-	f[millisecondsField] = f[secondsField]
-	f[secondsField] = ""
-}
 
 // decodeCloudFront undoes percent-encoding, which old logs have twice.
 func (f *fields) decodeCloudFront() {

@@ -20,7 +20,7 @@ type format func(p *parser, e *Entry) error
 
 // The formats. One that is easily mistaken for another comes after it.
 var (
-	jsonFormats = []format{parseDecision, parseCaddy, parseTraefik, parseCloudflare, parseNginxJSON}
+	jsonFormats = []format{parseDecision, parseCaddy, parseTraefik, parseCloudflare, parseCloudFrontJSON, parseNginxJSON}
 	textFormats = []format{parseW3C, parseLoadBalancer, parseProxyManager, parseCombined, parseCaddyConsole}
 )
 
@@ -60,6 +60,9 @@ func (p *parser) parse(line string, e *Entry) error {
 	for depth := 0; ; depth++ {
 		if p.custom == nil && parseCaddyQuickly(p, text, e) {
 			return nil
+		}
+		if p.w3c != nil && p.custom == nil && p.parseW3CRow(strings.TrimSpace(text), e) == nil {
+			return nil // its columns may look like a wrapper's
 		}
 		inner, ok := p.unwrap(text)
 		if !ok || depth == maxWrappers {

@@ -1,6 +1,7 @@
 package accesslog
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -102,7 +103,7 @@ func TestEveryFormatInEveryWrapperGivesTheSameRequests(t *testing.T) {
 			}
 			for _, e := range entries {
 				at := e.Time.Round(time.Second).Format(time.TimeOnly)
-				fmt.Fprintln(&got, at, e.Addr, e.Method, e.URI, e.Status, e.Bytes, e.UserAgent+e.Doubt+e.Forwarded)
+				fmt.Fprintln(&got, at, e.Addr, e.Method, e.URI, e.Status, e.Bytes, e.UserAgent+e.Doubt+cmp.Or(e.Hops.Chain, e.Hops.Named))
 				testkit.Equal(t, what+" has the host", hostname.Canonical(e.Host) == "tea.example", !noHost[format])
 				testkit.Equal(t, what+" has the duration", e.Duration == 12*time.Millisecond, !noDuration[format])
 			}
@@ -160,7 +161,7 @@ func TestTheFirstTimeAfterTheUserAgentIsTheRequests(t *testing.T) {
 }
 
 func TestALinesOwnColonsAndTabsSurviveEveryWrapper(t *testing.T) {
-	console := "\tINFO\thttp.log.access\thandled request\t{" + asked + `, "duration": 1, "size": 12, "status": 200}`
+	console := "\tINFO\thttp.log.access\thandled request\t{" + asked + `, "duration": 1.0, "size": 12, "status": 200}`
 	for line, want := range map[string]string{
 		"2026/12/01 12:00:06.000" + console:                                                                            caddy,
 		"01/Dec/2026:07:00:06 -0500" + console:                                                                         caddy,
@@ -219,12 +220,12 @@ func TestTheClientIsFoundAsCaddysStrictModeWould(t *testing.T) {
 		{line: `{"client_ip":"192.0.2.1","remote_addr":"203.0.113.7","ts":1,"uri":"/","ua":"Bot"}`, untrusted: proxy, trusted: client},
 		{line: `{"http_fly_client_ip":"192.0.2.1","remote_addr":"203.0.113.7","ts":1,"uri":"/","ua":"Bot"}`, untrusted: proxy, trusted: client},
 		{line: `{"request_X-Real-Ip":"192.0.2.1","ClientHost":"203.0.113.7","time":1,"RequestPath":"/","request_User-Agent":"Bot"}`, untrusted: proxy, trusted: client},
-		{line: "203.0.113.7" + rest + ` "240.16.0.1"`, untrusted: proxy, trusted: "240.16.0.1 masked_address"},
+		{line: "203.0.113.7" + rest + ` "240.16.0.1"`, untrusted: proxy, trusted: "240.16.0.1 "},
 
 		// The left end is the client's own word.
 		{line: "203.0.113.7" + rest + ` "66.249.66.1, 192.0.2.1"`, untrusted: proxy, trusted: "192.0.2.1 untrusted_forwarder"},
 		{line: caddyLine("66.249.66.1", "X-Forwarded-For", `"66.249.66.1, 192.0.2.1"`), untrusted: "66.249.66.1 ", trusted: "192.0.2.1 untrusted_forwarder"},
-		{line: "203.0.113.7" + rest + ` xff=66.249.66.1 xff=66.249.66.1 a, 192.0.2.1`, untrusted: proxy, trusted: client},
+		{line: "203.0.113.7" + rest + ` xff=66.249.66.1 xff=66.249.66.1 a, 192.0.2.1`, untrusted: proxy, trusted: "192.0.2.1 untrusted_forwarder"},
 		// So is a user name.
 		{line: "203.0.113.7 - 66.249.66.1" + rest[4:], untrusted: "203.0.113.7 no_address", trusted: "203.0.113.7 no_address"},
 		// The server has found the client already, or there was no proxy.

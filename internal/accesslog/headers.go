@@ -4,6 +4,8 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/botgate/botgate/internal/forwarded"
 )
 
 // This file reads the request headers of Caddy's log.
@@ -33,10 +35,10 @@ var knownHeaders = func() map[string]knownHeader {
 		userAgentHeader: "user-agent",
 		refererHeader:   "referer",
 		forwardedHeader: "x-forwarded-for",
-		clientHeader:    strings.Join(clientHeaders, " "),
+		clientHeader:    strings.Join(forwarded.ClientHeaders, " "),
 		signatureHeader: "signature signature-input signature-agent",
 		browserHeader: "accept-language sec-ch-ua sec-fetch-dest sec-fetch-mode sec-fetch-site " +
-			"sec-websocket-key upgrade x-forwarded-proto",
+			"content-type sec-websocket-key upgrade x-forwarded-proto",
 	}
 	known := map[string]knownHeader{}
 	for use, list := range names {
@@ -68,8 +70,7 @@ func headerUseOf(name string) (canonical string, use headerUse) {
 // headerLine has a canonical name.
 type headerLine struct{ name, value string }
 
-// readHeaders also returns the value of one of the clientHeaders, or "".
-func (e *Entry) readHeaders(r *jsonReader) (named string) {
+func (e *Entry) readHeaders(r *jsonReader) {
 	start := r.i
 	browserHeaders := make([]headerLine, 0, 8)
 	values := make([]string, 0, 2)
@@ -82,10 +83,10 @@ func (e *Entry) readHeaders(r *jsonReader) (named string) {
 			e.Referer = r.firstText()
 		case forwardedHeader:
 			for _, value := range r.appendTexts(values) {
-				e.Forwarded = strings.TrimPrefix(e.Forwarded+", "+value, ", ")
+				e.Hops.Chain = strings.TrimPrefix(e.Hops.Chain+", "+value, ", ")
 			}
 		case clientHeader:
-			named = r.firstText()
+			e.Hops.AddNamed(name, strings.Join(r.appendTexts(values), ", "))
 		case signatureHeader:
 			e.Detail.Signed = true
 			r.raw()
@@ -99,7 +100,7 @@ func (e *Entry) readHeaders(r *jsonReader) (named string) {
 	}
 	e.Detail.headers = r.s[start:r.i]
 	e.Detail.browserHeaders = slices.Clone(browserHeaders)
-	return named
+
 }
 
 // Headers returns all of the request's headers, as a new map.

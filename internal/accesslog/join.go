@@ -6,7 +6,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/botgate/botgate/internal/forwarded"
 	"github.com/botgate/botgate/internal/hostname"
+	"github.com/botgate/botgate/internal/redact"
 )
 
 const (
@@ -102,6 +104,7 @@ type request struct{ method, path, userAgent string }
 
 func requestOf(e *Entry) request {
 	path, _, _ := strings.Cut(e.URI, "?")
+	path = redact.Shape(path) // the decision log may have masked it
 	if decoded, err := url.PathUnescape(path); err == nil {
 		path = decoded // Caddy's query filter escapes the path anew.
 	}
@@ -148,7 +151,7 @@ func (e *Entry) take(decided *Entry) {
 	e.Host = decided.Host
 	if decided.Addr.IsValid() && decided.Addr != e.Addr { // The gate knew better who the client was.
 		if endsInZeros(e.Addr) {
-			e.Forwarded = "" // If that is masked too, it would seem to name another client.
+			e.Hops = forwarded.Hops{} // If that is masked too, it would seem to name another client.
 		}
 		e.Addr = decided.Addr
 		e.Doubt = ""
@@ -164,9 +167,13 @@ func isTooOld(decided, access *Entry) bool { return access.logged.Sub(decided.lo
 
 func isSameRequest(access, decided *Entry) bool {
 	sameClient := access.Addr == decided.Addr || access.Doubt != "" || decided.Doubt != "" ||
-		endsInZeros(decided.Addr) || strings.Contains(access.Forwarded, decided.Addr.String())
+		endsInZeros(decided.Addr) || strings.Contains(access.Hops.Chain, decided.Addr.String())
 	sameHost := access.Host == "" || hostname.Canonical(access.Host) == hostname.Canonical(decided.Host)
-	return access.URI == decided.URI && sameClient && sameHost && isSameAnswer(access, decided, joinWindow)
+	return sameClient && sameHost && isSameAnswer(access, decided, joinWindow) && isSameURI(access.URI, decided.URI)
+}
+
+func isSameURI(sent, decided string) bool {
+	return sent == decided || redact.IsMasked(decided) && redact.Shape(sent) == redact.Shape(decided)
 }
 
 func isSameAnswer(access, decided *Entry, window time.Duration) bool {

@@ -5,6 +5,9 @@ import (
 	"time"
 )
 
+// maxOpenFiles bounds the files that are merged at once, and so the memory that they take.
+const maxOpenFiles = 128
+
 // merger gives the entries of several files in the order of time. Rotated logs
 // follow one another, so it opens a file only when its turn comes.
 type merger struct {
@@ -12,6 +15,12 @@ type merger struct {
 	files []*file
 	// queue holds those that have entries left, the one with the oldest first.
 	queue []*file
+
+	// open counts the files that have had their turn, and have not ended.
+	open int
+	// postponed holds those whose turn came while there was no room. late counts all that there have been.
+	postponed []*file
+	late      int
 }
 
 // add looks at the start of a file, to learn when its turn comes.
@@ -37,7 +46,14 @@ func (m *merger) add(f *file) error {
 func (m *merger) appendNext(entries []Entry) ([]Entry, error) {
 	for before := len(entries); len(entries) == before && len(m.queue) > 0; {
 		f := m.queue[0]
+		if f.lines == nil && m.open == maxOpenFiles {
+			m.postponed = append(m.postponed, f)
+			m.late++
+			m.queue = m.queue[1:]
+			continue
+		}
 		if f.lines == nil {
+			m.open++
 			if err := f.open(); err != nil {
 				return entries, err
 			}
@@ -51,13 +67,27 @@ func (m *merger) appendNext(entries []Entry) ([]Entry, error) {
 			}
 		}
 		if len(f.ahead) == 0 {
-			f.release()
-			m.queue = m.queue[1:]
+			m.endFirst()
 		} else {
 			m.settle()
 		}
 	}
 	return entries, nil
+}
+
+// endFirst closes the first file of the queue, and gives its room to one that was postponed.
+func (m *merger) endFirst() {
+	ended := m.queue[0]
+	ended.release()
+	if ended.Reopens {
+		m.open--
+	}
+	if !ended.Reopens || len(m.postponed) == 0 {
+		m.queue = m.queue[1:]
+		return
+	}
+	m.queue[0] = m.postponed[0] // it began before all that are still to open
+	m.postponed = m.postponed[1:]
 }
 
 // runLength returns how many of the first file's parsed entries come before those of every other file.

@@ -13,6 +13,8 @@ type Result struct {
 	Files []Summary
 	// Joined counts the requests that were in both an access log and the decision log.
 	Joined int
+	// Late counts the files that were read after their time, because too many others overlap them.
+	Late int
 }
 
 // Read merges logs by time, and hands their entries to use, a batch at a time.
@@ -67,7 +69,7 @@ func Read(ctx context.Context, sources []Source, layout *Layout, use func([]Entr
 		return Result{}, err
 	}
 
-	result := Result{Joined: j.joined}
+	result := Result{Joined: j.joined, Late: m.late}
 	for _, f := range m.files {
 		result.Files = append(result.Files, f.summary)
 	}

@@ -92,11 +92,15 @@ func parseTime(s string) (time.Time, bool) {
 
 // parseDuration reads a number of units. It gives 0 for what is not a duration.
 func parseDuration(s string, unit time.Duration) time.Duration {
-	const longest = 100 * 24 * time.Hour
 	if s == "" {
 		return 0
 	}
-	n := parseDecimal(s)
+	return durationOf(parseDecimal(s), unit)
+}
+
+// durationOf gives 0 for a time that no request can have taken.
+func durationOf(n float64, unit time.Duration) time.Duration {
+	const longest = 100 * 24 * time.Hour
 	n *= float64(unit)
 	if 0 < n && n < float64(longest) {
 		return time.Duration(n)

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/botgate/botgate/internal/forwarded"
 )
 
 // errPartial marks a line that goes on in the next one.
@@ -214,7 +216,7 @@ func unwrapCompose(p *parser) (payload, bool) {
 		return payload{text: rest}, true
 	}
 	rest, ok := strings.CutPrefix(skipSpace(rest), "|")
-	return payload{text: strings.TrimPrefix(skipSpace(rest), "\x1b[0m")}, ok && !parseAddr(name).IsValid()
+	return payload{text: strings.TrimPrefix(skipSpace(rest), "\x1b[0m")}, ok && !forwarded.ParseAddr(name).IsValid()
 }
 
 // unwrapGrep reads what grep prints for several files, or with line numbers.
@@ -228,7 +230,7 @@ func unwrapGrep(p *parser) (payload, bool) {
 	}
 	first, _ := word(p.text)
 	name, after, ok := strings.Cut(first, ":")
-	if !ok || isNumber(after) || parseAddr(strings.TrimSuffix(first, ",")).IsValid() {
+	if !ok || isNumber(after) || forwarded.ParseAddr(strings.TrimSuffix(first, ",")).IsValid() {
 		return payload{}, false // It is a host and port, or an IPv6 address.
 	}
 	_, err := time.Parse("02/Jan/2006", name)
@@ -254,8 +256,8 @@ func cutLineNumber(line string) (rest string, ok bool) {
 	ok = ok && isNumber(number)
 	if ok && strings.Contains(after, ":") && strings.Trim(first, hexDigits+":.xX*") == "" {
 		// The number may be the start of an IPv6 address. Where both readings give one, 2001 is the likelier start.
-		isWholeLikely := globalIPv6.Contains(parseAddr(first)) && !strings.HasPrefix(after, "2001:")
-		ok = globalIPv6.Contains(parseAddr(after)) && !isWholeLikely
+		isWholeLikely := globalIPv6.Contains(forwarded.ParseAddr(first)) && !strings.HasPrefix(after, "2001:")
+		ok = globalIPv6.Contains(forwarded.ParseAddr(after)) && !isWholeLikely
 	}
 	if !ok {
 		return line, false

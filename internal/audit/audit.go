@@ -24,6 +24,8 @@ import (
 // Rules is a configuration that can be run on logged requests.
 type Rules interface {
 	Gate() *gate.Gate
+	// ReadsURLs reports whether a request's path or query can change the answer.
+	ReadsURLs() bool
 	// Replay runs the rules on the entry's own clock. It calls prepare once,
 	// before the visit begins, and returns a visit that has ended.
 	Replay(ctx context.Context, e *accesslog.Entry, prepare func(*gate.Input)) (*gate.Visit, error)
@@ -51,6 +53,8 @@ type Options struct {
 	Since, Until time.Time
 	// Site, if set, leaves out the requests for other hosts.
 	Site string
+	// WholeURLs turns off the masking of secrets in the report.
+	WholeURLs bool
 }
 
 var limits = stats.Limits{Totals: 5000, Rows: 2000, Addresses: 1000}

@@ -46,8 +46,6 @@ type judge struct {
 	headers accesslog.BrowserHeaders
 	visit   gate.Visit
 	known   gate.Known
-	// excused means that known was a miss, and is in doubt only because the log is.
-	excused bool
 }
 
 // claimant is all that an unsigned request's identity depends on.
@@ -129,8 +127,8 @@ func (j *judge) record(ctx context.Context, i int, e *accesslog.Entry, r *decisi
 			if e.Detail == nil {
 				in.Headers = gate.HeadersUnknown
 			}
-			if e.Detail != nil && e.Detail.Resolved && j.options.IsProxy(e.Detail.Peer) {
-				in.IsProxy = j.options.IsProxy // It knows more proxies than the rules do.
+			if e.Detail != nil && e.Detail.Resolved {
+				in.IsProxy = e.ProxyTest(j.options.IsProxy) // The log knows more proxies than the rules do.
 			}
 			// An old Caddy log leaves it to the replay to find the client.
 			if in.Addr == e.Addr || known == nil || known.Identity.Bot == nil || e.Decision != nil {
@@ -151,12 +149,13 @@ func (j *judge) record(ctx context.Context, i int, e *accesslog.Entry, r *decisi
 		r.Action = decision.Allow
 	default:
 		j.visit = gate.Visit{}
-		j.gate.BeginIn(ctx, &j.visit, inputOf(e, known))
+		j.gate.BeginIn(ctx, &j.visit, j.inputOf(e, known))
 		j.describe(&j.visit, e, doubt, r)
 	}
 
 	r.Host = e.Host // A replay may have sent it under the site's name.
 	r.Referer = e.Referer
+	r.WholeURI = j.options.WholeURLs
 	r.Response = decision.Response{Status: e.Status, Bytes: e.Bytes, Duration: e.Duration}
 	if e.Detail != nil {
 		r.Response.ContentType = e.Detail.ContentType
@@ -182,7 +181,7 @@ func (j *judge) record(ctx context.Context, i int, e *accesslog.Entry, r *decisi
 	return nil
 }
 
-func inputOf(e *accesslog.Entry, known *gate.Known) *gate.Input {
+func (j *judge) inputOf(e *accesslog.Entry, known *gate.Known) *gate.Input {
 	in := &gate.Input{
 		Time:      e.Time,
 		Addr:      e.Addr,
@@ -195,6 +194,7 @@ func inputOf(e *accesslog.Entry, known *gate.Known) *gate.Input {
 	if known == nil {
 		in.Header = e.Detail.Headers()
 		in.HTTPS = e.Detail.TLS
+		in.IsProxy = e.ProxyTest(j.options.IsProxy)
 	}
 	return in
 }
@@ -206,12 +206,15 @@ func (j *judge) describe(v *gate.Visit, e *accesslog.Entry, doubt string, r *dec
 		v.CheckRobots(j.options.Robots)
 	}
 	v.Describe(r)
-	if doubt != "" && (id.MissedByAddress() || id.Reason == verify.ProxyAddress || id.Reason == verify.OldLog) {
-		r.Doubt = doubt
-		// Where the forwarder is a known CDN or a private address, proxy_address says more.
-		if doubt != decision.UntrustedForwarder || j.excused {
-			r.Reason = doubt
+	switch {
+	case doubt == "":
+	case doubt == decision.UntrustedForwarder:
+		if id.Reason == verify.OldLog {
+			r.Doubt = doubt
 		}
+	case id.MissedByAddress() || id.Reason == verify.ProxyAddress || id.Reason == verify.OldLog:
+		r.Doubt = doubt // the gate does not know the causes that only a log has
+		r.Reason = doubt
 	}
 }
 
@@ -240,7 +243,7 @@ func (j *judge) knownOf(claim *verify.Identity, e *accesslog.Entry, doubt string
 	case e.Decision != nil:
 		j.known = gate.KnownFrom(e.Decision, j.recordedBot(e.Decision))
 	case e.Detail != nil && e.Detail.Signed:
-		j.excused = false
+
 		return nil
 	case claim == nil:
 		j.known = gate.Known{}
@@ -248,13 +251,9 @@ func (j *judge) knownOf(claim *verify.Identity, e *accesslog.Entry, doubt string
 		j.known = gate.Known{Identity: *claim}
 	}
 
-	// A replayed gate that learns of a further hop answers as it would live.
-	// For any other doubt, it would take the client for an impostor.
-	j.known.Forwarded = e.Detail == nil && doubt == decision.UntrustedForwarder
-	gateSeesDoubt := j.rules != nil && (e.Detail != nil || j.known.Forwarded)
 	id := &j.known.Identity
-	j.excused = doubt != "" && id.MissedByAddress() && !gateSeesDoubt
-	if j.excused {
+	id.Forwarded = doubt == decision.UntrustedForwarder
+	if doubt != "" && !id.Forwarded && id.MissedByAddress() { // the log hides the address, as a proxy can
 		id.Verdict = verify.Unverified
 		id.Reason = verify.ProxyAddress
 	}

@@ -6,7 +6,10 @@ import (
 	"time"
 
 	"github.com/botgate/botgate/internal/accesslog"
+	"github.com/botgate/botgate/internal/cidr"
 	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/internal/gate"
+	"github.com/botgate/botgate/internal/redact"
 	"github.com/botgate/botgate/internal/report"
 	"github.com/botgate/botgate/internal/stats"
 )
@@ -21,6 +24,10 @@ type seen struct {
 	// fromAccessLog counts the requests that have an access line, and forwarded
 	// those that name a client beyond the chosen address.
 	fromAccessLog, forwarded int
+	// masked counts the requests that are known only by a masked URL.
+	masked int
+	// pseudoIPv4 and hiddenUserAgents count the requests from which a CDN took the address or the User-Agent.
+	pseudoIPv4, hiddenUserAgents int
 	// doubted counts, by cause, the claims that could not be judged.
 	doubted map[string]int
 	// forwarder is the address of the last claim in doubt that it forwarded.
@@ -41,6 +48,14 @@ func (s *seen) noteCounted(e *accesslog.Entry, r *decision.Record) {
 	s.latestCounted = e.Time
 	if !e.DecisionOnly {
 		s.fromAccessLog++
+	} else if redact.IsMasked(e.URI) {
+		s.masked++
+	}
+	if r.Bot != "" && cidr.IsPseudoIPv4(r.ClientIP) {
+		s.pseudoIPv4++
+	}
+	if e.UserAgent == gate.CloudFrontUserAgent {
+		s.hiddenUserAgents++
 	}
 	if e.Doubt == decision.UntrustedForwarder {
 		s.forwarded++
@@ -60,6 +75,8 @@ func (s *seen) noteCounted(e *accesslog.Entry, r *decision.Record) {
 // describeLogs adds what a reader must know about the logs in order not to misread the report.
 func (a *audit) describeLogs(r *stats.Report, read accesslog.Result) {
 	a.warnOfAddresses(r)
+	a.warnOfCDNSettings(r)
+	a.warnOfMaskedURLs(r)
 	a.warnOfNothingChosen(r)
 	if a.Layout != nil && a.Layout.BelievesForwarded() {
 		warn(r, "--log-format has no $remote_addr, so the last address of the forwarded field was taken for the client. "+
@@ -67,6 +84,11 @@ func (a *audit) describeLogs(r *stats.Report, read accesslog.Result) {
 	}
 	for _, file := range read.Files {
 		a.describeFile(r, file)
+	}
+	if read.Late > 0 {
+		warn(r, "Too many logs cover the same time to merge them all, so %s read out of order. Counts are right, but a replay, "+
+			"the join to a decision log and what follows a 429 may not be. For those, name fewer logs, such as one site's.",
+			were(read.Late, "file"))
 	}
 	if read.Joined > 0 {
 		note(r, "%s in both an access log and the decision log. Each counts once.", were(read.Joined, "request"))
@@ -118,6 +140,10 @@ func (a *audit) describeFile(r *stats.Report, file accesslog.Summary) {
 		r.StatusesMissing = true
 		warn(r, "%s: no status was found for %s of the requests, so their refusals cannot be seen. "+
 			`Log it, and in JSON under the key "status".`, file.Name, report.Percent(file.NoStatus, file.Requests))
+	}
+	if file.NoDuration > 0 {
+		warn(r, "%s: %s counted without a time, because the log's durations could be milliseconds or nanoseconds. "+
+			"Leave duration_format out of Caddy's log settings.", file.Name, were(file.NoDuration, "request"))
 	}
 	if file.CutOff > 0 {
 		tell := note
@@ -175,6 +201,25 @@ func (a *audit) warnOfAddresses(r *stats.Report) {
 		if n := doubted[cause.doubt]; n > 0 {
 			warn(r, "%s not judged, because %s.", were(n, "bot request"), cause.text)
 		}
+	}
+}
+
+func (a *audit) warnOfCDNSettings(r *stats.Report) {
+	if n := a.seen.pseudoIPv4; n > 0 {
+		warn(r, "%s not judged, because Cloudflare made up their addresses. %s.", were(n, "bot request"), gate.PseudoIPv4Fix)
+	}
+	if n := a.seen.hiddenUserAgents; 10*n > r.Requests {
+		warn(r, "For %s of the requests, %s. Audit CloudFront's own log, or %s.",
+			report.Percent(n, r.Requests), gate.UserAgentHidden, gate.UserAgentHiddenFix)
+	}
+}
+
+func (a *audit) warnOfMaskedURLs(r *stats.Report) {
+	readsURLs := a.Robots != nil || a.Rules != nil && a.Rules.ReadsURLs() || a.Baseline != nil && a.Baseline.ReadsURLs()
+	if a.seen.masked > 0 && readsURLs {
+		warn(r, "%s known only by a URL that the decision log has masked. A matcher or a line of robots.txt that reads "+
+			`the masked part may have answered otherwise. Name the access log too, or set "log_urls whole".`,
+			were(a.seen.masked, "request"))
 	}
 }
 

@@ -73,13 +73,28 @@ func Client(addr netip.Addr) netip.Addr {
 	return addr
 }
 
-var carrierNAT = netip.MustParsePrefix("100.64.0.0/10")
+var (
+	carrierNAT = netip.MustParsePrefix("100.64.0.0/10")
+	pseudoIPv4 = netip.MustParsePrefix("240.0.0.0/4")
+)
+
+// unroutable are the networks, besides the private ones, from which no client on the internet comes.
+var unroutable = []netip.Prefix{
+	carrierNAT,
+	pseudoIPv4,
+	localNAT64,
+	netip.MustParsePrefix("0.0.0.0/8"),
+	netip.MustParsePrefix("fec0::/10"), // site-local, which QEMU and others still hand out
+}
+
+// IsPseudoIPv4 reports whether addr is of the kind that Cloudflare can put in place of an IPv6 client's.
+func IsPseudoIPv4(addr netip.Addr) bool { return pseudoIPv4.Contains(addr) }
 
 // Local reports whether addr is invalid, or means something only inside one
 // network. Documentation ranges are not local.
 func Local(addr netip.Addr) bool {
 	addr = Client(addr)
-	return !addr.IsGlobalUnicast() || addr.IsPrivate() || carrierNAT.Contains(addr) || localNAT64.Contains(addr)
+	return !addr.IsGlobalUnicast() || addr.IsPrivate() || Contains(unroutable, addr)
 }
 
 var localNetworks = []netip.Prefix{

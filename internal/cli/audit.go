@@ -41,6 +41,7 @@ type auditFlags struct {
 	baseline           string
 	logFormat          string
 	trustedProxies     []string
+	wholeURLs          bool
 }
 
 func auditCommand(loader Loader) *cobra.Command {
@@ -69,6 +70,7 @@ lists the decisions that differ from another's.`,
 	flags.StringVar(&f.baseline, "baseline", "", "configuration to compare --config with")
 	flags.StringVar(&f.Host, "host", "", "host name for a log that has none")
 	flags.StringVar(&f.logFormat, "log-format", "", "nginx log_format text, for a layout that is not recognised")
+	flags.BoolVar(&f.wholeURLs, "whole-urls", false, "show query values and tokens in URLs, which may be secrets")
 	flags.StringSliceVar(&f.trustedProxies, "trusted-proxies", nil,
 		"a CDN's name, a range or private_ranges, whose forwarded field names the client (repeatable)")
 	return cmd
@@ -138,7 +140,7 @@ func (f *auditFlags) checkOutput(logs []string) error {
 
 // readingOptions returns the options that say how to read the logs, and which part of them.
 func (f *auditFlags) readingOptions() (audit.Options, error) {
-	options := audit.Options{Host: f.Host, Site: f.site}
+	options := audit.Options{Host: f.Host, Site: f.site, WholeURLs: f.wholeURLs}
 	var err error
 	now := time.Now()
 	options.Since, _, err = parsePeriod("since", f.since, now)

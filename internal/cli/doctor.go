@@ -69,6 +69,7 @@ func (d *doctor) run(ctx context.Context, urls []string) {
 		d.live, _ = askServer[*gate.Status](d.server, http.MethodGet, adminapi.StatusRoute, nil) // it need not be running
 	}
 	d.checkProxies()
+	d.checkUserAgents()
 	d.checkRules()
 	d.checkResolvers(ctx)
 	d.checkCatalogue()
@@ -109,6 +110,18 @@ func (d *doctor) checkProxies() {
 	default:
 		d.note(subject, "no proxy is trusted, which is right if clients connect directly; "+
 			"behind a proxy or CDN, set trusted_proxies and trusted_proxies_strict")
+	}
+}
+
+// checkUserAgents fails only where the configuration names CloudFront, since any client can type its name.
+func (d *doctor) checkUserAgents() {
+	const subject = "User-Agent"
+	switch {
+	case d.live == nil || d.live.UserAgentHidden == nil:
+	case d.verifier.TrustsCDN("cloudfront"):
+		d.fault(subject, gate.UserAgentHidden, gate.UserAgentHiddenFix)
+	default:
+		d.note(subject, gate.UserAgentHidden+"; if you use CloudFront, "+gate.UserAgentHiddenFix)
 	}
 }
 

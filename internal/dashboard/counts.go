@@ -61,7 +61,7 @@ type finishedTally struct {
 // New returns empty counts. Call SetDirectory before Add.
 func New() *Counts {
 	return &Counts{
-		counter: stats.NewCounter(stats.Config{Limits: limits, HideQueries: true}),
+		counter: stats.NewCounter(stats.Config{Limits: limits}),
 		waiting: make([]decision.Record, 0, batchSize),
 		history: history{},
 		disk:    disk{turn: make(chan struct{}, 1)},

@@ -137,7 +137,7 @@ func TestQueryValuesAreNeverKeptAndClientTextStaysText(t *testing.T) {
 	p := newPage(t)
 	const hostile = "\"><script>alert(1)</script>\u202e"
 	for i := range 1000 {
-		uri := fmt.Sprintf("/%s?token=SECRET&sort=SECRET%d&SECRET&SECRET%s=1", hostile, i, strings.Repeat("x", 30))
+		uri := fmt.Sprintf("/%s?token=SECRET&sort=SECRET%d&SECRET&SECRET1%s=1", hostile, i, strings.Repeat("x", 30))
 		large := as("googlebot", "verified", person(0, uri))
 		large.Response.Bytes = 5 << 20
 		large.Robots = decision.RobotsDisallowed
@@ -154,7 +154,7 @@ func TestQueryValuesAreNeverKeptAndClientTextStaysText(t *testing.T) {
 		min(len(r.Swarms), len(r.Traps), len(r.Impostors), len(r.Violations), len(r.Oversized), len(r.SearchRefusals)), 1)
 
 	page := get(p, "").Body.String()
-	testkit.Contains(t, page, "?token&amp;sort<")
+	testkit.Contains(t, page, "?token=~", "&amp;sort=~")
 	testkit.Equal(t, "scripts", strings.Count(page, "<script"), 1)
 	document, _ := p.Counts.snapshot(now)
 	stored, _ := json.Marshal(document.Periods[hour.name][0].Tally.open())
@@ -174,7 +174,7 @@ func TestAKnownRequestOrAOneOffClientAllocatesNothing(t *testing.T) {
 	p := newPage(t)
 	one := person(0, "/blog/2026/tea?page=2&utm_source=x")
 	one.Browser = "plausible"
-	known := []*decision.Record{one, deniedGooglebot(0, "/shop/12?sort=a"), as("unlisted", "unverified", person(0, "/"))}
+	known := []*decision.Record{one, deniedGooglebot(0, "/shop/12"), as("unlisted", "unverified", person(0, "/"))}
 	oneOff := person(0, "/")
 	i := 0
 	add := func() {

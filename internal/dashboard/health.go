@@ -41,6 +41,9 @@ func Health(status gate.Status) []report.Check {
 		const advice = " forwarded a crawler's request; if it is yours, add it to trusted_proxies"
 		add("Untrusted hop", hop.Address.String()+advice, true)
 	}
+	if status.UserAgentHidden != nil {
+		add("User-Agent", gate.UserAgentHidden+"; "+gate.UserAgentHiddenFix, true)
+	}
 	return checks
 }
 

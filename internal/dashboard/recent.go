@@ -9,7 +9,6 @@ import (
 	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/hostname"
 	"github.com/botgate/botgate/internal/report"
-	"github.com/botgate/botgate/internal/stats"
 	"github.com/botgate/botgate/verify"
 )
 
@@ -40,6 +39,8 @@ func (rr *recentRefusals) next() *refusal {
 }
 
 func (rr *recentRefusals) add(r *decision.Record) {
+	const maxURI = 500
+	uri := r.ShownURI()
 	f := rr.next()
 	host := hostname.Canonical(r.Host[:min(len(r.Host), hostname.MaxLength)])
 	*f = refusal{
@@ -51,7 +52,7 @@ func (rr *recentRefusals) add(r *decision.Record) {
 		Rule:     r.Rule,
 		Observed: !r.Enforced,
 		Host:     append(f.Host[:0], host...),
-		URI:      stats.AppendWithoutValues(f.URI[:0], r.URI),
+		URI:      append(f.URI[:0], uri[:min(len(uri), maxURI)]...),
 	}
 	if r.Doubt != "" {
 		f.Verdict = verify.Unverified.String()

@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/botgate/botgate/internal/redact"
 	"github.com/botgate/botgate/verify"
 	"github.com/botgate/botgate/verify/bots"
 )
@@ -82,6 +83,8 @@ type Unlogged struct {
 	// Time is when the request began.
 	Time    time.Time
 	Referer string
+	// WholeURI means that the owner has turned masking off.
+	WholeURI bool
 	// Softened means that a 429 was sent in place of a refusal, because of Doubt.
 	Softened bool
 	// PassEarned is set on the request that passed a challenge, and says how.
@@ -91,7 +94,7 @@ type Unlogged struct {
 
 // UntrustedForwarder is the cause of doubt about a request that came through a
 // proxy which Caddy does not trust.
-const UntrustedForwarder = "untrusted_forwarder"
+const UntrustedForwarder = string(verify.UntrustedForwarder)
 
 // Response is what the client was sent. A field is zero where that is not known.
 type Response struct {
@@ -109,6 +112,26 @@ func (r *Record) Refuses() bool { return r.Status != 0 }
 
 // Stopped reports whether the request really was turned away.
 func (r *Record) Stopped() bool { return r.Refuses() && r.Enforced }
+
+// MayBeSearch reports whether the client is a search crawler, verified or with some doubt.
+func (r *Record) MayBeSearch() bool {
+	return r.VerifiedSearch() || r.Purpose == string(bots.Search) && r.Doubt != ""
+}
+
+// MayHoldSecrets reports whether the URI must be masked before it is kept or shown.
+// A verified bulk crawler asks only for what it has found in public.
+func (r *Record) MayHoldSecrets() bool {
+	isBulkCrawler := r.Verdict == verify.Verified.String() && r.Class == string(bots.Common)
+	return !r.WholeURI && !isBulkCrawler
+}
+
+// ShownURI returns the URI as logs and reports may have it.
+func (r *Record) ShownURI() string {
+	if r.MayHoldSecrets() {
+		return redact.URI(r.URI)
+	}
+	return r.URI
+}
 
 // VerifiedSearch reports whether the client is proven to be a search crawler.
 func (r *Record) VerifiedSearch() bool {

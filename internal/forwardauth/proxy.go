@@ -40,7 +40,7 @@ var proxies = []*Proxy{
 		name:             "nginx",
 		keepsRequestLine: true,
 		settings: map[string]string{
-			"X-Forwarded-For":   `add "proxy_set_header X-Forwarded-For $remote_addr;" to nginx's location`,
+			"X-Forwarded-For":   `add "proxy_set_header X-Forwarded-For $proxy_add_x_forwarded_for;" to nginx's location`,
 			"X-Forwarded-Proto": `add "proxy_set_header X-Forwarded-Proto $scheme;" to nginx's location`,
 		},
 	},

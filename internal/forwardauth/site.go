@@ -2,11 +2,13 @@ package forwardauth
 
 import (
 	"crypto/rand"
+	"crypto/tls"
 	"fmt"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
 
+	"github.com/botgate/botgate/internal/refresh"
 	"github.com/botgate/botgate/internal/siterobots"
 )
 
@@ -31,8 +33,12 @@ func NewSite(rawURL string) (*Site, error) {
 	if !isHTTP || target.Host == "" || target.Path != "" && target.Path != "/" {
 		return nil, fmt.Errorf(`%q is not a site's URL; write one without a path, such as "http://app:3000"`, rawURL)
 	}
+	transport := &http.Transport{DisableKeepAlives: true, DisableCompression: true}
+	if refresh.IsLoopback(target) {
+		transport.TLSClientConfig = &tls.Config{InsecureSkipVerify: true} //nolint:gosec // its certificate is for the public name, and nobody is in between
+	}
 	return &Site{proxy: &httputil.ReverseProxy{
-		Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true},
+		Transport: transport,
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetURL(target)
 			r.SetXForwarded()

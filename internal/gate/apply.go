@@ -74,7 +74,7 @@ func (v *Visit) decide(ctx context.Context, s *Site, exchange Exchange) (*ruling
 		intent = rules.Decide(&facts)
 	}
 	// Some matchers fail with a 4xx, which must not reach those whom we protect.
-	if err := exchange.Err(); err != nil && !s.Observe && !intent.Exempt && !v.mayBeSearch() {
+	if err := exchange.Err(); err != nil && !s.Observe && !intent.Exempt && !v.identity.MayBeSearch() {
 		return nil, err
 	}
 
@@ -113,7 +113,7 @@ func (v *Visit) gatherFacts(ctx context.Context, s *Site, exchange Exchange, f *
 	f.Path, f.Query, _ = strings.Cut(v.in.URI, "?")
 	f.Method = v.in.Method
 	f.Identity = v.identity
-	f.Forwarded = v.forwarded
+
 	f.ForPrograms = s.challenges && challenge.NeedsMatcher(v.in.URI)
 	f.Scope = exchange
 
@@ -131,7 +131,7 @@ func (v *Visit) carryOut(s *Site, id *verify.Identity, intent *policy.Intent) *r
 		return nil
 	}
 	if intent.Status != 0 {
-		return accessRefusal(intent)
+		return v.accessRefusal(intent)
 	}
 	if intent.Challenge != nil {
 		if refusal := v.challenge(s, id, v.unpaid(s, intent.Challenge)); refusal != nil {

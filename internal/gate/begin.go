@@ -10,7 +10,7 @@ import (
 
 	"github.com/botgate/botgate/internal/challenge"
 	"github.com/botgate/botgate/internal/cidr"
-	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/internal/forwarded"
 	"github.com/botgate/botgate/internal/hostname"
 	"github.com/botgate/botgate/verify"
 	"github.com/botgate/botgate/webbotauth"
@@ -46,8 +46,7 @@ type Visit struct {
 	enforced bool
 	// entered means that the directive now deciding already counts the request as in flight.
 	entered bool
-	// forwarded means that the address missed, and the request shows a hop beyond it.
-	forwarded bool
+
 	// slowable means that a pace rule, a brake or doubt could have refused the request.
 	slowable bool
 	ended    bool
@@ -79,9 +78,7 @@ func (g *Gate) BeginIn(ctx context.Context, v *Visit, in *Input) {
 	if g.needs.Pass {
 		v.readPass()
 	}
-	if v.identity.Verdict != verify.Verified {
-		v.forwarded = v.identity.MissedByAddress() && v.in.showsFurtherHop()
-	}
+
 }
 
 func (v *Visit) identify(ctx context.Context) {
@@ -95,6 +92,9 @@ func (v *Visit) identify(ctx context.Context) {
 		id.Verdict = verify.Unverified
 		id.Proof = ""
 		id.Reason = verify.ProxyAddress
+	}
+	if id.MissedByAddress() {
+		id.Forwarded = forwarded.Read(v.in.Header).GoBeyond(v.in.Addr, v.in.IsProxy)
 	}
 }
 
@@ -155,21 +155,3 @@ func (in *Input) signedRequest() verify.Request {
 
 // Identity returns who the visit is from. The caller must not change it.
 func (v *Visit) Identity() *verify.Identity { return &v.identity }
-
-// doubt says why an unproven client may still be what it claims, or returns "".
-func (v *Visit) doubt() string {
-	switch {
-	case v.identity.Verdict == verify.Verified:
-		return ""
-	case v.identity.InDoubt():
-		return string(v.identity.Reason)
-	case v.forwarded:
-		return decision.UntrustedForwarder
-	}
-	return ""
-}
-
-// mayBeSearch reports whether the client is a search crawler, verified or in doubt.
-func (v *Visit) mayBeSearch() bool {
-	return v.identity.ClaimsSearch() && (v.identity.Verdict == verify.Verified || v.doubt() != "")
-}

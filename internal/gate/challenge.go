@@ -18,6 +18,11 @@ import (
 // allowanceBudget names the budget that "over" sets. It is stored.
 const allowanceBudget = "over"
 
+// maxLocation leaves room for the other headers in the 16 KiB that nginx is told
+// to expect. It takes a larger answer for a dead gate's. nginx admits no URL of
+// over 8 KiB, but escaping can make one three times as long.
+const maxLocation = 14 << 10
+
 // keepPassKeys gets the key that signs passes, and keeps it where other nodes find it.
 func (g *Gate) keepPassKeys() {
 	if g.config.KeyStorage == nil {
@@ -87,7 +92,7 @@ func (v *Visit) holdPass(pass challenge.Pass) {
 
 // redeemTicket answers a client that has come back from the challenge page, or returns nil.
 func (v *Visit) redeemTicket(ctx context.Context, s *Site) *Response {
-	if !s.challenges || s.Observe || v.identity.Verdict == verify.Verified || v.mayBeSearch() {
+	if !s.challenges || s.Observe || v.identity.Verdict == verify.Verified || v.identity.MayBeSearch() {
 		return nil
 	}
 	request := v.challengeRequest()
@@ -97,6 +102,9 @@ func (v *Visit) redeemTicket(ctx context.Context, s *Site) *Response {
 	if v.gate.state.holdPress(ctx, redeemed.Wait) {
 		request.Time = request.Time.Add(redeemed.Wait)
 		redeemed = v.gate.state.passKeys.Redeem(&request, s.PassLifetime)
+	}
+	if redeemed.Response != nil && len(redeemed.Response.Header.Get("Location")) > maxLocation {
+		return nil
 	}
 	v.earned = redeemed.Earned
 	v.holdPass(redeemed.Pass)
@@ -149,7 +157,7 @@ func (v *Visit) spendPass(s *Site, rules []*policy.Rule) bool {
 		burst := max(v.pass.Budget(full), 1)
 		rate := throttle.Rate{Interval: interval * time.Duration(full) / time.Duration(burst), Burst: burst}
 		if isNavigation {
-			rate.Burst = (burst + 1) / 2
+			rate.Reserve = burst / 2
 		}
 		budget := store.Budget{Rule: s.ruleIDs[rule.Index()], Addr: netip.AddrFrom16(v.pass.ID)}
 		charges = append(charges, store.Charge{Budget: budget, Rate: rate})

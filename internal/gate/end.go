@@ -32,11 +32,10 @@ func (v *Visit) End(response decision.Response) {
 	if v.mayEndRefusal() {
 		v.endRefusal(response)
 	}
-	if v.WasRefused() && v.ruling.action == decision.Throttle && v.mayBeSearch() {
+	if v.WasRefused() && v.ruling.action == decision.Throttle && v.identity.MayBeSearch() {
 		v.noteSlowed()
 	}
-	showsFault := v.ruling != nil || v.identity.Verdict == verify.Unverified
-	if showsFault && v.in.Known == nil { // an audit has its report for that
+	if v.in.Known == nil { // an audit has its report for that
 		g.warnOfSetup(v)
 	}
 
@@ -76,7 +75,7 @@ func (v *Visit) Describe(r *decision.Record) {
 	r.Signature = string(id.Signature)
 	r.SignatureError = id.SignatureError
 	r.Signer = id.Signer
-	r.Doubt = v.doubt()
+	r.Doubt = string(id.Doubt())
 
 	r.Action = decision.Allow
 	r.Enforced = !v.observed
@@ -114,6 +113,7 @@ func (g *Gate) describeRequest(r *decision.Record, in *Input, browser verify.Bro
 	r.Host = in.Host
 	r.Method = in.Method
 	r.URI = in.URI
+	r.WholeURI = g.config.WholeURLs
 	r.ClientIP = in.Addr
 	r.UserAgent = in.UserAgent
 	if browser.Mozilla() {

@@ -42,8 +42,12 @@ type Config struct {
 	// KeyStorage keeps the key that signs passes. Without it, a key lasts as long as State.
 	KeyStorage challenge.Storage
 	// StorageID changes when Storage is a different place.
-	StorageID   string
+	StorageID string
+	// Node tells this node from others that use the same storage.
+	Node        string
 	AllowReplay bool
+	// WholeURLs turns off the masking of secrets in what the sinks write.
+	WholeURLs bool
 	// FetchRobots lets the gate ask each site for its robots.txt.
 	FetchRobots bool
 	// State is shared with the Gate that this one replaces.
@@ -91,6 +95,8 @@ type Gate struct {
 	merges       *otter.Cache[mergeKey, merged]
 	warnings     warnings
 	untrustedHop atomic.Pointer[UntrustedHop]
+	// userAgentHidden is when CloudFront last sent its own User-Agent in place of a client's.
+	userAgentHidden atomic.Pointer[time.Time]
 
 	life       context.Context
 	endLife    context.CancelFunc

@@ -17,7 +17,6 @@ import (
 
 	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/siterobots"
-	"github.com/botgate/botgate/internal/store"
 	"github.com/botgate/botgate/internal/testkit"
 	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/verify"
@@ -88,7 +87,7 @@ func (n *node) serveWith(in *Input, status int) (record decision.Record) {
 	testkit.Must(n.t, err)
 	if response == nil && n.site.Sheds() {
 		n.site.Leave()
-		n.site.NoteLatency(in.Time)
+		n.site.NoteLatency(n.clock.Now().Sub(in.Time))
 	}
 	v.End(decision.Response{Status: status})
 	v.Describe(&record)
@@ -178,7 +177,7 @@ func TestShedRecoversWhenOnlyBotsKnockAndSpendsNoBudget(t *testing.T) {
 	began := n.clock.Now()
 	n.clock.Advance(2 * time.Second)
 	n.site.Leave()
-	n.site.NoteLatency(began)
+	n.site.NoteLatency(n.clock.Now().Sub(began))
 	n.reload()
 	for range 10 {
 		testkit.Equal(t, "after a slow response", n.googlebot("/").Status, 503)
@@ -223,7 +222,8 @@ func TestRobotsTxtIsRefreshedInTheBackgroundAfterTenMinutes(t *testing.T) {
 func TestStateOfVersion1Opens(t *testing.T) {
 	n := newNode(t, throttleSearch("1/d"))
 	n.Stop()
-	testkit.Write(t, string(n.storage.(testkit.Storage)), store.StateKey, string(testkit.Read(t, filepath.Join(testkit.Root(), "testdata/formats/state-v1.json"))))
+	n.storage = testkit.Storage(t.TempDir())
+	testkit.Write(t, string(n.storage.(testkit.Storage)), "botgate/state.json", string(testkit.Read(t, filepath.Join(testkit.Root(), "testdata/formats/state-v1.json"))))
 	n.Gate, n.state = nil, NewState()
 	n.reload()
 	testkit.Equal(t, "slowed for", n.Status().Slowed[0].Length(), time.Hour)

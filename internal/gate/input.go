@@ -85,8 +85,6 @@ type Known struct {
 	Identity verify.Identity
 	// Robots stands unless the site has a robots.txt to check.
 	Robots RobotsAnswer
-	// Forwarded means that the request named a further hop, in headers that the log lacks.
-	Forwarded bool
 }
 
 // KnownFrom reads a line of the decision log. bot is the one that the line names.

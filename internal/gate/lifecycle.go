@@ -16,6 +16,7 @@ func (g *Gate) Start() {
 	g.saver = g.memory.StartSaver(store.SaverConfig{
 		Storage:   g.config.Verify.Storage,
 		StorageID: g.config.StorageID,
+		Node:      g.config.Node,
 		Log:       g.log,
 		Now:       g.config.Now,
 	})

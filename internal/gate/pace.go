@@ -2,7 +2,6 @@ package gate
 
 import (
 	"cmp"
-	"net/http"
 	"net/netip"
 	"slices"
 	"time"
@@ -26,17 +25,19 @@ const (
 )
 
 // slowDown asks a client to come back later. rule is nil for a brake.
-func slowDown(rule *policy.Rule, wait time.Duration) *ruling {
+func (v *Visit) slowDown(rule *policy.Rule, wait time.Duration) *ruling {
 	r := &ruling{
 		action:  decision.Throttle,
 		name:    "brake",
-		status:  http.StatusServiceUnavailable,
+		status:  v.busyStatus(),
 		wait:    wait,
 		message: "Please slow down, and try again later.",
 	}
 	if rule != nil {
 		r.rule = rule
 		r.name = rule.String()
+	}
+	if rule != nil && !rule.IsBusyByDefault() {
 		r.status = rule.Status
 	}
 	return r
@@ -47,7 +48,7 @@ func slowDown(rule *policy.Rule, wait time.Duration) *ruling {
 func (v *Visit) pace(s *Site, id *verify.Identity, rules []*policy.Rule) *ruling {
 	if wait := v.gate.brakeWait(id, &v.in); wait > 0 {
 		v.slowable = true
-		return slowDown(nil, wait)
+		return v.slowDown(nil, wait)
 	}
 	if len(rules) == 0 {
 		return nil
@@ -74,7 +75,7 @@ func (v *Visit) shed(s *Site, rules []*policy.Rule) *ruling {
 	var strictest *policy.Rule
 	for _, rule := range rules {
 		if rule.Latency > 0 && s.latency[rule.Index()].High(v.in.Time) {
-			return slowDown(rule, throttle.Window)
+			return v.slowDown(rule, throttle.Window)
 		}
 		if rule.Concurrency > 0 && (strictest == nil || rule.Concurrency < strictest.Concurrency) {
 			strictest = rule
@@ -85,7 +86,7 @@ func (v *Visit) shed(s *Site, rules []*policy.Rule) *ruling {
 	}
 	v.entered = s.inFlight.Enter(strictest.Concurrency)
 	if !v.entered {
-		return slowDown(strictest, throttle.Window)
+		return v.slowDown(strictest, throttle.Window)
 	}
 	return nil
 }
@@ -110,7 +111,7 @@ func (v *Visit) spend(s *Site, id *verify.Identity, rules []*policy.Rule) *rulin
 	}
 	wait, index := v.gate.spend(v.in.Time, charges)
 	if wait > 0 {
-		return slowDown(charged[index], wait)
+		return v.slowDown(charged[index], wait)
 	}
 
 	// What search crawlers take of a site's budget is no longer there for the others.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/maypok86/otter/v2"
 
+	"github.com/botgate/botgate/internal/printable"
 	"github.com/botgate/botgate/internal/publish"
 	"github.com/botgate/botgate/internal/siterobots"
 )
@@ -59,8 +60,15 @@ func (v *Visit) publishRobots(ctx context.Context, s *Site, origin siterobots.Or
 		}
 		return nil
 	}
-	own, ok := v.ownRobots(ctx, s, origin)
-	if !ok {
+	own := v.ownRobots(ctx, s, origin)
+	if _, ok := own.Body(); !ok {
+		return nil
+	}
+	if own.MayBeOnlyForUs() {
+		if g.warnings.due("varies", v.in.Time) {
+			g.log.Warn("publish_robots: leaving robots.txt to the site, because it depends on the User-Agent "+
+				"and closes the site to botgate's; give the file for crawlers in robots_file", "host", printable.Text(v.in.Host))
+		}
 		return nil
 	}
 	file := g.merge(v.snapshot.sites[s.index].publisher(), own, &v.in)
@@ -77,23 +85,29 @@ func (v *Visit) publishRobots(ctx context.Context, s *Site, origin siterobots.Or
 	return &Response{Status: http.StatusOK, Header: header, Body: file.body}
 }
 
-// ownRobots returns the site's own file, which is nil if it has none.
-func (v *Visit) ownRobots(ctx context.Context, s *Site, origin siterobots.Origin) (body []byte, ok bool) {
+// ownRobots returns the site's own file, or nil if that is not known.
+func (v *Visit) ownRobots(ctx context.Context, s *Site, origin siterobots.Origin) *siterobots.Copy {
 	if s.robotsFile != nil {
-		return s.robotsFile.Copy().Body()
+		return s.robotsFile.Copy()
 	}
 	if !v.gate.config.FetchRobots {
-		return nil, false
+		return nil
 	}
-	return s.robots.Latest(ctx, v.in.Time, v.robotsAddress(), origin)
+	// The rules are checked against this copy, which must not be older than the one that the crawler reads.
+	latest := s.robots.Latest(ctx, v.in.Time, v.robotsAddress(), origin)
+	if public := v.publicRobotsAddress(); public != v.robotsAddress() {
+		return s.robots.Latest(ctx, v.in.Time, public, origin)
+	}
+	return latest
 }
 
-func (g *Gate) merge(publisher *publish.Publisher, own []byte, in *Input) merged {
-	key := mergeKey{publisher: publisher, file: sha256.Sum256(own)}
+func (g *Gate) merge(publisher *publish.Publisher, own *siterobots.Copy, in *Input) merged {
+	key := mergeKey{publisher: publisher, file: own.Sum()}
 	file, _ := g.merges.ComputeIfAbsent(key, func() (merged, bool) {
-		published := publisher.Publish(own)
+		body, _ := own.Body()
+		published := publisher.Publish(body)
 		if published.Untouched != "" && g.warnings.due("untouched", in.Time) {
-			g.log.Warn("publish_robots: serving the site's robots.txt untouched: "+published.Untouched, "host", in.Host)
+			g.log.Warn("publish_robots: serving the site's robots.txt untouched: "+published.Untouched, "host", printable.Text(in.Host))
 		}
 		sum := sha256.Sum256(published.Body)
 		return merged{body: published.Body, etag: fmt.Sprintf(`"%x"`, sum[:12])}, false

@@ -6,6 +6,7 @@ import (
 
 	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/hostname"
+	"github.com/botgate/botgate/internal/printable"
 	"github.com/botgate/botgate/internal/store"
 	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/verify"
@@ -16,7 +17,7 @@ import (
 
 // limitRefusal is the last step of every request to come back later.
 func (v *Visit) limitRefusal(s *Site, facts *policy.Facts, refusal *ruling) *ruling {
-	if !refusal.softened && !v.mayBeSearch() {
+	if !refusal.softened && !v.identity.MayBeSearch() {
 		return refusal
 	}
 	v.slowable = true
@@ -31,14 +32,14 @@ func (v *Visit) limitRefusal(s *Site, facts *policy.Facts, refusal *ruling) *rul
 	}
 
 	passed := &ruling{name: "max_refusal"}
-	if !refusal.softened && !v.forwarded {
+	if !refusal.softened && v.identity.Doubt() != verify.UntrustedForwarder {
 		return passed
 	}
 	// Anyone can type a crawler's name and a forwarding header. So such a client
 	// gets the page only if it would have got it without the name.
 	nameless := *facts
 	nameless.Identity = verify.Identity{Passed: facts.Identity.Passed}
-	nameless.Forwarded = false
+
 	intent := v.snapshot.sites[s.index].policy.Decide(&nameless)
 	unnamed := v.carryOut(s, &nameless.Identity, &intent)
 	if unnamed.refuses() {
@@ -69,7 +70,7 @@ func (v *Visit) mayEndRefusal() bool {
 	if v.in.Relay != NoRelay && !v.in.HTTPS {
 		return false // we will not see the site's answer, which is likely a redirect to HTTPS
 	}
-	return v.identity.VerifiedSearch() || v.doubt() != ""
+	return v.identity.VerifiedSearch() || v.identity.Doubt() != ""
 }
 
 // endRefusal stops the page's clock if the page was served. A redirect is not the
@@ -97,6 +98,6 @@ func (v *Visit) noteSlowed() {
 	before, after := v.gate.memory.NoteSlowed(v.in.Time, bot, host)
 	if before <= slowedWarning && after > slowedWarning {
 		v.gate.log.Warn("a search crawler has been slowed for over two hours. It is crawling this whole host less, "+
-			"and after a day or two may drop URLs; raise its budget or lift the brake", "bot", bot, "host", host, "rule", v.ruling.name)
+			"and after a day or two may drop URLs; raise its budget or lift the brake", "bot", bot, "host", printable.Text(host), "rule", v.ruling.name)
 	}
 }

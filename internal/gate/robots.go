@@ -2,7 +2,10 @@ package gate
 
 import (
 	"context"
+	"net"
 	"strings"
+
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/botgate/botgate/internal/hostname"
 	"github.com/botgate/botgate/internal/publish"
@@ -49,11 +52,23 @@ func (v *Visit) consultRobots(ctx context.Context, s *Site, path string, origin 
 	if s.robotsFile != nil {
 		found = s.robotsFile.Copy()
 	} else {
-		found = v.fetchRobots(ctx, s, origin)
+		found = v.hostsRobots(ctx, s, origin)
 	}
 	if found != nil && found.Rules != nil {
 		v.CheckRobots(found.Rules)
 	}
+}
+
+// hostsRobots returns the file of the host that the client asked for, or nil.
+func (v *Visit) hostsRobots(ctx context.Context, s *Site, origin siterobots.Origin) *siterobots.Copy {
+	found := v.fetchRobots(ctx, s, origin)
+	if address := v.publicRobotsAddress(); address.ForwardedHost != "" && v.gate.config.FetchRobots {
+		found = s.robots.Load(ctx, v.in.Time, address, origin)
+	}
+	if found == nil && !v.identity.MayBeSearch() { // a search crawler is never refused on a guess
+		return s.robots.Universal()
+	}
+	return found
 }
 
 // mayFollowNewRedirect reports whether /robots.txt may have begun to redirect to
@@ -82,4 +97,14 @@ func (v *Visit) fetchRobots(ctx context.Context, s *Site, origin siterobots.Orig
 
 func (v *Visit) robotsAddress() siterobots.Address {
 	return siterobots.Address{HTTPS: v.in.HTTPS, Host: hostname.Canonical(v.in.Host)}
+}
+
+// publicRobotsAddress is robotsAddress with all that the site could learn of its own name from the request.
+func (v *Visit) publicRobotsAddress() siterobots.Address {
+	address := v.robotsAddress()
+	_, address.Port, _ = net.SplitHostPort(v.in.Host)
+	if moved := v.in.ForwardedHost; !strings.EqualFold(moved, v.in.Host) && httpguts.ValidHostHeader(moved) {
+		address.ForwardedHost = strings.ToLower(moved)
+	}
+	return address
 }

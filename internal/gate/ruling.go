@@ -39,11 +39,14 @@ func (r *ruling) refuses() bool { return r != nil && r.status != 0 }
 func (r *ruling) retryAfter() int { return int((r.wait + time.Second - 1) / time.Second) }
 
 // accessRefusal is the ruling for an intent that refuses.
-func accessRefusal(intent *policy.Intent) *ruling {
+func (v *Visit) accessRefusal(intent *policy.Intent) *ruling {
 	r := &ruling{action: decision.Deny, rule: intent.Rule, name: intent.Rule.String(), status: intent.Status, message: intent.Message}
 	if intent.Softened {
 		r.action = decision.Throttle
 		r.softened = true
+	}
+	if v.in.Relay != NoRelay && (r.status == http.StatusBadGateway || r.status == http.StatusGatewayTimeout) {
+		r.status = http.StatusServiceUnavailable // the proxy takes those two for a dead gate, and fails open
 	}
 	if r.status == http.StatusTooManyRequests || r.status == http.StatusServiceUnavailable {
 		r.wait = fixedRetryAfter

@@ -24,7 +24,7 @@ func (s *Site) Concerns(header http.Header) bool {
 }
 
 func (g *Gate) concerns(header http.Header) bool {
-	return g.visitsEveryone || g.Claims(header) || g.brakesPeople()
+	return g.visitsEveryone || g.Claims(header) || g.brakesPeople() || UserAgent(header) == CloudFrontUserAgent
 }
 
 // Spares reports whether a request that Concerns the site needs no Visit after

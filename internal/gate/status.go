@@ -30,6 +30,8 @@ type Status struct {
 	NoPassKey bool `json:"no_pass_key,omitempty"`
 	// UntrustedHop is the latest one, or nil.
 	UntrustedHop *UntrustedHop `json:"untrusted_hop,omitempty"`
+	// UserAgentHidden is when CloudFront last replaced a client's User-Agent, if that was within the hour.
+	UserAgentHidden *time.Time `json:"user_agent_hidden,omitempty"`
 	// Store is nil without a shared store.
 	Store *StoreStatus `json:"store,omitempty"`
 }
@@ -48,18 +50,23 @@ type StoreStatus struct {
 
 // Status describes the gate as it is now.
 func (g *Gate) Status() Status {
+	hidden := g.userAgentHidden.Load()
+	if hidden != nil && g.Now().Sub(*hidden) > time.Hour {
+		hidden = nil
+	}
 	return Status{
-		Lists:        g.Verifier().Lists(),
-		Signers:      g.Verifier().Signers(),
-		Feeds:        g.feeds.Status(),
-		Bots:         g.countBots(),
-		Brakes:       g.Brakes(),
-		Slowed:       g.memory.Slowed(g.Now()),
-		Refusals:     g.memory.RefusalUsage(g.Now()),
-		NoPassKey:    g.needs.Pass && !g.state.passKeys.Ready(),
-		Robots:       g.robotsProblems(),
-		UntrustedHop: g.untrustedHop.Load(),
-		Store:        g.storeStatus(),
+		Lists:           g.Verifier().Lists(),
+		Signers:         g.Verifier().Signers(),
+		Feeds:           g.feeds.Status(),
+		Bots:            g.countBots(),
+		Brakes:          g.Brakes(),
+		Slowed:          g.memory.Slowed(g.Now()),
+		Refusals:        g.memory.RefusalUsage(g.Now()),
+		NoPassKey:       g.needs.Pass && !g.state.passKeys.Ready(),
+		Robots:          g.robotsProblems(),
+		UntrustedHop:    g.untrustedHop.Load(),
+		UserAgentHidden: hidden,
+		Store:           g.storeStatus(),
 	}
 }
 

@@ -4,7 +4,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/internal/cidr"
 	"github.com/botgate/botgate/verify"
 )
 
@@ -39,29 +39,46 @@ func (w *warnings) due(topic string, now time.Time) bool {
 // warnOfSetup tells the owner when a visit shows that the gate cannot do its work.
 func (g *Gate) warnOfSetup(v *Visit) {
 	id := &v.identity
-	if id.Reason == verify.ProxyAddress && !v.in.EarlyData && g.warnings.due("hidden", v.in.Time) {
-		g.log.Warn("a bot's address is a proxy's or a private one, so it cannot be verified. If Caddy is behind a proxy or CDN, "+
-			"set 'servers { trusted_proxies static <its ranges>; trusted_proxies_strict }' in the global options, "+
-			"or 'trusted_proxies botgate <cdn>' for a CDN", "client_ip", v.in.Addr.String(), "bot", id.Bot.ID)
+	g.noteHiddenUserAgent(&v.in)
+	if id.Reason == verify.ProxyAddress && !v.in.EarlyData {
+		g.warnOfHiddenAddress(v)
 	}
 	if v.ruling == nil || !v.ruling.softened {
 		return
 	}
-	if v.forwarded {
+
+	cause := string(id.Doubt())
+	isForwarded := id.Doubt() == verify.UntrustedForwarder
+	if isForwarded {
 		g.untrustedHop.Store(&UntrustedHop{Address: v.in.Addr, Time: v.in.Time})
 	}
-	if v.observed || !g.warnings.due(v.doubt(), v.in.Time) {
+	if v.observed || !g.warnings.due(cause, v.in.Time) {
 		return
 	}
 	const softened = "answered 429 in place of a refusal, because the client may be a real crawler that could not be verified. "
-	if v.doubt() == decision.UntrustedForwarder {
+	if isForwarded {
 		g.log.Warn(softened+"It came through a hop that Caddy does not trust; if that is your proxy or CDN, add it to trusted_proxies",
-			"hop", v.in.Addr.String(), "bot", id.Bot.ID, "cause", v.doubt(), "rule", v.ruling.name)
+			"hop", v.in.Addr.String(), "bot", id.Bot.ID, "cause", cause, "rule", v.ruling.name)
 	} else {
 		g.log.Warn(softened+"Mend trusted_proxies, the resolvers or the lists; 'caddy botgate doctor' checks them",
-			"bot", id.Bot.ID, "cause", v.doubt(), "rule", v.ruling.name)
+			"bot", id.Bot.ID, "cause", cause, "rule", v.ruling.name)
 	}
 }
+
+func (g *Gate) warnOfHiddenAddress(v *Visit) {
+	message := "a bot's address is a proxy's or a private one, so it cannot be verified. If Caddy is behind a proxy or CDN, " +
+		"set 'servers { trusted_proxies static <its ranges>; trusted_proxies_strict }' in the global options, " +
+		"or 'trusted_proxies botgate <cdn>' for a CDN"
+	if cidr.IsPseudoIPv4(v.in.Addr) {
+		message = "a bot's address is one that Cloudflare made up for an IPv6 client, so it cannot be verified. " + PseudoIPv4Fix
+	}
+	if g.warnings.due(message, v.in.Time) {
+		g.log.Warn(message, "client_ip", v.in.Addr.String(), "bot", v.identity.Bot.ID)
+	}
+}
+
+// PseudoIPv4Fix says how to have Cloudflare pass on the addresses of IPv6 clients.
+const PseudoIPv4Fix = `In Cloudflare's network settings, set Pseudo IPv4 to "Off" or "Add Header"`
 
 func (g *Gate) warnRecordsFull(v *Visit) {
 	if g.warnings.due("records", v.in.Time) {

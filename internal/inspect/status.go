@@ -61,6 +61,9 @@ func Status(s adminapi.Status, now time.Time) string {
 		fmt.Fprintf(&out, "Untrusted hop\n  %s forwarded a crawler's request at %s; if it is yours, add it to trusted_proxies\n",
 			hop.Address, hop.Time.UTC().Format(time.RFC3339))
 	}
+	if s.UserAgentHidden != nil {
+		fmt.Fprintf(&out, "User-Agent\n  %s; %s\n", gate.UserAgentHidden, gate.UserAgentHiddenFix)
+	}
 	switch {
 	case s.Store == nil:
 	case s.Store.Up:

@@ -11,6 +11,11 @@ import (
 
 const maxRunes = 300
 
+// Is reports whether s has no control or formatting character.
+func Is(s string) bool {
+	return !strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsPrint(r) })
+}
+
 // Text is Escape, and also cuts very long text short.
 func Text(s string) string {
 	runes := 0

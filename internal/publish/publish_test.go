@@ -124,9 +124,9 @@ func TestTrainingBanAddsTheControlTokensAndSignals(t *testing.T) {
 func TestTrainingBotThatTheRulesSpareIsKeptOutOfTheBan(t *testing.T) {
 	got := publish(t, "User-agent: *\nDisallow: /admin/", "allow claudebot", "deny ai_training !operator:google")
 	for _, id := range []string{"claudebot", "google-extended"} {
-		bot := bots.Builtin().Bot(id)
 		got.expect(id, "+/", "-/admin/")
-		testkit.Equal(t, id, Declined(got.file, bot, bot.RobotsTokens, "/"), Preference{})
+		// Their operators say that a group of its own exempts a crawler.
+		testkit.Equal(t, "the group of "+id, strings.ToLower(got.file.Group(id).Name), id)
 	}
 }
 

@@ -30,6 +30,9 @@ func URI(uri string) string { return replaceSecrets(uri, digest) }
 // whichever process masked it.
 func Shape(uri string) string { return replaceSecrets(uri, func(string) string { return mark }) }
 
+// Path puts text in place of each segment of a path that is a secret, or the mask of one.
+func Path(path, text string) string { return replaceSecrets(path, func(string) string { return text }) }
+
 // Location masks a whole URL, its password too.
 func Location(rawURL string) string {
 	if u, err := url.Parse(rawURL); err == nil {
@@ -69,13 +72,7 @@ func digest(secret string) string {
 
 func replaceSecrets(uri string, replace func(secret string) string) string {
 	path, query, hasQuery := strings.Cut(uri, "?")
-	segments := strings.SplitN(path, "/", maxParts+1)
-	for i, segment := range segments {
-		if i == maxParts || IsSecret(segment) {
-			segments[i] = replace(segment)
-		}
-	}
-	path = strings.Join(segments, "/")
+	path = replaceInPath(path, replace)
 	if !hasQuery {
 		return path
 	}
@@ -89,6 +86,28 @@ func replaceSecrets(uri string, replace func(secret string) string) string {
 		}
 	}
 	return path + "?" + strings.Join(pairs, "&")
+}
+
+func replaceInPath(path string, replace func(secret string) string) string {
+	if !hasSecret(path) {
+		return path
+	}
+	segments := strings.SplitN(path, "/", maxParts+1)
+	for i, segment := range segments {
+		if i == maxParts || IsSecret(segment) {
+			segments[i] = replace(segment)
+		}
+	}
+	return strings.Join(segments, "/")
+}
+
+func hasSecret(path string) bool {
+	for segment := range strings.SplitSeq(path, "/") {
+		if IsSecret(segment) {
+			return true
+		}
+	}
+	return false
 }
 
 func replaceInPair(pair string, replace func(secret string) string) string {

@@ -73,9 +73,17 @@ func (f *Flight) Wait(ctx context.Context) {
 	}
 }
 
-// Join returns when the running fetch has ended, however long that takes.
-func (f *Flight) Join() {
-	if running := f.running(); running != nil {
-		<-running.done
+// Finish returns when the running fetch has ended, or ctx is done.
+func (f *Flight) Finish(ctx context.Context) {
+	running := f.running()
+	if running == nil {
+		return
+	}
+	select {
+	case <-running.done:
+	case <-ctx.Done():
 	}
 }
+
+// Join returns when the running fetch has ended, however long that takes.
+func (f *Flight) Join() { f.Finish(context.Background()) }

@@ -51,9 +51,9 @@ var meanings = map[verify.Reason]string{
 	verify.ProxyAddress:    "the address is a proxy's or a private one, which hides the client",
 	verify.OldLog:          "the address missed, but today's lists and DNS cannot disprove a request that is over 30 days old",
 
-	decision.UntrustedForwarder: "a proxy that is not trusted names another address as the client",
-	decision.MaskedAddress:      "the log has only the start of the address",
-	decision.HostName:           "the log has a host name in place of the address",
-	decision.CutOff:             "the log's line is cut off",
-	decision.NoAddress:          "the log has no address for the client",
+	verify.UntrustedForwarder: "a proxy that is not trusted names another address as the client",
+	decision.MaskedAddress:    "the log has only the start of the address",
+	decision.HostName:         "the log has a host name in place of the address",
+	decision.CutOff:           "the log's line is cut off",
+	decision.NoAddress:        "the log has no address for the client",
 }

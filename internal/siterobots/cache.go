@@ -10,6 +10,8 @@
 package siterobots
 
 import (
+	"context"
+	"crypto/sha256"
 	"sync/atomic"
 	"time"
 
@@ -34,12 +36,15 @@ type Copy struct {
 	// Rules is nil if no fetch has succeeded.
 	Rules *robots.File
 	body  []byte
+	sum   [sha256.Size]byte
 	// problem says why the last fetch failed, or what spoils the whole file.
 	problem string
 	// isWithheld means that the site answers, but not with a file that we can read.
-	isWithheld bool
-	// due is when to fetch it again.
-	due time.Time
+	isWithheld    bool
+	variesByAgent bool
+	fetched       time.Time
+	// keepFor is how long it is used before it is fetched again.
+	keepFor time.Duration
 	// generation is the configuration that fetched it. A later one may serve another file.
 	generation reload.Generation
 }
@@ -92,19 +97,16 @@ func weigh(_ unnamedKey, e *entry) uint32 {
 // DropBefore forgets the sites that only earlier configurations had.
 func (c *Cache) DropBefore(generation reload.Generation) { c.sites.DropBefore(generation) }
 
-// beginUnnamed reports whether one more unnamed host may be fetched now. If so,
-// the caller must call endUnnamed.
-func (c *Cache) beginUnnamed(now time.Time) bool {
+// beginUnnamed waits for a turn to fetch an unnamed host, and reports whether one
+// came. If so, the caller must call endUnnamed. The limiter bounds how many wait.
+func (c *Cache) beginUnnamed(ctx context.Context) bool {
 	select {
 	case c.fetching <- struct{}{}:
-	default:
-		return false
+		return true
+	case <-ctx.Done():
+	case <-time.After(fetchTimeout):
 	}
-	if !c.limiter.AllowN(now, 1) {
-		c.endUnnamed()
-		return false
-	}
-	return true
+	return false
 }
 
 func (c *Cache) endUnnamed() { <-c.fetching }
@@ -115,9 +117,10 @@ type site struct {
 	// redirects is set once a /robots.txt of the site has redirected, and
 	// crossesHosts once that led to another host. Most sites never pay to look.
 	redirects, crossesHosts atomic.Bool
-	// usual is the latest copy of an unnamed host, and varies is set once two of
-	// those have differed. Until then, usual can stand in for a host that we cannot ask.
+	// usual is the latest copy of an unnamed host. alike counts the hosts that have
+	// had that file, and varies is set once two have differed.
 	usual  atomic.Pointer[Copy]
+	alike  atomic.Int64
 	varies atomic.Bool
 }
 

@@ -10,7 +10,10 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/net/http/httpguts"
+
 	"github.com/botgate/botgate/internal/hostname"
+	"github.com/botgate/botgate/internal/redact"
 )
 
 // Path is where a site serves the file.
@@ -30,25 +33,32 @@ type fetcher struct {
 	isOnSite func(host string) bool
 	// onRedirect is called before each redirect is followed.
 	onRedirect func(location)
+
+	// variesByAgent is set if the site says that its answer depends on the User-Agent.
+	variesByAgent bool
 }
 
 // fetch returns the file. No file and no error means that the site has no rules.
-func (f fetcher) fetch(ctx context.Context, address Address) ([]byte, error) {
+func (f *fetcher) fetch(ctx context.Context, address Address) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	target := address.url()
 	for range maxRedirects + 1 {
-		answer, err := get(ctx, f.origin, target)
+		answer, err := get(ctx, f.origin, target, address.ForwardedHost)
 		if err != nil {
 			return nil, outage{err}
 		}
 		if answer.status < 300 || answer.status >= 400 {
+			f.variesByAgent = httpguts.HeaderValuesContainsToken(answer.header["Vary"], "User-Agent")
 			return answer.robotsTxt()
 		}
 		next := answer.header.Get("Location")
 		target, err = target.Parse(next)
+		if err == nil && address.ForwardedHost != "" && strings.EqualFold(target.Host, address.ForwardedHost) {
+			target.Host = address.url().Host // as the proxy would send it
+		}
 		if err != nil || !f.isOnSite(hostname.Canonical(target.Host)) {
-			return nil, fmt.Errorf("it redirects to another site (%.100q); give its rules in robots_file", next)
+			return nil, fmt.Errorf("it redirects to another site (%.100q); give its rules in robots_file", redact.Location(next))
 		}
 		f.onRedirect(location{host: hostname.Canonical(target.Host), uri: target.RequestURI()})
 	}
@@ -77,7 +87,16 @@ type Address struct {
 	HTTPS bool
 	// Host is in canonical form.
 	Host string
+
+	// An app may write these two into the file, as in a Sitemap line. Clients can
+	// choose them, so each value has a copy of its own, like a host that no block names.
+	Port string
+	// ForwardedHost is the public name, where a proxy has put another in Host.
+	ForwardedHost string
 }
+
+// plain returns the address without what a client can vary.
+func (a Address) plain() Address { return Address{HTTPS: a.HTTPS, Host: a.Host} }
 
 func (a Address) url() *url.URL {
 	u := &url.URL{Scheme: "http", Host: a.Host, Path: Path}
@@ -86,6 +105,9 @@ func (a Address) url() *url.URL {
 	}
 	if strings.Contains(a.Host, ":") {
 		u.Host = "[" + a.Host + "]"
+	}
+	if a.Port != "" {
+		u.Host += ":" + a.Port
 	}
 	return u
 }

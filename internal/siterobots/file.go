@@ -1,6 +1,7 @@
 package siterobots
 
 import (
+	"crypto/sha256"
 	"errors"
 	"log/slog"
 	"sync/atomic"
@@ -40,7 +41,7 @@ func (f *File) load(data []byte) error {
 	if mistake := wholeFileMistake(rules); mistake != "" {
 		f.log.Warn("robots.txt: "+mistake, "file", f.watcher.Path)
 	}
-	f.current.Store(&Copy{Rules: rules, body: data})
+	f.current.Store(&Copy{Rules: rules, body: data, sum: sha256.Sum256(data)})
 	return nil
 }
 

@@ -22,7 +22,7 @@ const readLimit = robots.MaxSize + 1
 
 // get sends one request to the site's own handlers. The request's URL has a
 // scheme, which tells the origin whether to act as if it came over TLS.
-func get(ctx context.Context, origin http.Handler, target *url.URL) (answer *response, err error) {
+func get(ctx context.Context, origin http.Handler, target *url.URL, forwardedHost string) (answer *response, err error) {
 	request := &http.Request{
 		Method:     http.MethodGet,
 		Host:       target.Host,
@@ -31,6 +31,9 @@ func get(ctx context.Context, origin http.Handler, target *url.URL) (answer *res
 		Proto:      "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
 		Header: http.Header{"User-Agent": {"botgate"}, "Accept": {"text/plain, */*"}, "Accept-Encoding": {"identity"}},
 		Body:   http.NoBody,
+	}
+	if forwardedHost != "" {
+		request.Header.Set("X-Forwarded-Host", forwardedHost)
 	}
 	if request.Host == "" { // only HTTP/1.0 may go without one
 		request.Proto = "HTTP/1.0"

@@ -3,6 +3,7 @@ package siterobots
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/botgate/botgate/internal/hostname"
+	"github.com/botgate/botgate/internal/printable"
 	"github.com/botgate/botgate/internal/reload"
 	"github.com/botgate/botgate/policy/robots"
 )
@@ -62,8 +64,8 @@ func (s *Source) find(address Address) (e *entry, isNamed bool) {
 	return e, false
 }
 
-func (s *Source) isFresh(c *Copy, now time.Time) bool {
-	return c != nil && c.generation >= s.owner.Generation && now.Before(c.due)
+func (s *Source) isFresh(c *Copy, now time.Time, maxAge time.Duration) bool {
+	return c != nil && c.generation >= s.owner.Generation && now.Sub(c.fetched).Abs() < min(c.keepFor, maxAge)
 }
 
 // Load returns the copy at hand, or nil. It refreshes an old copy in the
@@ -74,17 +76,20 @@ func (s *Source) Load(ctx context.Context, now time.Time, address Address, origi
 	if e != nil {
 		last = e.current.Load()
 	}
-	if s.isFresh(last, now) {
+	if s.isFresh(last, now, KeepFor) {
 		return last
 	}
 	// Twice, because a reload cancels the fetch that the first try may have joined.
 	for range 2 {
-		e = s.start(now, address, origin, false)
+		e = s.start(now, address, origin, KeepFor)
 		switch {
 		case last != nil:
 			return last
+		case e == nil && address != address.plain():
+			return s.Load(ctx, now, address.plain(), origin)
 		case e == nil:
-			return s.standIn()
+			s.warnOfLimit()
+			return nil
 		}
 		e.flight.Wait(ctx)
 		if first := e.current.Load(); first != nil || e.flight.Running() {
@@ -94,82 +99,94 @@ func (s *Source) Load(ctx context.Context, now time.Time, address Address, origi
 	return nil
 }
 
-// standIn returns the rules for a host that cannot be asked now. Without them, a
-// bot could escape robots.txt by inventing hosts faster than we may fetch them.
-func (s *Source) standIn() *Copy {
-	if usual := s.site.usual.Load(); usual != nil && !s.site.varies.Load() {
-		return usual
+// Universal returns the file that the site gives to any Host, or nil if it is not
+// known to do so. Without it, a bot could escape robots.txt by inventing hosts
+// faster than we may fetch them.
+func (s *Source) Universal() *Copy {
+	const convincing = unnamedFetchBurst / 2
+	if s.site.varies.Load() || s.site.alike.Load() < convincing {
+		return nil
+	}
+	return s.site.usual.Load()
+}
+
+func (s *Source) warnOfLimit() {
+	if s.Universal() != nil {
+		return
 	}
 	s.cache.limitWarnings.Do(func() {
 		s.owner.Log.Warn("robots.txt: new Host names arrive faster than their files can be fetched, so some are not checked; " +
 			"name the site's hosts in its block, or give the rules in robots_file")
 	})
-	return nil
 }
 
-// start makes sure that a fetch is in progress. It returns nil if the bounds
-// allow none. evenIfFresh fetches a file whose copy is not yet due.
-func (s *Source) start(now time.Time, address Address, origin Origin, evenIfFresh bool) *entry {
+// start makes sure that a fetch is in progress, unless the copy is younger than
+// maxAge. It returns nil if the bounds allow none.
+func (s *Source) start(now time.Time, address Address, origin Origin, maxAge time.Duration) *entry {
 	e, isNamed := s.find(address)
-	if e != nil && e.flight.Running() || s.owner.Life.Err() != nil {
+	if e != nil && (e.flight.Running() || s.isFresh(e.current.Load(), now, maxAge)) || s.owner.Life.Err() != nil {
 		return e
 	}
-	address.Host = strings.Clone(address.Host) // not the request's memory
+
+	// These must not keep the request's memory.
+	address.Host = strings.Clone(address.Host)
+	address.Port = strings.Clone(address.Port)
+	address.ForwardedHost = strings.Clone(address.ForwardedHost)
 	key := unnamedKey{s.site, address}
-	end := func() {}
 	if !isNamed {
-		if len(address.Host) > hostname.MaxLength || !s.cache.beginUnnamed(now) {
+		isTooLong := max(len(address.Host), len(address.Port), len(address.ForwardedHost)) > hostname.MaxLength
+		if isTooLong || !s.cache.limiter.AllowN(now, 1) {
 			return nil
 		}
-		end = s.cache.endUnnamed
 		e, _ = s.cache.unnamed.SetIfAbsent(key, new(entry))
 	}
 
 	handler := origin.Origin()
-	started := e.flight.Start(patience, func(func()) {
-		defer end()
-		if !evenIfFresh && s.isFresh(e.current.Load(), now) {
-			return // another request got here first
-		}
-		s.refresh(now, address, e, handler)
-		if !isNamed {
+	e.flight.Start(patience, func(func()) {
+		switch {
+		case s.isFresh(e.current.Load(), now, maxAge): // another request got here first
+		case isNamed:
+			s.refresh(now, address, e, handler)
+		case s.cache.beginUnnamed(s.owner.Life):
+			defer s.cache.endUnnamed()
+			s.refresh(now, address, e, handler)
 			s.cache.unnamed.Set(key, e) // weighs it again
 		}
 	})
-	if !started {
-		end()
-	}
 	return e
 }
 
 // refresh fetches the file. On a failure, the rules of the last copy stand.
 func (s *Source) refresh(now time.Time, address Address, e *entry, origin http.Handler) {
 	last := e.current.Load()
-	body, err := s.fetch(address, e, origin)
+	f := &fetcher{origin: origin}
+	body, err := s.fetch(address, e, f)
 	if s.owner.Life.Err() != nil {
 		return // the next configuration asks again
 	}
 
-	next := &Copy{generation: s.owner.Generation}
+	next := &Copy{generation: s.owner.Generation, fetched: now}
 	if err == nil {
 		next.Rules = last.parse(body)
 		next.body = body
 		next.problem = wholeFileMistake(next.Rules)
-		next.due = now.Add(KeepFor)
+		next.keepFor = KeepFor
+		next.variesByAgent = f.variesByAgent
 	} else {
 		if last != nil {
 			next.Rules = last.Rules
 			next.body = last.body
 		}
 		next.problem = err.Error() + "; the last good copy stands, and with none nobody is refused"
-		next.due = now.Add(RetryAfter)
+		next.keepFor = RetryAfter
 		next.isWithheld = !errors.As(err, new(outage))
 	}
+	next.sum = sha256.Sum256(next.body)
 	e.current.Store(next)
 
 	_, isNamed := s.find(address)
-	if err == nil && !isNamed {
-		s.site.noteUsual(next)
+	if err == nil && !isNamed && address == address.plain() {
+		s.site.noteUsual(next, last == nil)
 	}
 	if next.problem != "" && (last == nil || last.problem != next.problem) {
 		s.warn(address, isNamed, next.problem)
@@ -184,7 +201,10 @@ func (c *Copy) parse(body []byte) *robots.File {
 	return robots.Parse(body)
 }
 
-func (s *site) noteUsual(c *Copy) {
+func (s *site) noteUsual(c *Copy, isNewHost bool) {
+	if isNewHost {
+		s.alike.Add(1)
+	}
 	before := s.usual.Swap(c)
 	if before != nil && before.generation == c.generation && !bytes.Equal(before.body, c.body) {
 		s.varies.Store(true)
@@ -192,7 +212,7 @@ func (s *site) noteUsual(c *Copy) {
 }
 
 func (s *Source) warn(address Address, isNamed bool, problem string) {
-	write := func() { s.owner.Log.Warn("robots.txt: "+problem, "host", address.Host) }
+	write := func() { s.owner.Log.Warn("robots.txt: "+problem, "host", printable.Text(address.Host)) }
 	if isNamed {
 		write()
 	} else {
@@ -201,23 +221,20 @@ func (s *Source) warn(address Address, isNamed bool, problem string) {
 }
 
 // fetch also learns which URLs /robots.txt leads to.
-func (s *Source) fetch(address Address, e *entry, origin http.Handler) ([]byte, error) {
+func (s *Source) fetch(address Address, e *entry, f *fetcher) ([]byte, error) {
 	known := e.redirects.Load()
 	isFirst := e.current.Load() == nil
 	var seen []location
-	f := fetcher{
-		origin:   origin,
-		isOnSite: func(host string) bool { return s.isOnSite(address, host) },
-		onRedirect: func(l location) {
-			s.site.redirects.Store(true)
-			s.site.crossesHosts.CompareAndSwap(false, l.host != address.Host)
-			if !l.isHomePage() {
-				seen = append(seen, l)
-			}
-			if isFirst { // a crawler may be following the same redirect right now
-				e.redirects.Store(new(slices.Clone(seen)))
-			}
-		},
+	f.isOnSite = func(host string) bool { return s.isOnSite(address, host) }
+	f.onRedirect = func(l location) {
+		s.site.redirects.Store(true)
+		s.site.crossesHosts.CompareAndSwap(false, l.host != address.Host)
+		if !l.isHomePage() {
+			seen = append(seen, l)
+		}
+		if isFirst { // a crawler may be following the same redirect right now
+			e.redirects.Store(new(slices.Clone(seen)))
+		}
 	}
 	body, err := f.fetch(s.owner.Life, address)
 

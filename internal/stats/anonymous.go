@@ -25,7 +25,7 @@ func (c *Counter) countAnonymous(r *request, where *place) {
 
 	isAsset := r.isAsset()
 	if !isAsset {
-		c.countCost(&t.Paths, key{Host: r.host, Name: clip(r.path)}, r)
+		c.countCost(&t.Paths, key{Host: r.host, Name: r.shownPath()}, r)
 	}
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {
 		return

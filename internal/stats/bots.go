@@ -59,7 +59,7 @@ func (c *Counter) ownName(userAgent string) string {
 
 func (c *Counter) countWithURL(t *table[example], k key, r *request) {
 	if row := t.count(k, c.Limits.Rows, nil); row != nil && row.Value == "" {
-		row.Value = example(c.shown(r.URI))
+		row.Value = example(r.shownURI())
 	}
 }
 
@@ -123,7 +123,7 @@ func (c *Counter) countSearch(r *request) {
 	}
 	if row.Example == "" || seconds > row.LongestSeconds {
 		row.LongestSeconds = seconds
-		row.Example = c.shown(r.URI)
+		row.Example = r.shownURI()
 	}
 }
 
@@ -170,7 +170,7 @@ func (c *Counter) countSize(r *request) {
 	if r.cost.Bytes <= limit || kind == imageFile || kind == downloadFile {
 		return
 	}
-	k := key{Host: r.host, Name: bot.ID, Detail: c.shown(r.URI)}
+	k := key{Host: r.host, Name: bot.ID, Detail: r.shownURI()}
 	if row := c.tally.Oversized.count(k, c.Limits.Rows, nil); row != nil {
 		row.Value = row.Value.plus(pageSize{Bytes: r.cost.Bytes, Limit: limit})
 	}

@@ -36,7 +36,7 @@ func (c *Changes) Add(before, after *decision.Record) {
 	}
 	k := key{Name: change.Bot + " " + change.Verdict, Detail: change.Before + " " + change.After, Search: standingOf(after)}
 	if row := c.changes.count(k, maxChanges, nil); row != nil && row.Value.Change == nil {
-		change.Example = keep(after.URI)
+		change.Example = keep(after.ShownURI())
 		row.Value.Change = change
 	}
 }

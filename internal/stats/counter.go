@@ -12,6 +12,7 @@ import (
 	"github.com/botgate/botgate/internal/cidr"
 	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/hostname"
+	"github.com/botgate/botgate/internal/redact"
 	"github.com/botgate/botgate/verify"
 	"github.com/botgate/botgate/verify/bots"
 )
@@ -30,8 +31,6 @@ type Config struct {
 	// Replayed means that a record's action is what some rules would have done,
 	// and its Response what really happened without them.
 	Replayed bool
-	// HideQueries leaves the values of parameters out of every URL that is kept.
-	HideQueries bool
 }
 
 // maxCached bounds each cache of a Counter. A full one starts again.
@@ -153,15 +152,10 @@ func verdictOf(r *decision.Record) (verify.Verdict, string) {
 }
 
 func standingOf(r *decision.Record) standing {
-	if r.Purpose != string(bots.Search) {
-		return notSearch
-	}
-	verdict, reason := verdictOf(r)
-	id := verify.Identity{Verdict: verdict, Reason: verify.Reason(reason)}
 	switch {
-	case verdict == verify.Verified:
+	case r.VerifiedSearch():
 		return verifiedSearch
-	case r.Doubt != "" || id.InDoubt() || id.Reason == verify.OldLog:
+	case r.MayBeSearch(), r.Purpose == string(bots.Search) && r.Reason == string(verify.OldLog):
 		return searchInDoubt
 	}
 	return notSearch
@@ -190,13 +184,15 @@ func actionOf(status int) decision.Action {
 	return ""
 }
 
-// shown returns a URL as it may be kept.
-func (c *Counter) shown(uri string) string {
-	if c.HideQueries {
-		c.scratch = AppendWithoutValues(c.scratch[:0], uri)
-		return string(c.scratch)
+// shownURI returns the request's URL as it may be kept.
+func (r *request) shownURI() string { return keep(r.ShownURI()) }
+
+// shownPath returns the request's path as it may be shown.
+func (r *request) shownPath() string {
+	if r.MayHoldSecrets() {
+		return clip(redact.URI(r.path))
 	}
-	return keep(uri)
+	return clip(r.path)
 }
 
 // place is whose address a request came from.

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/botgate/botgate/internal/redact"
 )
 
 // A swarm is a scraper spread over many addresses, each of which asks for a page
@@ -97,7 +99,7 @@ func (c *Counter) countKinds(r *request, addr uint64, isAsset bool) {
 			k.Refused++
 		}
 		if k.Example == "" {
-			k.Example = c.shown(r.URI)
+			k.Example = r.shownURI()
 		}
 	}
 
@@ -108,7 +110,9 @@ func (c *Counter) countKinds(r *request, addr uint64, isAsset bool) {
 		if after == "" {
 			break
 		}
-		count(place, directory)
+		if !redact.IsSecret(directory) { // a token is no kind of page
+			count(place, directory)
+		}
 		rest = after
 	}
 	var counted [swarmParameters]string

@@ -9,6 +9,8 @@ import (
 	"unicode"
 
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/botgate/botgate/internal/redact"
 )
 
 // A trap is many URLs for the same page. So the URLs under a path are counted
@@ -174,7 +176,7 @@ func (c *Counter) countTrap(r *request) {
 	}
 	trap := &row.Value
 	if trap.Example == "" {
-		trap.Example = c.shown(r.URI)
+		trap.Example = r.shownURI()
 	}
 	trap.URLs.add(url)
 	trap.Pages.add(page)
@@ -203,9 +205,9 @@ func (t *trapURLs) countParameter(name, value string) {
 
 func isSeparator(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }
 
-// pattern returns a path with a star for each number.
+// pattern returns a path with a star for each number, and for each segment that is a token.
 func (c *Counter) pattern(path string) string {
-	path = clip(path)
+	path = clip(redact.Path(path, "*"))
 	c.scratch = c.scratch[:0]
 	for i := 0; i < len(path); i++ {
 		switch {

@@ -4,48 +4,35 @@ import (
 	"iter"
 	"path"
 	"strings"
+
+	"github.com/botgate/botgate/internal/redact"
 )
 
 // maxParameters is how many of a URL's parameters are looked at.
 const maxParameters = 16
 
 // parameters yields the name and value of each parameter, as they are written.
-// It skips a word with no "=", which may be a secret and not a name.
+// It skips a word with no value, which may be a secret and not a name.
 func parameters(query string) iter.Seq2[string, string] {
 	return func(yield func(name, value string) bool) {
 		rest := query
 		for n := 0; rest != "" && n < maxParameters; n++ {
 			var pair string
 			pair, rest, _ = strings.Cut(rest, "&")
-			name, value, ok := strings.Cut(pair, "=")
-			if ok && name != "" && !yield(name, value) {
+			name, value, _ := strings.Cut(pair, "=")
+			hasValue := strings.Trim(value, "=") != ""
+			if name != "" && hasValue && !yield(name, value) {
 				return
 			}
 		}
 	}
 }
 
-// isName reports whether text could be a parameter's name. A long one, or a
-// number, is more likely a value that was sent without a name.
+// isName reports whether text could be a parameter's name. A long one, a number
+// or a token is more likely a value that was sent without a name.
 func isName(text string) bool {
 	const longest = 32
-	return len(text) <= longest && !isDigit(text[0])
-}
-
-// AppendWithoutValues appends a URL with only the names of its parameters, as
-// in "/search?q&page". Values may be secret or personal.
-func AppendWithoutValues(out []byte, uri string) []byte {
-	file, query, _ := strings.Cut(clip(uri), "?")
-	out = append(out, file...)
-	separator := byte('?')
-	for name := range parameters(query) {
-		if isName(name) {
-			out = append(out, separator)
-			out = append(out, name...)
-			separator = '&'
-		}
-	}
-	return out
+	return len(text) <= longest && !isDigit(text[0]) && !redact.IsSecret(text)
 }
 
 // isCampaignTag reports whether a parameter only says where a visitor came from.

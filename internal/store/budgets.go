@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/botgate/botgate/internal/throttle"
 )
 
 const (
@@ -79,7 +81,7 @@ func (b *budgets) spendOne(now time.Duration, charge *Charge) (wait time.Duratio
 	shard := &b.shards[at.shard]
 	shard.mu.Lock()
 	defer shard.mu.Unlock()
-	fullAt, wait := charge.Take(shard.get(at.key), now)
+	fullAt, wait := charge.Take(shard.get(at.key, charge.Rate, now), now)
 	if wait == 0 {
 		shard.put(slot{key: at.key, fullAt: fullAt}, now, b.maxSets)
 	}
@@ -117,7 +119,7 @@ func (b *budgets) spendAll(now time.Duration, charges []Charge) (longest time.Du
 
 	updated := make([]slot, 0, 4)
 	for i, at := range locations {
-		fullAt, wait := charges[i].Take(b.shards[at.shard].get(at.key), now)
+		fullAt, wait := charges[i].Take(b.shards[at.shard].get(at.key, charges[i].Rate, now), now)
 		updated = append(updated, slot{key: at.key, fullAt: fullAt})
 		if wait > longest {
 			longest = wait
@@ -135,7 +137,8 @@ func (b *budgets) spendAll(now time.Duration, charges []Charge) (longest time.Du
 
 func (s *shard) setOf(key uint64) *set { return &s.sets[(key>>1)%uint64(len(s.sets))] }
 
-func (s *shard) get(key uint64) time.Duration {
+// get returns when a budget is full again.
+func (s *shard) get(key uint64, rate throttle.Rate, now time.Duration) time.Duration {
 	if s.sets == nil {
 		return neverSpent
 	}
@@ -143,6 +146,7 @@ func (s *shard) get(key uint64) time.Duration {
 	if found.key != key {
 		return neverSpent
 	}
+	found.fullAt = rate.Settle(found.fullAt, now)
 	return found.fullAt
 }
 

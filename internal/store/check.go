@@ -58,11 +58,12 @@ func (c check) run(ctx context.Context, l *link) error {
 	keys = slices.Compact(keys)
 
 	// Deleting comes first too, so that nothing is written that could not be deleted.
-	if err := l.background.Del(ctx, keys...).Err(); err != nil {
+	client := l.clients.Load().background
+	if err := client.Del(ctx, keys...).Err(); err != nil {
 		return explain(err)
 	}
-	err := c.exercise(ctx, l.background, now, calls)
-	cleanUpErr := l.background.Del(ctx, keys...).Err()
+	err := c.exercise(ctx, client, now, calls)
+	cleanUpErr := client.Del(ctx, keys...).Err()
 	return explain(cmp.Or(err, cleanUpErr))
 }
 
@@ -72,7 +73,7 @@ func ping(ctx context.Context, l *link) error {
 	for range maxSlowPings {
 		began := time.Now()
 		limited, cancel := context.WithTimeout(ctx, l.timeout)
-		err := l.client.Ping(limited).Err()
+		err := l.clients.Load().requests.Ping(limited).Err()
 		cancel()
 		if err != nil || time.Since(began) <= l.silence {
 			return err
@@ -124,6 +125,13 @@ func (c check) exercise(ctx context.Context, client *redis.Client, now time.Time
 	return err
 }
 
+// failoverPhrases are in the errors of a primary that has become a replica.
+var failoverPhrases = []string{"READONLY", "MASTERDOWN"}
+
+func mentions(err error, phrases []string) bool {
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(err.Error(), phrase) })
+}
+
 // causes says what a server's errors mean for the owner, by phrases in them.
 var causes = []struct {
 	phrases []string
@@ -134,8 +142,13 @@ var causes = []struct {
 		advice:  "the server is in cluster mode, which botgate cannot use; give it a server with cluster-enabled no",
 	},
 	{
-		phrases: []string{"READONLY", "MASTERDOWN"},
-		advice:  "the server is a read-only replica; give the primary's address",
+		phrases: failoverPhrases,
+		advice: "the server is a read-only replica. After a failover that passes by itself; " +
+			"if it lasts, give a name that follows the primary, or Sentinel's URL",
+	},
+	{
+		phrases: []string{"all sentinels"},
+		advice:  "no Sentinel names a primary; check the URL's addresses, password and master_name",
 	},
 	{
 		phrases: []string{"NOPERM", "ACL failure", "user executing the script"},
@@ -165,10 +178,8 @@ func explain(err error) error {
 		return nil
 	}
 	for _, cause := range causes {
-		for _, phrase := range cause.phrases {
-			if strings.Contains(err.Error(), phrase) {
-				return fmt.Errorf("%s (%w)", cause.advice, err)
-			}
+		if mentions(err, cause.phrases) {
+			return fmt.Errorf("%s (%w)", cause.advice, err)
 		}
 	}
 	return err

@@ -2,14 +2,10 @@ package store
 
 import (
 	"context"
-	"errors"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/logging"
-	"github.com/redis/go-redis/v9/maintnotifications"
 )
 
 const (
@@ -29,9 +25,9 @@ const (
 //
 // It is safe for concurrent use.
 type link struct {
-	// Background work has its own connections, so that it never queues behind requests.
-	client, background *redis.Client
-	silence, timeout   time.Duration
+	url              string
+	clients          atomic.Pointer[clients]
+	silence, timeout time.Duration
 
 	epoch      time.Time
 	lastAnswer atomic.Int64 // the time since epoch
@@ -39,52 +35,25 @@ type link struct {
 	failure    atomic.Pointer[error] // nil unless there is an outage
 }
 
-// go-redis would otherwise print every failed dial, past Caddy's logs.
-var silenceClient = sync.OnceFunc(logging.Disable)
-
-func parseURL(rawURL string) (*redis.Options, error) {
-	options, err := redis.ParseURL(rawURL)
-	if err != nil { // its text may quote the password
-		return nil, errors.New("not a store's URL; write redis://[user:password@]host:port[/db], or rediss:// for TLS, " +
-			"and percent-encode any special characters in the password")
-	}
-	return options, nil
-}
-
-// CheckURL reports what is wrong with a store's URL, without quoting any password.
-func CheckURL(rawURL string) error {
-	_, err := parseURL(rawURL)
-	return err
-}
-
-func newClient(rawURL string) (*redis.Client, error) {
-	options, err := parseURL(rawURL)
-	if err != nil {
-		return nil, err
-	}
-	options.ContextTimeoutEnabled = true
-	options.DialTimeout = callTimeout
-	options.DialerRetries = 1
-	options.MaxRetries = -1 // a retried script could spend twice
-	options.DisableIdentity = true
-	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
-	silenceClient()
-	return redis.NewClient(options), nil
-}
-
 func newLink(rawURL string) (*link, error) {
-	client, err := newClient(rawURL)
-	if err != nil {
-		return nil, err
-	}
-	background, err := newClient(rawURL)
-	if err != nil {
-		return nil, errors.Join(err, client.Close())
-	}
-	return &link{client: client, background: background, silence: maxSilence, timeout: callTimeout, epoch: time.Now()}, nil
+	l := &link{url: rawURL, silence: maxSilence, timeout: callTimeout, epoch: time.Now()}
+	return l, l.reconnect()
 }
 
-func (l *link) close() error { return errors.Join(l.client.Close(), l.background.Close()) }
+// reconnect replaces every connection. After a failover the old ones lead to a
+// replica, and only a new one looks up the primary's address again.
+func (l *link) reconnect() error {
+	next, err := newClients(l.url)
+	if err != nil {
+		return err
+	}
+	if last := l.clients.Swap(next); last != nil {
+		_ = last.close() // they may be broken already
+	}
+	return nil
+}
+
+func (l *link) close() error { return l.clients.Load().close() }
 
 func (l *link) err() error {
 	if err := l.failure.Load(); err != nil {
@@ -149,13 +118,16 @@ func (l *link) send(call scriptCall, answer chan<- []int64) {
 	defer close(answer)
 	ctx, cancel := context.WithTimeout(context.Background(), l.timeout)
 	defer cancel()
-	result, err := call.run(ctx, l.client)
+	clients := l.clients.Load()
+	result, err := call.run(ctx, clients.requests)
 	switch {
 	case err == nil:
 		l.noteAnswer()
 		answer <- result
 	case isTimeout(err) && l.silentFor() < l.timeout/2:
 		// The queue was too long for this call, but the server is working.
+	case clients != l.clients.Load():
+		// The connection has been replaced, so this says nothing about the server.
 	default:
 		l.fail(err)
 	}
@@ -169,8 +141,9 @@ func (l *link) inBackground(ctx context.Context, work func(context.Context, *red
 	}
 	limited, cancel := context.WithTimeout(ctx, l.timeout)
 	defer cancel()
-	err := work(limited, l.background)
-	if err != nil && ctx.Err() == nil {
+	clients := l.clients.Load()
+	err := work(limited, clients.background)
+	if err != nil && ctx.Err() == nil && clients == l.clients.Load() {
 		l.fail(err)
 	}
 	return err

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"crypto/rand"
 	"hash/maphash"
 	"sync/atomic"
 	"time"
@@ -36,6 +37,7 @@ func newMemory(l limits) *Memory {
 		slowed:   slowPeriods{periods: map[botOnHost]SlowPeriod{}},
 	}
 	m.brakes.list.Store(new([]Brake))
+	m.savers.writer = rand.Text()
 	return m
 }
 

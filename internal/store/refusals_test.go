@@ -170,7 +170,7 @@ func TestNoNodeEverDatesARefusalTooLate(t *testing.T) {
 			}
 			syncAll()
 		case dice == 1:
-			testkit.Must(t, nodes[i].link.client.FlushAll(t.Context()).Err())
+			testkit.Must(t, nodes[i].link.clients.Load().requests.FlushAll(t.Context()).Err())
 			for j, old := range nodes {
 				nodes[j] = newNode(t, server)
 				nodes[j].local, _ = restarted(t, old.local, clock.Now())

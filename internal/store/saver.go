@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,8 +14,13 @@ import (
 	"github.com/botgate/botgate/internal/statefile"
 )
 
-// StateKey is where a Saver keeps its document in Caddy's storage.
-const StateKey = "botgate/state.json"
+// handoverKey holds the state of the node that stopped last. A node that has no
+// document of its own starts from it, since it may be that node's replacement:
+// a container without a lasting data directory is a new node at every start.
+const handoverKey = "botgate/state.json"
+
+// keyOf is where a node keeps its own document.
+func keyOf(node string) string { return "botgate/state/" + node + ".json" }
 
 const (
 	stateVersion = 1
@@ -39,6 +45,8 @@ type SaverConfig struct {
 	Storage statefile.Storage
 	// StorageID changes when Storage is a different place.
 	StorageID string
+	// Node tells this node from others that use the same storage. It must outlast a restart.
+	Node string
 	// Log takes warnings. Default: none.
 	Log *slog.Logger
 	// Now is the clock of requests. Default: time.Now.
@@ -57,6 +65,7 @@ type SaverConfig struct {
 type Saver struct {
 	memory   *Memory
 	file     statefile.File[Snapshot]
+	handover statefile.File[Snapshot]
 	document *documentState
 	log      *slog.Logger
 	now      func() time.Time
@@ -71,12 +80,16 @@ type Saver struct {
 	urgent  atomic.Bool // somebody asked for a save that has not begun
 	hanging atomic.Bool // the present attempt is late, so nobody need wait for it again
 	failing atomic.Bool // the owner has been warned
+	leaving atomic.Bool // the process is stopping, so a save also writes the handover
 	due     time.Time   // of the next routine save; only the goroutine uses it
 }
 
 // savers is what the Savers of one Memory share. During a reload two of them run.
 type savers struct {
 	running atomic.Int64
+	// writer marks the documents that this process has written.
+	writer  string
+	sharing sync.Once
 
 	mu     sync.Mutex
 	latest *documentState
@@ -100,7 +113,8 @@ func (m *Memory) StartSaver(config SaverConfig) *Saver {
 	}
 	s := &Saver{
 		memory:   m,
-		file:     statefile.File[Snapshot]{Storage: config.Storage, Key: StateKey, Version: stateVersion},
+		file:     statefile.File[Snapshot]{Storage: config.Storage, Key: keyOf(config.Node), Version: stateVersion},
+		handover: statefile.File[Snapshot]{Storage: config.Storage, Key: handoverKey, Version: stateVersion},
 		document: m.savers.documentIn(config.StorageID),
 		log:      cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
 		now:      config.Now,
@@ -171,6 +185,7 @@ func (s *Saver) stop() {
 	timeout := time.After(storageWait)
 	othersRunning := s.memory.savers.running.Add(-1)
 	if othersRunning == 0 {
+		s.leaving.Store(true)
 		s.report(s.saveAndWait())
 	}
 	s.cancel()
@@ -241,6 +256,10 @@ func (s *Saver) restore(ctx context.Context) error {
 		return nil
 	}
 	snapshot, err := s.file.Load(ctx, s.log)
+	if snapshot == nil && err == nil {
+		snapshot, err = s.handover.Load(ctx, s.log)
+		s.document.markOutdated() // with a document of its own, a restart will not read the handover again
+	}
 	if s.life.Err() != nil {
 		// Load removes a corrupt document. This late, it may have removed the next Saver's.
 		s.document.markOutdated()
@@ -251,6 +270,7 @@ func (s *Saver) restore(ctx context.Context) error {
 	}
 	if snapshot != nil {
 		s.memory.Restore(s.now(), *snapshot)
+		s.document.seenWrite.Store(&snapshot.Write)
 	}
 	s.document.isRead.Store(true)
 	return nil
@@ -261,16 +281,47 @@ func (s *Saver) save(ctx context.Context) error {
 		return err
 	}
 	s.urgent.Store(false)
-	version := s.memory.Version()
-	if s.document.holds(version) {
+	if !s.document.holds(s.memory.Version()) {
+		if err := s.write(ctx); err != nil {
+			return fmt.Errorf("writing %s: %w", s.file.Key, err)
+		}
+	}
+	if s.leaving.Load() && s.memory.Version() > 0 {
+		return s.handover.Save(ctx, s.memory.Snapshot())
+	}
+	return nil
+}
+
+// adoptOthers keeps what another process has saved under this node's name. That
+// happens where nodes share even Caddy's data directory, which holds the name.
+func (s *Saver) adoptOthers(ctx context.Context) error {
+	stored, err := s.file.Load(ctx, s.log)
+	if stored == nil || strings.HasPrefix(stored.Write, s.memory.savers.writer) {
+		return err
+	}
+	if seen := s.document.seenWrite.Swap(&stored.Write); seen != nil && *seen == stored.Write {
 		return nil
 	}
+	s.memory.Restore(s.now(), *stored)
+	s.memory.savers.sharing.Do(func() {
+		s.log.Warn("another Caddy has this one's data directory, so each takes on the other's brakes; "+
+			"give each its own, and share only the storage", "key", s.file.Key)
+	})
+	return nil
+}
+
+func (s *Saver) write(ctx context.Context) error {
+	if err := s.adoptOthers(ctx); err != nil {
+		return err
+	}
+	version := s.memory.Version()
 	turn := s.document.beginWrite()
 	snapshot := s.memory.Snapshot()
+	snapshot.Write = fmt.Sprint(s.memory.savers.writer, " ", version)
 	err := s.file.Save(ctx, snapshot)
 	s.document.endWrite(turn, version, err)
 	if err != nil {
-		return fmt.Errorf("writing %s: %w", StateKey, err)
+		return err
 	}
 	pause := time.Duration(snapshot.size()) * time.Second / bytesSavedPerSecond
 	s.due = time.Now().Add(min(pause, maxSavePause))
@@ -284,6 +335,8 @@ func (s *Saver) save(ctx context.Context) error {
 type documentState struct {
 	storageID string
 	isRead    atomic.Bool
+	// seenWrite names the last write by another process that the Memory has taken in.
+	seenWrite atomic.Pointer[string]
 
 	mu       sync.Mutex
 	version  uint64 // of the Memory, as last written

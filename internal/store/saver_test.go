@@ -66,14 +66,16 @@ func (p *plugin) Delete(_ context.Context, key string) error {
 }
 
 // savedBrakes returns whom a process that started now would brake.
-func (p *plugin) savedBrakes() (who string) {
+func (p *plugin) savedBrakes() string { return p.brakesOf("") }
+
+func (p *plugin) brakesOf(node string) (who string) {
 	m := NewMemory()
 	files := new(sync.Map)
 	p.files.Range(func(key, value any) bool {
 		files.Store(key, value)
 		return true
 	})
-	m.StartSaver(SaverConfig{Storage: &plugin{files: files}}).Stop()
+	m.StartSaver(SaverConfig{Storage: &plugin{files: files}, Node: node}).Stop()
 	for _, brake := range *m.Brakes() {
 		who += brake.Who + ";"
 	}
@@ -88,14 +90,14 @@ func TestReleasedStateFileOpensWholeAndIsWrittenBackTheSame(t *testing.T) {
 	var clock testkit.Clock
 	storage := testkit.Storage(t.TempDir())
 	released := testkit.Read(t, filepath.Join(testkit.Root(), "testdata/formats/state-v1.json"))
-	testkit.Must(t, storage.Store(t.Context(), StateKey, released))
+	testkit.Must(t, storage.Store(t.Context(), handoverKey, released))
 
 	m := NewMemory()
 	m.StartSaver(SaverConfig{Storage: storage, Now: clock.Now}).Stop()
 	testkit.Equal(t, "has refusals", m.HasRefusals(), true)
 	testkit.Equal(t, "brake", (*m.Brakes())[0].Who, "search")
 	testkit.Equal(t, "slowed for", m.Slowed(clock.Now())[0].Length(), time.Hour)
-	written, err := storage.Load(t.Context(), StateKey)
+	written, err := storage.Load(t.Context(), handoverKey)
 	testkit.Must(t, err)
 	testkit.Equal(t, "document", string(written), strings.Join(strings.Fields(string(released)), ""))
 }
@@ -106,9 +108,11 @@ func TestChangesAreSavedUnaskedAndOnlyOnce(t *testing.T) {
 		saver := m.StartSaver(SaverConfig{Storage: storage})
 		defer saver.Stop()
 		brake(m, "ai")
-		time.Sleep(time.Minute)
+		time.Sleep(2 * time.Second)
 		testkit.Equal(t, "saved", storage.savedBrakes(), "ai;")
-		testkit.Equal(t, "reads and writes", storage.calls.Load(), 2)
+		calls := storage.calls.Load()
+		time.Sleep(time.Minute)
+		testkit.Equal(t, "further reads and writes", storage.calls.Load()-calls, 0)
 	})
 }
 
@@ -171,12 +175,13 @@ func TestLateWriteOfAnEndedConfigurationIsRepaired(t *testing.T) {
 		old.Stop()
 		brake(m, "seo")
 		testkit.Must(t, next.Save())
+		calls := storage.calls.Load()
 		close(storage.writesHang)
 		synctest.Wait()
 		testkit.Equal(t, "after the late write", storage.savedBrakes(), "ai;")
 		time.Sleep(2 * time.Second)
 		testkit.Equal(t, "a moment later", storage.savedBrakes(), "ai;seo;")
-		testkit.Equal(t, "calls by the old configuration", storage.calls.Load(), 2)
+		testkit.Equal(t, "further calls by the old configuration", storage.calls.Load()-calls, 0)
 	})
 }
 
@@ -227,11 +232,56 @@ func TestSaveSaysWhyItFailedAndKeepsTrying(t *testing.T) {
 		defer saver.Stop()
 		storage.closed.Store(true)
 		brake(m, "ai")
-		testkit.Fails(t, saver.Save(), "a restart would forget", "botgate/state.json", "the plugin is closed")
+		testkit.Fails(t, saver.Save(), "a restart would forget", "botgate/state/", "the plugin is closed")
 		time.Sleep(time.Minute)
 		storage.closed.Store(false)
 		time.Sleep(2 * time.Second)
 		testkit.Equal(t, "saved", storage.savedBrakes(), "ai;")
 		testkit.Equal(t, "log lines", log.Count("\n"), 1)
+	})
+}
+
+func TestNodesOnOneStorageKeepTheirOwnState(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		storage := newPlugin()
+		var savers []*Saver
+		for _, node := range []string{"ai", "seo", "idle"} {
+			m := NewMemory()
+			savers = append(savers, m.StartSaver(SaverConfig{Storage: storage, Node: node}))
+			if node != "idle" {
+				brake(m, node)
+			}
+		}
+		for _, saver := range savers {
+			saver.Stop()
+		}
+		for node, want := range map[string]string{"ai": "ai;", "seo": "seo;", "idle": "", "the last one's replacement": "seo;"} {
+			testkit.Equal(t, "the brakes of "+node, storage.brakesOf(node), want)
+		}
+	})
+}
+
+func TestNodesWithOneNameLoseNothingAndAreToldSo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log testkit.Log
+		storage := newPlugin()
+		config := SaverConfig{Storage: storage, Log: log.Logger()}
+		earlier := NewMemory()
+		brake(earlier, "ads")
+		earlier.StartSaver(config).Stop()
+
+		a, b := NewMemory(), NewMemory()
+		first := a.StartSaver(config)
+		defer first.Stop()
+		testkit.Must(t, first.Save())
+		testkit.Equal(t, "the log after a plain restart", log.String(), "")
+		second := b.StartSaver(config)
+		defer second.Stop()
+		brake(a, "ai")
+		testkit.Must(t, first.Save())
+		brake(b, "seo")
+		testkit.Must(t, second.Save())
+		testkit.Equal(t, "saved", storage.savedBrakes(), "ads;ai;seo;")
+		testkit.Contains(t, log.String(), "data directory")
 	})
 }

@@ -61,7 +61,7 @@ func TestServerThatRefusesWritesIsLeftAlone(t *testing.T) {
 	var log testkit.Log
 	s := newNode(t, testkit.NewRedis(t, "--maxmemory", "1"))
 	commands := func() string {
-		_, stats, _ := strings.Cut(s.link.client.Info(t.Context(), "commandstats").Val(), "cmdstat_evalsha")
+		_, stats, _ := strings.Cut(s.link.clients.Load().requests.Info(t.Context(), "commandstats").Val(), "cmdstat_evalsha")
 		return strings.Fields(stats)[0]
 	}
 	s.SetBrake(time.Now(), Brake{Who: "ai", Until: time.Now().Add(time.Hour)})
@@ -83,7 +83,7 @@ func TestStateOfVersion1Opens(t *testing.T) {
 		{"ZADD", "botgate:v1:refused", clock.Now().Add(-time.Hour).UnixMilli(), "7"},
 		{"SADD", "botgate:v1:brakes", `{"who":"ai","until":"2026-12-02T00:00:00Z","changed":"2026-12-01T00:00:00Z","keep":"2026-12-02T00:00:00Z"}`},
 	} {
-		testkit.Must(t, s.link.client.Do(t.Context(), command...).Err())
+		testkit.Must(t, s.link.clients.Load().requests.Do(t.Context(), command...).Err())
 	}
 	s.Sync(t.Context(), clock.Now(), quiet)
 	wait, _ := s.Spend(clock.Now(), []Charge{named("bot", time.Minute, 1)})

@@ -15,6 +15,9 @@ type Snapshot struct {
 	Unproven      *savedRefusals `json:"unproven,omitempty"`
 	Brakes        []Brake        `json:"brakes"`
 	Slowed        []SlowPeriod   `json:"slowed"`
+
+	// Write names the process that saved the snapshot, and which of its saves this is.
+	Write string `json:"write,omitempty"`
 }
 
 // savedRefusals is the saved form of a refusalTable.

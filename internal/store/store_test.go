@@ -107,14 +107,22 @@ func TestRefusedRequestSpendsNothing(t *testing.T) {
 	})
 }
 
-func TestClockThatStepsBackMintsNothing(t *testing.T) {
+func TestClockThatStepsBackMintsNothingAndCostsAtMostTheBudget(t *testing.T) {
 	forBothStores(t, func(t *testing.T, s *suite) {
 		c := named("a", time.Minute, 1)
 		s.wait(c)
 		s.Advance(-time.Hour)
-		testkit.Equal(t, "admitted in the past", s.wait(c) == 0, false)
-		s.Advance(time.Hour)
-		testkit.Equal(t, "back in the present", s.wait(c), time.Minute)
+		testkit.Equal(t, "the wait in the past", s.wait(c), time.Minute)
+		s.Advance(time.Minute)
+		testkit.Equal(t, "after that wait", s.wait(c), 0)
+		testkit.Equal(t, "the next wait", s.wait(c), time.Minute)
+	})
+}
+
+func TestRaisedRateForgivesWhatTheBudgetOwed(t *testing.T) {
+	forBothStores(t, func(t *testing.T, s *suite) {
+		s.wait(named("a", 24*time.Hour, 1)) // as under a Crawl-delay that the site then shortens
+		testkit.Equal(t, "the wait", s.wait(named("a", time.Second, 1)), time.Second)
 	})
 }
 
@@ -151,7 +159,7 @@ func TestFloodOfAddressesResetsNeitherABotNorAHeavyUser(t *testing.T) {
 		}
 		testkit.Equal(t, "waits", [2]time.Duration{s.wait(bot), s.wait(heavy)}, [2]time.Duration{time.Second, time.Hour})
 		if shared, ok := s.store().(*Shared); ok {
-			testkit.Equal(t, "budgets held", shared.link.client.ZCard(t.Context(), livePrefix+addressBudgetsKey).Val(), int64(small.budgets))
+			testkit.Equal(t, "budgets held", shared.link.clients.Load().requests.ZCard(t.Context(), livePrefix+addressBudgetsKey).Val(), int64(small.budgets))
 		}
 	})
 }

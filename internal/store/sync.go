@@ -67,6 +67,7 @@ func (s *Shared) noteOutage(now time.Time, log *slog.Logger) {
 		log.Warn("the store is unavailable; this node carries on from memory, and rejoins by itself", "error", err.Error())
 	}
 	_, rejected := errors.AsType[redis.Error](err)
+	rejected = rejected && !mentions(err, failoverPhrases)
 	if s.sync.joined && rejected && now.Sub(s.sync.joinedAt) < rejectionPause {
 		s.sync.stayAway = now.Add(rejectionPause)
 	}
@@ -77,7 +78,13 @@ func (s *Shared) noteOutage(now time.Time, log *slog.Logger) {
 
 // join puts the server in use if it does all that requests need, in time.
 func (s *Shared) join(ctx context.Context, now time.Time) {
-	err := s.sync.check.run(ctx, s.link)
+	var err error
+	if s.Err() != nil {
+		err = s.link.reconnect()
+	}
+	if err == nil {
+		err = s.sync.check.run(ctx, s.link)
+	}
 	if ctx.Err() != nil {
 		return
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/botgate/botgate/internal/challenge"
 	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/verify"
-	"github.com/botgate/botgate/verify/bots"
 )
 
 // Counters counts records. It outlives a configuration, so that a reload does not
@@ -45,7 +44,7 @@ func NewCounters() *Counters {
 		searchRefusals: newCounter("botgate_search_refusals_total", "Enforced refusals of search crawlers, verified or in doubt.",
 			"action", decision.Deny, decision.Throttle),
 		doubts: newCounter("botgate_search_doubt_total", "429s sent in place of a refusal to clients that may be real crawlers.",
-			"cause", verify.ListUnavailable, verify.DNSError, verify.ProxyAddress, decision.UntrustedForwarder),
+			"cause", verify.ListUnavailable, verify.DNSError, verify.ProxyAddress, verify.UntrustedForwarder),
 		signatures: newCounter("botgate_signatures_total", "Signed requests.",
 			"signature", verify.SignatureValid, verify.SignatureInvalid, verify.SignatureUnverified),
 		challenges: newCounter("botgate_challenges_total", "Challenges given, by how well the client fits the browser that it names.",
@@ -91,7 +90,7 @@ func (c *Counters) Add(r *decision.Record) {
 	if r.Action == decision.Challenge {
 		c.challenges.WithLabelValues(cmp.Or(r.Browser, noBrowser)).Inc()
 	}
-	if r.VerifiedSearch() || r.Doubt != "" && r.Purpose == string(bots.Search) {
+	if r.MayBeSearch() {
 		c.searchRefusals.WithLabelValues(string(r.Action)).Inc()
 	}
 	if r.Softened {

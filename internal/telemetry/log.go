@@ -3,10 +3,13 @@
 package telemetry
 
 import (
+	"encoding/json"
+
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
 	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/internal/printable"
 )
 
 // Log writes each record as one line.
@@ -33,14 +36,19 @@ type line decision.Record
 
 func (l *line) MarshalLogObject(enc zapcore.ObjectEncoder) error {
 	text := func(key, value string) {
-		if value != "" {
+		switch {
+		case value == "":
+		case printable.Is(value):
 			enc.AddString(key, value)
+		default: // zap leaves the likes of U+009B and U+202E as they are
+			encoded, _ := json.Marshal(value) // a string always encodes
+			_ = enc.AddReflected(key, json.RawMessage(printable.JSON(encoded)))
 		}
 	}
 	enc.AddInt("v", l.Version)
 	text("host", l.Host)
 	text("method", l.Method)
-	text("uri", l.URI)
+	text("uri", (*decision.Record)(l).ShownURI())
 	if l.ClientIP.IsValid() {
 		text("client_ip", l.ClientIP.String())
 	}

@@ -1,9 +1,11 @@
 package testkit
 
 import (
+	"fmt"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -25,6 +27,24 @@ func Nginx(t testing.TB, addr, http string) {
 	}
 	path := Write(t, dir, "nginx.conf", strings.Join(append(config, http, "}"), "\n"))
 	Daemon(t, addr, exec.Command(program, "-p", dir, "-e", "stderr", "-c", path))
+}
+
+// PHP runs php-fpm until the test ends, and returns its address. It skips the test if that is not installed.
+func PHP(t testing.TB) string {
+	t.Helper()
+	programs, _ := filepath.Glob("/usr/sbin/php-fpm*") // Debian's name ends in the version
+	if programs == nil {
+		t.Skip("php-fpm is not installed")
+	}
+	addr, dir := FreeAddr(t), t.TempDir()
+	config := fmt.Sprintf("error_log = %s/log\n[www]\nlisten = %s\npm = static\npm.max_children = 2\n", dir, addr)
+	cmd := exec.Command(programs[0], "--nodaemonize", "--allow-to-run-as-root", "--fpm-config", Write(t, dir, "fpm.conf", config))
+	Daemon(t, addr, cmd)
+	t.Cleanup(func() { // killed, it would leave its workers behind
+		_ = cmd.Process.Signal(syscall.SIGTERM)
+		_ = cmd.Wait()
+	})
+	return addr
 }
 
 // Daemon starts a server, waits until it listens on addr, and ends it with the test.

@@ -40,12 +40,12 @@ func Listening(addr string) bool {
 
 // Redis is a Redis or Valkey server on loopback that saves nothing.
 type Redis struct {
-	Addr string
+	Addr, Program string
 
-	t       testing.TB
-	program string
-	args    []string
-	cmd     *exec.Cmd
+	t testing.TB
+
+	args []string
+	cmd  *exec.Cmd
 }
 
 // NewRedis starts a server for the length of the test, or skips the test if
@@ -59,7 +59,7 @@ func NewRedis(t testing.TB, args ...string) *Redis {
 	if err != nil {
 		t.Skip("neither redis-server nor valkey-server is on PATH; install one to run this test")
 	}
-	r := &Redis{Addr: FreeAddr(t), t: t, program: program}
+	r := &Redis{Addr: FreeAddr(t), t: t, Program: program}
 	_, port, _ := net.SplitHostPort(r.Addr)
 	r.args = append([]string{"--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", t.TempDir()}, args...)
 	t.Cleanup(r.Kill)
@@ -69,7 +69,7 @@ func NewRedis(t testing.TB, args ...string) *Redis {
 
 // Start starts the server, empty.
 func (r *Redis) Start() {
-	r.cmd = exec.Command(r.program, r.args...)
+	r.cmd = exec.Command(r.Program, r.args...)
 	Must(r.t, r.cmd.Start())
 	Eventually(r.t, "Redis listens", func() bool { return Listening(r.Addr) })
 }
@@ -77,24 +77,29 @@ func (r *Redis) Start() {
 // Behind returns an address at which the server's answers arrive late, as they
 // do across a network. The delay can change at any time.
 func (r *Redis) Behind(delay *atomic.Int64) string {
+	return Relay(r.t, func() string { return r.Addr }, delay)
+}
+
+// Relay returns an address whose new connections lead to whatever target then names, with a delay.
+func Relay(t testing.TB, target func() string, delay *atomic.Int64) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	Must(r.t, err)
-	r.t.Cleanup(func() { _ = listener.Close() })
+	Must(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
 	go func() {
 		for {
 			client, err := listener.Accept()
 			if err != nil {
 				return
 			}
-			go r.relay(client, delay)
+			go relay(client, target(), delay)
 		}
 	}()
 	return listener.Addr().String()
 }
 
-func (r *Redis) relay(client net.Conn, delay *atomic.Int64) {
+func relay(client net.Conn, target string, delay *atomic.Int64) {
 	defer client.Close()
-	server, err := net.Dial("tcp", r.Addr)
+	server, err := net.Dial("tcp", target)
 	if err != nil {
 		return
 	}

@@ -15,6 +15,8 @@ import "time"
 type Rate struct {
 	Interval time.Duration
 	Burst    int
+	// Reserve is how much of the burst this request must leave for others.
+	Reserve int
 }
 
 // Take spends one request from a budget that is full at fullAt. It returns the
@@ -22,7 +24,18 @@ type Rate struct {
 // from any one epoch.
 func (r Rate) Take(fullAt, now time.Duration) (next, wait time.Duration) {
 	next = max(fullAt, now) + r.Interval
-	return next, max(next-now-r.Capacity(), 0)
+	return next, max(next-now-r.Interval*time.Duration(r.Burst-r.Reserve), 0)
+}
+
+// Settle forgives what a budget owes beyond its size, which it can after a clock
+// has stepped back or a rate has been raised. Requests reach a budget a little
+// out of order, so a small excess stands.
+func (r Rate) Settle(fullAt, now time.Duration) time.Duration {
+	const disorder = time.Minute
+	if empty := now + r.Capacity(); fullAt > empty+disorder {
+		return empty
+	}
+	return fullAt
 }
 
 // Capacity is how long an empty budget takes to fill.

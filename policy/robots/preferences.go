@@ -51,19 +51,29 @@ func (s *statement) set(use Use, declined bool) {
 // to one, the Result has that line; if it says nothing, the Result is zero.
 //
 // A bot reads the Content-Signal and Content-Usage lines of its own group. It
-// also reads the TrainingAgent group, unless a group names it. Where these
-// differ, the one that declines wins. It costs almost nothing in a file that
-// has no preferences.
+// also reads the TrainingAgent group, unless a group that names it has an Allow
+// for the URL. Where these differ, the one that declines wins. It costs almost
+// nothing in a file that has no preferences.
 func (f *File) Preference(uses Use, target string, tokens ...string) Result {
 	if f == nil || f.statedUses&uses == 0 {
 		return Result{}
 	}
 	group := f.Group(tokens...)
 	result := group.stated(uses, target)
-	if uses&UseTraining != 0 && group == f.wildcard {
+	if uses&UseTraining != 0 && !f.invites(group, target) {
 		result = stricter(result, f.groups[TrainingAgent].Check(target))
 	}
 	return result
+}
+
+// invites reports whether a group names its bot, and allows a URL in so many words.
+// A group with only a Crawl-delay, or a Disallow for other URLs, says nothing about training.
+func (f *File) invites(group *Group, target string) bool {
+	if group == f.wildcard {
+		return false
+	}
+	result := group.Check(target)
+	return result.Line != 0 && !result.Disallowed
 }
 
 // stricter returns the answer that declines, else one that says something, else a.

@@ -9,7 +9,12 @@ end
 
 local full_at, longest, index = {}, 0, 0
 for i, key in ipairs(KEYS) do
-  full_at[i] = math.max(tonumber(redis.call('ZSCORE', key, ARGV[3 * i])) or now, now) + ARGV[3 * i + 1]
+  local stored, empty = tonumber(redis.call('ZSCORE', key, ARGV[3 * i])) or now, now + ARGV[3 * i + 2]
+  if stored > empty then -- the clock has stepped back, and a budget owes at most its size
+    stored = empty
+    redis.call('ZADD', key, stored, ARGV[3 * i])
+  end
+  full_at[i] = math.max(stored, now) + ARGV[3 * i + 1]
   local wait = full_at[i] - now - ARGV[3 * i + 2]
   if wait > longest then longest, index = wait, i - 1 end
 end

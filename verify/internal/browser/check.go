@@ -73,6 +73,9 @@ func Check(r *Request) Result {
 		expected = r.Proxy.learn(present)
 	}
 	missing := expected &^ present
+	if isReport(r) {
+		missing = 0
+	}
 
 	result.Signals |= hintSignals(c, r.Header["Sec-Ch-Ua"])
 	if missing&acceptLanguage != 0 {
@@ -140,6 +143,16 @@ func connectionSignals(r *Request) Signals {
 		signals |= NoH2
 	}
 	return signals
+}
+
+// isReport reports whether a request is one that a browser makes by itself, to tell of a
+// policy's violation or a network error. No page makes it, so it lacks a page's headers.
+func isReport(r *Request) bool {
+	if r.Method != http.MethodPost {
+		return false
+	}
+	mediaType, _, _ := strings.Cut(r.Header.Get("Content-Type"), ";")
+	return mediaType == "application/reports+json" || mediaType == "application/csp-report"
 }
 
 // isUpgrade reports whether a request opens a WebSocket. Java's client sends "Upgrade: h2c", which does not count.

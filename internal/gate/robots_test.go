@@ -1,0 +1,87 @@
+package gate
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/botgate/botgate/internal/testkit"
+	"github.com/botgate/botgate/policy"
+)
+
+func publishingNode(t *testing.T, origin http.HandlerFunc) *node {
+	n := newNode(t, policy.Rule{Action: policy.Deny, Who: []string{"ai_training"}})
+	n.site.PublishRobots = true
+	n.origin = origin
+	return n
+}
+
+// published returns the robots.txt that the gate gives Googlebot, or "" if it leaves that to the site.
+func (n *node) published(host string) string {
+	in := n.input("Googlebot", "192.0.2.1", "/robots.txt")
+	in.Host = host
+	response, err := n.Begin(n.t.Context(), in).Apply(n.t.Context(), n.site, n)
+	testkit.Must(n.t, err)
+	if response == nil {
+		return ""
+	}
+	return string(response.Body)
+}
+
+func TestNoHostGetsAnotherHostsRobotsTxt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := publishingNode(t, func(w http.ResponseWriter, r *http.Request) {
+			time.Sleep(100 * time.Millisecond)
+			fmt.Fprintf(w, "# for %s.\nUser-agent: *\n", r.Host)
+			if r.Host == "staging.test" {
+				fmt.Fprint(w, "Disallow: /")
+			}
+		})
+		testkit.Contains(t, n.published("staging.test"), "for staging.test.")
+
+		var own atomic.Int64
+		var crawls sync.WaitGroup
+		for i := range 300 {
+			host := fmt.Sprintf("shop%d.test", i)
+			crawls.Go(func() {
+				if file := n.published(host); file != "" {
+					testkit.Contains(t, file, "for "+host+".")
+					own.Add(1)
+				}
+				in := n.input("ChatGPT-User", "198.51.100.1", "/")
+				in.Host = host
+				testkit.Equal(t, "a bot's status at "+host, n.serve(in).Status, 0)
+			})
+		}
+		crawls.Wait()
+		testkit.AtLeast(t, "files published", own.Load(), 90)
+	})
+}
+
+func TestFetchesAndMergesAreBoundedByTime(t *testing.T) {
+	var fetches atomic.Int64
+	n := publishingNode(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintf(w, "# version %d\n", fetches.Add(1)) })
+	files := map[string]bool{}
+	for range 40 {
+		files[n.published("site.example")] = true
+		testkit.Equal(t, "status", n.serve(n.input("GPTBot", "198.51.100.17", "/a1/xrobots.txt")).Status, 403)
+		n.clock.Advance(100 * time.Millisecond)
+	}
+	testkit.Equal(t, "fetches in four seconds", fetches.Load(), 2)
+	testkit.Equal(t, "merges", len(files), 2)
+}
+
+func TestAFileThatMayBeMeantOnlyForUsIsNotPublished(t *testing.T) {
+	n := publishingNode(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Vary", "Accept-Encoding, User-Agent")
+		fmt.Fprint(w, "User-agent: *\nDisallow: /"+strings.TrimSuffix(r.Host, "site.example"))
+	})
+	testkit.Equal(t, "a file that closes the site", n.published("site.example"), "")
+	testkit.Contains(t, n.log.String(), "depends on the User-Agent")
+	testkit.Contains(t, n.published("private"), "Disallow: /private")
+}
