@@ -19,7 +19,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/botgate/botgate/internal/accesslog"
+	"github.com/botgate/botgate/internal/audit/accesslog"
 	"github.com/botgate/botgate/internal/testkit"
 	"github.com/botgate/botgate/verify/bots"
 )

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/botgate/botgate/internal/challenge/challengetest"
+	"github.com/botgate/botgate/internal/gate/challenge/challengetest"
 	"github.com/botgate/botgate/internal/testkit"
 )
 

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/botgate/botgate/internal/challenge/challengetest"
+	"github.com/botgate/botgate/internal/gate/challenge/challengetest"
 	"github.com/botgate/botgate/internal/testkit"
 	"github.com/botgate/botgate/verify/bots"
 	"github.com/botgate/botgate/webbotauth"

@@ -15,10 +15,10 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 
-	"github.com/botgate/botgate/internal/adminapi"
-	"github.com/botgate/botgate/internal/gate"
-	"github.com/botgate/botgate/internal/hostname"
-	"github.com/botgate/botgate/internal/siterobots"
+	"github.com/botgate/botgate/internal/cli"
+	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/internal/netaddr"
+	"github.com/botgate/botgate/internal/robots/siterobots"
 )
 
 func init() {
@@ -36,9 +36,9 @@ func (adminAPI) CaddyModule() caddy.ModuleInfo {
 // Routes implements caddy.AdminRouter.
 func (adminAPI) Routes() []caddy.AdminRoute {
 	return []caddy.AdminRoute{
-		{Pattern: adminapi.StatusRoute, Handler: adminRoute(serveStatus)},
-		{Pattern: adminapi.BrakesRoute, Handler: adminRoute(serveBrakes)},
-		{Pattern: adminapi.RobotsRoute, Handler: adminRoute(serveRobots)},
+		{Pattern: cli.StatusRoute, Handler: adminRoute(serveStatus)},
+		{Pattern: cli.BrakesRoute, Handler: adminRoute(serveBrakes)},
+		{Pattern: cli.RobotsRoute, Handler: adminRoute(serveRobots)},
 	}
 }
 
@@ -64,11 +64,11 @@ func adminRoute[T any](serve func(*App, *http.Request) (T, error)) caddy.AdminHa
 
 var errMethod = errors.New("method not allowed")
 
-func serveStatus(a *App, r *http.Request) (adminapi.Status, error) {
+func serveStatus(a *App, r *http.Request) (decision.Status, error) {
 	if r.Method != http.MethodGet {
-		return adminapi.Status{}, errMethod
+		return decision.Status{}, errMethod
 	}
-	status := adminapi.Status{Status: a.gate.Status()}
+	status := a.gate.Status()
 	if a.dashboard != nil {
 		status.Today = new(a.dashboard.Today())
 	}
@@ -76,14 +76,14 @@ func serveStatus(a *App, r *http.Request) (adminapi.Status, error) {
 }
 
 // serveBrakes answers with the brakes that are in force, were set, or were lifted.
-func serveBrakes(a *App, r *http.Request) ([]gate.BrakeStatus, error) {
+func serveBrakes(a *App, r *http.Request) ([]decision.BrakeStatus, error) {
 	if r.Method == http.MethodGet {
 		return a.gate.Brakes(), nil
 	}
 	if r.Method != http.MethodPost && r.Method != http.MethodDelete {
 		return nil, errMethod
 	}
-	var request adminapi.BrakeRequest
+	var request cli.BrakeRequest
 	decoder := json.NewDecoder(http.MaxBytesReader(nil, r.Body, 64<<10))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&request); err != nil {
@@ -93,18 +93,18 @@ func serveBrakes(a *App, r *http.Request) ([]gate.BrakeStatus, error) {
 		return a.gate.Lift(request.Who, request.Host)
 	}
 	brake, err := a.gate.Brake(request.Who, request.Host, time.Duration(request.For))
-	return []gate.BrakeStatus{brake}, err
+	return []decision.BrakeStatus{brake}, err
 }
 
 // serveRobots fetches each site's robots.txt now, as a bot's request would make
 // the gate do. A site that names no host is asked under the "host" parameter.
-func serveRobots(a *App, r *http.Request) ([]adminapi.RobotsFetch, error) {
+func serveRobots(a *App, r *http.Request) ([]cli.RobotsFetch, error) {
 	if r.Method != http.MethodGet {
 		return nil, errMethod
 	}
 	fetchesRobots := func(h placedHandler) bool { return h.RobotsFile == "" }
 	sites := slices.DeleteFunc(a.sites(), func(s *site) bool { return !slices.ContainsFunc(s.handlers, fetchesRobots) })
-	fetches := make([]adminapi.RobotsFetch, len(sites))
+	fetches := make([]cli.RobotsFetch, len(sites))
 	var group errgroup.Group
 	group.SetLimit(8)
 	for i, s := range sites {
@@ -117,9 +117,9 @@ func serveRobots(a *App, r *http.Request) ([]adminapi.RobotsFetch, error) {
 	return fetches, err
 }
 
-func (s *site) fetchRobots(ctx context.Context, anyHost string) adminapi.RobotsFetch {
+func (s *site) fetchRobots(ctx context.Context, anyHost string) cli.RobotsFetch {
 	address := siterobots.Address{
-		Host:  hostname.Canonical(anyHost),
+		Host:  netaddr.CanonicalHost(anyHost),
 		HTTPS: len(s.server.TLSConnPolicies) > 0 || trustsProxies(s.server), // behind a proxy, visitors almost always use it
 	}
 	if len(s.hosts) > 0 {
@@ -127,7 +127,7 @@ func (s *site) fetchRobots(ctx context.Context, anyHost string) adminapi.RobotsF
 	}
 	outermost := s.handlers[0].site
 	status, body := outermost.Robots().Check(ctx, address, origin{server: s.server})
-	fetch := adminapi.RobotsFetch{Status: status}
+	fetch := cli.RobotsFetch{RobotsStatus: status}
 	if status.Problem == "" {
 		fetch.Disagreements = outermost.Publisher().Disagreements(body, outermost.Publishes())
 	}

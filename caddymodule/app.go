@@ -14,9 +14,9 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	"github.com/botgate/botgate/internal/adminapi"
+	"github.com/botgate/botgate/caddymodule/internal/telemetry"
+	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/gate"
-	"github.com/botgate/botgate/internal/telemetry"
 )
 
 const appName = "botgate"
@@ -85,7 +85,7 @@ type liveCounts interface {
 	Save()
 	// Stop may be called without Start.
 	Stop()
-	Today() adminapi.Totals
+	Today() decision.Totals
 }
 
 // CaddyModule returns the Caddy module information.

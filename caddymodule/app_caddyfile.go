@@ -12,10 +12,10 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
 
-	"github.com/botgate/botgate/internal/catalogue"
-	"github.com/botgate/botgate/internal/cidr"
+	"github.com/botgate/botgate/internal/gate/catalogue"
+	"github.com/botgate/botgate/internal/netaddr"
 	"github.com/botgate/botgate/internal/store"
-	"github.com/botgate/botgate/internal/suggest"
+	"github.com/botgate/botgate/internal/text/suggest"
 	"github.com/botgate/botgate/verify/bots"
 	"github.com/botgate/botgate/webbotauth"
 )
@@ -132,7 +132,7 @@ func (a *App) parseBot(d *caddyfile.Dispenser, lines map[string]string) error {
 		"purpose":      choiceLine("purpose", bots.Purposes(), &b.Purpose),
 		"robots_token": listLine("<token...>", &b.RobotsToken, anything),
 		"ranges": listLine("<url|file|cidr...>", &b.Ranges, func(text string) (string, error) {
-			if _, err := cidr.Parse(text); err != nil {
+			if _, err := netaddr.ParsePrefix(text); err != nil {
 				a.Positions[text] = position(d)
 			}
 			return text, catalogue.CheckRange(text)
@@ -163,7 +163,7 @@ func (a *App) parseSignatures(d *caddyfile.Dispenser) error {
 			s.Keys[agent.Signer] = args[1]
 			return err
 		}}.then(noteFiles(d, a.Positions, 1)),
-		"allow_networks":  listLine("<cidr...>", &s.AllowNetworks, cidr.Parse),
+		"allow_networks":  listLine("<cidr...>", &s.AllowNetworks, netaddr.ParsePrefix),
 		"ca":              textLine("<pem-file>", &s.CA).then(noteFiles(d, a.Positions, 0)),
 		"max_lifetime":    durationLine(&s.MaxLifetime),
 		"allow_replay":    flagLine(&s.AllowReplay),

@@ -12,7 +12,7 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig"
 
 	"github.com/botgate/botgate/internal/gate"
-	"github.com/botgate/botgate/internal/reload"
+	"github.com/botgate/botgate/internal/persist"
 )
 
 // This file gives every rule a key that is the same after a reload and on other
@@ -133,7 +133,7 @@ func (a *App) assignKeys(directives []*directive) {
 		}
 	}
 
-	generation := reload.NextGeneration()
+	generation := persist.NextGeneration()
 	for key, sameKey := range uses {
 		var places []string
 		for _, u := range sameKey {

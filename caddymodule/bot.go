@@ -3,8 +3,8 @@ package caddymodule
 import (
 	"cmp"
 
-	"github.com/botgate/botgate/internal/catalogue"
 	"github.com/botgate/botgate/internal/gate"
+	"github.com/botgate/botgate/internal/gate/catalogue"
 )
 
 // Bot is a new bot, or changes to a catalogued one: lists add, and single values replace.

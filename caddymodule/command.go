@@ -7,8 +7,8 @@ import (
 	caddycmd "github.com/caddyserver/caddy/v2/cmd"
 	"github.com/spf13/cobra"
 
-	"github.com/botgate/botgate/internal/catalogue"
 	"github.com/botgate/botgate/internal/cli"
+	"github.com/botgate/botgate/internal/gate/catalogue"
 	"github.com/botgate/botgate/verify/bots"
 )
 

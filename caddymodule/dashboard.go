@@ -12,9 +12,9 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	"github.com/botgate/botgate/internal/adminapi"
-	"github.com/botgate/botgate/internal/dashboard"
-	"github.com/botgate/botgate/internal/report"
+	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/internal/traffic/dashboard"
+	"github.com/botgate/botgate/internal/traffic/report"
 	"github.com/botgate/botgate/verify/bots"
 )
 
@@ -184,7 +184,7 @@ func (c *counting) Stop() {
 	_, _ = countsPool.Delete(dashboardName) // Destruct cannot fail.
 }
 
-func (c *counting) Today() adminapi.Totals { return c.counts.Today(time.Now()) }
+func (c *counting) Today() decision.Totals { return c.counts.Today(time.Now()) }
 
 // Catalogue and ListOf implement stats.Directory with the verifier in use, which a new catalogue replaces.
 

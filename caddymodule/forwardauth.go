@@ -13,9 +13,9 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"golang.org/x/time/rate"
 
-	"github.com/botgate/botgate/internal/forwardauth"
+	"github.com/botgate/botgate/caddymodule/internal/forwardauth"
+	"github.com/botgate/botgate/caddymodule/internal/telemetry"
 	"github.com/botgate/botgate/internal/gate"
-	"github.com/botgate/botgate/internal/telemetry"
 	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/verify"
 )

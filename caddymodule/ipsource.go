@@ -8,7 +8,7 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	"github.com/botgate/botgate/internal/proxies"
+	"github.com/botgate/botgate/caddymodule/internal/proxies"
 )
 
 func init() {

@@ -11,8 +11,8 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 
-	"github.com/botgate/botgate/internal/cidr"
 	"github.com/botgate/botgate/internal/gate"
+	"github.com/botgate/botgate/internal/netaddr"
 	"github.com/botgate/botgate/internal/store"
 	"github.com/botgate/botgate/verify"
 )
@@ -63,7 +63,7 @@ func (a *App) gateConfig() (gate.Config, error) {
 		errs = append(errs, err)
 	}
 	for _, text := range s.AllowNetworks {
-		prefix, err := cidr.Parse(text)
+		prefix, err := netaddr.ParsePrefix(text)
 		c.Signatures.AllowNetworks = append(c.Signatures.AllowNetworks, prefix)
 		errs = append(errs, err)
 	}

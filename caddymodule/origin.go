@@ -8,7 +8,7 @@ import (
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	"github.com/botgate/botgate/internal/hostname"
+	"github.com/botgate/botgate/internal/netaddr"
 )
 
 // robotsFetchKey marks the gate's own requests. Unlike a header, no client can set it.
@@ -63,5 +63,5 @@ func (o origin) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // completedTLS stands in for the connection of a request that has none.
 func completedTLS(host string) *tls.ConnectionState {
-	return &tls.ConnectionState{Version: tls.VersionTLS13, HandshakeComplete: true, ServerName: hostname.Canonical(host)}
+	return &tls.ConnectionState{Version: tls.VersionTLS13, HandshakeComplete: true, ServerName: netaddr.CanonicalHost(host)}
 }

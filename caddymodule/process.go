@@ -6,10 +6,10 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 
+	"github.com/botgate/botgate/caddymodule/internal/telemetry"
 	"github.com/botgate/botgate/internal/gate"
-	"github.com/botgate/botgate/internal/reload"
+	"github.com/botgate/botgate/internal/persist"
 	"github.com/botgate/botgate/internal/store"
-	"github.com/botgate/botgate/internal/telemetry"
 )
 
 // processState is what passes from one configuration to the next.
@@ -17,7 +17,7 @@ type processState struct {
 	gate     *gate.State
 	counters *telemetry.Counters
 	// budgetNumbers is by rule key.
-	budgetNumbers reload.Pool[string, *numbering]
+	budgetNumbers persist.Pool[string, *numbering]
 }
 
 func newProcessState() *processState {

@@ -13,7 +13,7 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	"github.com/botgate/botgate/internal/inspect"
+	"github.com/botgate/botgate/internal/cli"
 )
 
 func fromTrustedProxy(r *http.Request) bool {
@@ -55,6 +55,6 @@ func trustsLoosely(server *caddyhttp.Server) bool {
 
 func (a *App) checkProxyTrust(server *caddyhttp.Server) {
 	if trustsLoosely(server) {
-		a.warn(inspect.LooseTrust + "; " + inspect.LooseTrustFix)
+		a.warn(cli.LooseTrust + "; " + cli.LooseTrustFix)
 	}
 }

@@ -17,7 +17,8 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	"github.com/botgate/botgate/internal/accesslog"
+	"github.com/botgate/botgate/caddymodule/internal/proxies"
+	"github.com/botgate/botgate/internal/audit/accesslog"
 	"github.com/botgate/botgate/internal/cli"
 	"github.com/botgate/botgate/internal/gate"
 	"github.com/botgate/botgate/policy"
@@ -119,6 +120,15 @@ func (p *replay) IsProxy(addr netip.Addr) bool {
 		}
 	}
 	return false
+}
+
+// KnowProxies implements cli.Configuration.
+func (p *replay) KnowProxies(words []string) (func(netip.Addr) bool, error) {
+	ranges, err := proxies.Open(p.app.gate.Verifier(), words)
+	if err != nil {
+		return nil, err
+	}
+	return ranges.Contains, nil
 }
 
 // Siteless implements cli.Configuration.

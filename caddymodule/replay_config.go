@@ -11,7 +11,7 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig"
 
 	"github.com/botgate/botgate/internal/cli"
-	"github.com/botgate/botgate/internal/textfile"
+	"github.com/botgate/botgate/internal/persist"
 )
 
 // defaultCaddyfile stands in where a command is given no configuration.
@@ -75,11 +75,11 @@ func readReplayConfig(path string) (*replayConfig, error) {
 func readAsJSON(path string) ([]byte, error) {
 	data := []byte(defaultCaddyfile)
 	if path != "" {
-		raw, err := textfile.Read(path)
+		raw, err := persist.ReadFile(path)
 		if err != nil {
 			return nil, err
 		}
-		data = textfile.Decode(raw)
+		data = persist.DecodeText(raw)
 	}
 	if len(bytes.TrimSpace(data)) == 0 {
 		return nil, fmt.Errorf("%s is empty; name a Caddyfile or a JSON configuration", path)

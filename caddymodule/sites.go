@@ -9,7 +9,7 @@ import (
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	"github.com/botgate/botgate/internal/hostname"
+	"github.com/botgate/botgate/internal/netaddr"
 )
 
 // site is a site block, as far as a server's routes still show it: a directive
@@ -109,7 +109,7 @@ func hostsOf(route caddyhttp.Route) []string {
 	for _, matcher := range slices.Concat(route.MatcherSets...) {
 		if names, ok := matcher.(*caddyhttp.MatchHost); ok {
 			for _, name := range *names {
-				hosts = append(hosts, hostname.Canonical(name))
+				hosts = append(hosts, netaddr.CanonicalHost(name))
 			}
 		}
 	}

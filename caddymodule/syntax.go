@@ -10,7 +10,7 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 
-	"github.com/botgate/botgate/internal/suggest"
+	"github.com/botgate/botgate/internal/text/suggest"
 )
 
 // line is one line that a Caddyfile block may hold.

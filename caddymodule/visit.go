@@ -7,9 +7,9 @@ import (
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	"github.com/botgate/botgate/internal/challenge"
 	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/gate"
+	"github.com/botgate/botgate/internal/gate/challenge"
 )
 
 // visitVar holds a request's visit among Caddy's variables, where every

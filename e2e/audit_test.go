@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/botgate/botgate/internal/stats"
 	"github.com/botgate/botgate/internal/testkit"
+	"github.com/botgate/botgate/internal/traffic/stats"
 )
 
 // sampleLists makes a command use the sample lists, and no network.

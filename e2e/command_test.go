@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"github.com/botgate/botgate/internal/decision"
-	"github.com/botgate/botgate/internal/stats"
 	"github.com/botgate/botgate/internal/testkit"
+	"github.com/botgate/botgate/internal/traffic/stats"
 )
 
 func auditJSON(t *testing.T, args ...string) *stats.Report {

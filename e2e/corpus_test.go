@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/botgate/botgate/internal/accesslog"
+	"github.com/botgate/botgate/internal/audit/accesslog"
 	"github.com/botgate/botgate/internal/testkit"
 	"github.com/botgate/botgate/verify/bots"
 )

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/botgate/botgate/internal/stats"
 	"github.com/botgate/botgate/internal/testkit"
 	"github.com/botgate/botgate/internal/testkit/chromium"
+	"github.com/botgate/botgate/internal/traffic/stats"
 )
 
 // withDashboard has the dashboard on a host of its own, so that its requests are not counted.

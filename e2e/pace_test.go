@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/botgate/botgate/internal/gate"
+	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/testkit"
 )
 
@@ -157,7 +157,7 @@ func TestBrakeSurvivesARestartAndIsLifted(t *testing.T) {
 	testkit.Equal(t, "a person on the closed host", s.get(person, "/", "Host: closed.example:80").status, 503)
 
 	testkit.Contains(t, botgate(t, "status", "--config", s.path), "ai search on every host until", "google-common-crawlers", "googlebot  127.0.0.1")
-	var status gate.Status
+	var status decision.Status
 	testkit.Must(t, json.Unmarshal([]byte(botgate(t, "status", "--json", "--address", s.admin)), &status))
 	testkit.Equal(t, "brakes and slowed crawlers", [2]int{len(status.Brakes), len(status.Slowed)}, [2]int{2, 1})
 	testkit.Contains(t, s.askAdmin("/metrics"), `botgate_search_slowed_seconds{bot="googlebot",host="127.0.0.1"}`, "botgate_brakes 2")

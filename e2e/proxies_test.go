@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/botgate/botgate/internal/challenge/challengetest"
+	"github.com/botgate/botgate/internal/gate/challenge/challengetest"
 	"github.com/botgate/botgate/internal/testkit"
 	"github.com/botgate/botgate/internal/testkit/chromium"
 )

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/botgate/botgate/internal/publish"
+	"github.com/botgate/botgate/internal/robots/publish"
 	"github.com/botgate/botgate/internal/testkit"
 	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/policy/robots"

@@ -9,8 +9,8 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
-	"github.com/botgate/botgate/internal/cidr"
-	"github.com/botgate/botgate/internal/suggest"
+	"github.com/botgate/botgate/internal/netaddr"
+	"github.com/botgate/botgate/internal/text/suggest"
 	"github.com/botgate/botgate/verify"
 	"github.com/botgate/botgate/verify/bots"
 	"github.com/botgate/botgate/webbotauth"
@@ -118,7 +118,7 @@ func (v *Vocabulary) addWord(t *term, written string) error {
 		return nil
 	}
 	future, ok := futureTrait(word)
-	if _, err := cidr.Parse(word); err == nil || !ok {
+	if _, err := netaddr.ParsePrefix(word); err == nil || !ok {
 		return v.unknownWord(written)
 	}
 	t.traits = append(t.traits, future)
@@ -140,7 +140,7 @@ func (t *term) narrowVerdicts(allowed []verify.Verdict) {
 // unknownWord guesses what the writer meant, and says how to write that.
 func (v *Vocabulary) unknownWord(written string) error {
 	word := strings.ToLower(written)
-	if _, err := cidr.Parse(word); err == nil || word == "private_ranges" {
+	if _, err := netaddr.ParsePrefix(word); err == nil || word == "private_ranges" {
 		return fmt.Errorf(`%q is an address, and a selector chooses by identity; `+
 			`define a matcher such as "@ours client_ip %s", and write "@ours any" here`, written, word)
 	}

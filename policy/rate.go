@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/botgate/botgate/internal/suggest"
+	"github.com/botgate/botgate/internal/text/suggest"
 )
 
 // Per says who shares a budget.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/botgate/botgate/internal/suggest"
+	"github.com/botgate/botgate/internal/text/suggest"
 )
 
 // Rule is one line of a policy. Zero fields take their defaults.

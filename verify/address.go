@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/botgate/botgate/internal/cidr"
+	"github.com/botgate/botgate/internal/netaddr"
 	"github.com/botgate/botgate/verify/bots"
 	"github.com/botgate/botgate/verify/internal/rdns"
 )
@@ -26,7 +26,7 @@ func unverified(reason Reason, evidence string) Identity {
 // judgeAddress gives the verdict on a claim by the client's address. Most real
 // crawlers are in their own lists, so that check comes first and never waits.
 func (v *Verifier) judgeAddress(ctx context.Context, r *Request, bot *bots.Bot) Identity {
-	r.Addr = cidr.Client(r.Addr)
+	r.Addr = netaddr.Client(r.Addr)
 	now := v.config.Now()
 	addresses := v.addresses[bot]
 	if own := addresses.own.find(r.Addr, now); own.found {
@@ -52,7 +52,7 @@ func (v *Verifier) judgeMiss(ctx context.Context, r *Request, bot *bots.Bot, now
 	}
 
 	proxy := v.proxies.find(addr, now)
-	if proxy.found || cidr.Local(addr) || r.IsProxy != nil && r.IsProxy(addr) {
+	if proxy.found || netaddr.IsLocal(addr) || r.IsProxy != nil && r.IsProxy(addr) {
 		return unverified(ProxyAddress, proxy.prefix)
 	}
 	v.lists.Recheck(ctx, slices.Concat(bot.Lists, bot.Inconclusive.Lists))

@@ -13,8 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/botgate/botgate/internal/reload"
-	"github.com/botgate/botgate/internal/textfile"
+	"github.com/botgate/botgate/internal/persist"
 	"github.com/botgate/botgate/verify/bots"
 	"github.com/botgate/botgate/webbotauth"
 )
@@ -31,7 +30,7 @@ type keyring struct {
 }
 
 type keyFile struct {
-	watcher textfile.Watcher
+	watcher persist.Watcher
 	keys    atomic.Pointer[webbotauth.Keys]
 }
 
@@ -43,7 +42,7 @@ type directories struct {
 	warned map[string]time.Time // by known signer
 }
 
-func newKeyring(c Config, generation reload.Generation) (*keyring, error) {
+func newKeyring(c Config, generation persist.Generation) (*keyring, error) {
 	k := &keyring{
 		catalogue:   c.Catalogue,
 		files:       map[string]*keyFile{},
@@ -52,7 +51,7 @@ func newKeyring(c Config, generation reload.Generation) (*keyring, error) {
 	}
 	for url, path := range c.Signatures.KeyFiles {
 		agent, err := webbotauth.ParseAgent(url)
-		file := &keyFile{watcher: textfile.Watcher{Path: path}}
+		file := &keyFile{watcher: persist.Watcher{Path: path}}
 		if err := errors.Join(err, file.read()); err != nil {
 			return nil, fmt.Errorf("keys: %w", err)
 		}
@@ -78,7 +77,7 @@ func readRoots(path string) (roots *x509.CertPool, pem []byte, err error) {
 	if path == "" {
 		return nil, nil, nil
 	}
-	pem, err = textfile.Read(path)
+	pem, err = persist.ReadFile(path)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -86,7 +85,7 @@ func readRoots(path string) (roots *x509.CertPool, pem []byte, err error) {
 	if err != nil {
 		roots = x509.NewCertPool()
 	}
-	if !roots.AppendCertsFromPEM(textfile.Decode(pem)) {
+	if !roots.AppendCertsFromPEM(persist.DecodeText(pem)) {
 		return nil, nil, fmt.Errorf("%s holds no PEM certificate (-----BEGIN CERTIFICATE-----)", path)
 	}
 	return roots, pem, nil
@@ -99,7 +98,7 @@ func (f *keyFile) read() error {
 			return err
 		}
 		// An empty set withdraws every key; a set of unusable keys is a mistake.
-		if len(keys) == 0 && bytes.Contains(textfile.Decode(data), []byte(`"kty"`)) {
+		if len(keys) == 0 && bytes.Contains(persist.DecodeText(data), []byte(`"kty"`)) {
 			return errors.New("no key is usable; copy each JWK unchanged, " +
 				"and use Ed25519, P-256, P-384, or RSA of 2048 to 8192 bits")
 		}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/botgate/botgate/internal/cidr"
+	"github.com/botgate/botgate/internal/netaddr"
 	"github.com/botgate/botgate/verify/bots"
 	"github.com/botgate/botgate/verify/internal/ranges"
 )
@@ -135,7 +135,7 @@ func (g *addressGroup) find(addr netip.Addr, now time.Time) finding {
 
 // ListOf returns the id of a crawler's or CDN's list that holds addr, or "".
 func (v *Verifier) ListOf(addr netip.Addr) (id string, isCDN bool) {
-	addr = cidr.Client(addr)
+	addr = netaddr.Client(addr)
 	if !v.screen.MayHold(addr) {
 		return "", false
 	}

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/botgate/botgate/internal/refresh"
-	"github.com/botgate/botgate/internal/suggest"
+	"github.com/botgate/botgate/internal/persist"
+	"github.com/botgate/botgate/internal/text/suggest"
 )
 
 // listLocations returns the URL or file of each list in the catalogue, or "" for
@@ -78,7 +78,7 @@ func (c Config) checkLocations(locations map[string]string) error {
 }
 
 func checkLocation(location string) error {
-	if location == "" || refresh.IsURL(location) {
+	if location == "" || persist.IsURL(location) {
 		return nil
 	}
 	if _, err := os.Stat(location); err != nil {

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/botgate/botgate/internal/reload"
+	"github.com/botgate/botgate/internal/persist"
 	"github.com/botgate/botgate/verify/bots"
 	"github.com/botgate/botgate/verify/internal/ranges"
 	"github.com/botgate/botgate/verify/internal/rdns"
@@ -19,7 +19,7 @@ import (
 // Verifier identifies requests. It is safe for concurrent use.
 type Verifier struct {
 	config     Config
-	generation reload.Generation
+	generation persist.Generation
 
 	// locations gives the URL or file of each list in the catalogue, or "".
 	locations map[string]string
@@ -59,7 +59,7 @@ func New(config Config) (*Verifier, error) {
 	if err := config.checkLocations(locations); err != nil {
 		return nil, err
 	}
-	generation := reload.NextGeneration()
+	generation := persist.NextGeneration()
 	keys, err := newKeyring(config, generation)
 	if err != nil {
 		return nil, err

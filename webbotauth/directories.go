@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/botgate/botgate/internal/refresh"
+	"github.com/botgate/botgate/internal/persist"
 )
 
 const (
@@ -67,7 +67,7 @@ type directory struct {
 	backoff       time.Duration
 
 	// fetch is nil unless one is in progress.
-	fetch *refresh.Flight
+	fetch *persist.Flight
 }
 
 // NewDirectories returns an empty cache.
@@ -118,7 +118,7 @@ func (d *Directories) key(ctx context.Context, agent Agent, keyID string, pinned
 
 // prepare starts a fetch if one is needed. It returns the directory, or nil if
 // the bounds leave no room for it, and the fetch to wait for, or nil.
-func (d *Directories) prepare(ctx context.Context, agent Agent, keyID string, pinned bool) (*directory, *refresh.Flight) {
+func (d *Directories) prepare(ctx context.Context, agent Agent, keyID string, pinned bool) (*directory, *persist.Flight) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	now := d.now()
@@ -183,7 +183,7 @@ func (d *Directories) startFetchLocked(ctx context.Context, dir *directory) {
 		d.discoveryFetches++
 	}
 	etag := dir.etag
-	dir.fetch = new(refresh.Flight)
+	dir.fetch = new(persist.Flight)
 	dir.fetch.Start(keyWait, func(func()) {
 		result := fetch(ctx, d.client, dir.agent.URL, etag)
 		d.mu.Lock()

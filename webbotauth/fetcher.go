@@ -15,8 +15,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/botgate/botgate/internal/cidr"
-	"github.com/botgate/botgate/internal/refresh"
+	"github.com/botgate/botgate/internal/netaddr"
+	"github.com/botgate/botgate/internal/persist"
 )
 
 const (
@@ -38,7 +38,7 @@ type Reach struct {
 	RootCAs *x509.CertPool
 }
 
-// notPublic are the special ranges that cidr.Local leaves out: unroutable,
+// notPublic are the special ranges that netaddr.IsLocal leaves out: unroutable,
 // reserved, or able to carry a private IPv4 address inside an IPv6 one.
 var notPublic = []netip.Prefix{
 	netip.MustParsePrefix("0.0.0.0/8"), netip.MustParsePrefix("192.0.0.0/24"),
@@ -57,8 +57,8 @@ func (r Reach) allows(addr netip.Addr) bool {
 	if nat64.Contains(addr) {
 		addr = netip.AddrFrom4([4]byte(addr.AsSlice()[12:]))
 	}
-	public := !cidr.Local(addr) && !cidr.Contains(notPublic, addr) && (addr.Is4() || globalIPv6.Contains(addr))
-	return public && !r.Offline || cidr.Contains(r.AllowNetworks, addr)
+	public := !netaddr.IsLocal(addr) && !netaddr.Contains(notPublic, addr) && (addr.Is4() || globalIPv6.Contains(addr))
+	return public && !r.Offline || netaddr.Contains(r.AllowNetworks, addr)
 }
 
 // mayResolve keeps an offline process from sending a client's name to DNS.
@@ -114,7 +114,7 @@ func fetch(ctx context.Context, client *http.Client, url, etag string) fetchResu
 	if err != nil {
 		return fetchResult{err: err}
 	}
-	request.Header.Set("User-Agent", refresh.UserAgent) // some hosts refuse Go's own
+	request.Header.Set("User-Agent", persist.UserAgent) // some hosts refuse Go's own
 	request.Header.Set("Accept", acceptKeys)
 	if etag != "" {
 		request.Header.Set("If-None-Match", etag)

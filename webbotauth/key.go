@@ -12,7 +12,7 @@ import (
 
 	"github.com/go-jose/go-jose/v4"
 
-	"github.com/botgate/botgate/internal/textfile"
+	"github.com/botgate/botgate/internal/persist"
 )
 
 const maxKeys = 32
@@ -48,7 +48,7 @@ func (keys Keys) Find(keyID string) (Key, bool) {
 // ParseKeys reads a JWK Set, or a lone JWK. It skips keys that it cannot use,
 // and those after the first 32. A set may be empty.
 func ParseKeys(data []byte) (Keys, error) {
-	data = textfile.Decode(data)
+	data = persist.DecodeText(data)
 	var document struct {
 		Keys []json.RawMessage `json:"keys"`
 		Type string            `json:"kty"`

@@ -12,12 +12,12 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/botgate/botgate/internal/accesslog"
+	"github.com/botgate/botgate/internal/audit/accesslog"
 	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/gate"
-	"github.com/botgate/botgate/internal/hostname"
-	"github.com/botgate/botgate/internal/report"
-	"github.com/botgate/botgate/internal/stats"
+	"github.com/botgate/botgate/internal/netaddr"
+	"github.com/botgate/botgate/internal/traffic/report"
+	"github.com/botgate/botgate/internal/traffic/stats"
 	"github.com/botgate/botgate/policy/robots"
 )
 
@@ -73,7 +73,7 @@ func Run(ctx context.Context, options Options, logs []accesslog.Source) (*stats.
 	if options.IsProxy == nil {
 		options.IsProxy = func(netip.Addr) bool { return false }
 	}
-	options.Site = hostname.Canonical(options.Site)
+	options.Site = netaddr.CanonicalHost(options.Site)
 	counter := stats.NewCounter(stats.Config{
 		Directory: options.Gate.Verifier(),
 		Limits:    limits,
@@ -113,7 +113,7 @@ func (a *audit) choose(batch []accesslog.Entry) []accesslog.Entry {
 		e.Host = cmp.Or(e.Host, a.Host)
 		a.seen.noteLogged(e)
 		inPeriod := !e.Time.Before(a.Since) && (a.Until.IsZero() || e.Time.Before(a.Until))
-		if !inPeriod || a.Site != "" && hostname.Canonical(e.Host) != a.Site {
+		if !inPeriod || a.Site != "" && netaddr.CanonicalHost(e.Host) != a.Site {
 			continue
 		}
 		e.FindClient(a.IsProxy)

@@ -10,11 +10,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/botgate/botgate/internal/accesslog"
+	"github.com/botgate/botgate/internal/audit/accesslog"
 	"github.com/botgate/botgate/internal/gate"
-	"github.com/botgate/botgate/internal/report"
-	"github.com/botgate/botgate/internal/stats"
 	"github.com/botgate/botgate/internal/testkit"
+	"github.com/botgate/botgate/internal/traffic/report"
+	"github.com/botgate/botgate/internal/traffic/stats"
 	"github.com/botgate/botgate/policy/robots"
 	"github.com/botgate/botgate/verify"
 )

@@ -2,7 +2,7 @@ package audit
 
 import (
 	"github.com/botgate/botgate/internal/decision"
-	"github.com/botgate/botgate/internal/stats"
+	"github.com/botgate/botgate/internal/traffic/stats"
 )
 
 // Records reach the counter in small batches, which stay in the CPU's cache. There

@@ -10,10 +10,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/botgate/botgate/internal/accesslog"
+	"github.com/botgate/botgate/internal/audit/accesslog"
 	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/gate"
-	"github.com/botgate/botgate/internal/hostname"
+	"github.com/botgate/botgate/internal/netaddr"
 	"github.com/botgate/botgate/verify"
 	"github.com/botgate/botgate/verify/bots"
 )
@@ -292,7 +292,7 @@ func (j *judge) browserOf(e *accesslog.Entry) verify.Browser {
 		request.Proxy = j.loggedHeaders[e.Host]
 		if request.Proxy == nil {
 			request.Proxy = new(verify.ProxyHeaders)
-			if len(j.loggedHeaders) < maxRecorded && len(e.Host) <= hostname.MaxLength {
+			if len(j.loggedHeaders) < maxRecorded && len(e.Host) <= netaddr.MaxHostLength {
 				j.loggedHeaders[strings.Clone(e.Host)] = request.Proxy
 			}
 		}

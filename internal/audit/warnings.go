@@ -5,13 +5,12 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/botgate/botgate/internal/accesslog"
-	"github.com/botgate/botgate/internal/cidr"
+	"github.com/botgate/botgate/internal/audit/accesslog"
 	"github.com/botgate/botgate/internal/decision"
-	"github.com/botgate/botgate/internal/gate"
-	"github.com/botgate/botgate/internal/redact"
-	"github.com/botgate/botgate/internal/report"
-	"github.com/botgate/botgate/internal/stats"
+	"github.com/botgate/botgate/internal/netaddr"
+	"github.com/botgate/botgate/internal/text/redact"
+	"github.com/botgate/botgate/internal/traffic/report"
+	"github.com/botgate/botgate/internal/traffic/stats"
 )
 
 // seen is what the logs showed about themselves. It explains a finding that they cannot support.
@@ -51,10 +50,10 @@ func (s *seen) noteCounted(e *accesslog.Entry, r *decision.Record) {
 	} else if redact.IsMasked(e.URI) {
 		s.masked++
 	}
-	if r.Bot != "" && cidr.IsPseudoIPv4(r.ClientIP) {
+	if r.Bot != "" && netaddr.IsPseudoIPv4(r.ClientIP) {
 		s.pseudoIPv4++
 	}
-	if e.UserAgent == gate.CloudFrontUserAgent {
+	if e.UserAgent == decision.CloudFrontUserAgent {
 		s.hiddenUserAgents++
 	}
 	if e.Doubt == decision.UntrustedForwarder {
@@ -206,11 +205,11 @@ func (a *audit) warnOfAddresses(r *stats.Report) {
 
 func (a *audit) warnOfCDNSettings(r *stats.Report) {
 	if n := a.seen.pseudoIPv4; n > 0 {
-		warn(r, "%s not judged, because Cloudflare made up their addresses. %s.", were(n, "bot request"), gate.PseudoIPv4Fix)
+		warn(r, "%s not judged, because Cloudflare made up their addresses. %s.", were(n, "bot request"), decision.PseudoIPv4Fix)
 	}
 	if n := a.seen.hiddenUserAgents; 10*n > r.Requests {
 		warn(r, "For %s of the requests, %s. Audit CloudFront's own log, or %s.",
-			report.Percent(n, r.Requests), gate.UserAgentHidden, gate.UserAgentHiddenFix)
+			report.Percent(n, r.Requests), decision.UserAgentHidden, decision.UserAgentHiddenFix)
 	}
 }
 

@@ -15,9 +15,7 @@ import (
 	caddycmd "github.com/caddyserver/caddy/v2/cmd"
 	"github.com/spf13/cobra"
 
-	"github.com/botgate/botgate/internal/adminapi"
-	"github.com/botgate/botgate/internal/gate"
-	"github.com/botgate/botgate/internal/inspect"
+	"github.com/botgate/botgate/internal/decision"
 )
 
 // adminFlags find the running server, as those of caddy reload do.
@@ -56,7 +54,7 @@ func adminError(address string, err error) error {
 
 func brakeCommand() *cobra.Command {
 	var f adminFlags
-	var request adminapi.BrakeRequest
+	var request BrakeRequest
 	var duration string
 	var lift bool
 	cmd := &cobra.Command{
@@ -82,13 +80,13 @@ One that reaches a search crawler lasts at most 48 hours.`,
 				method, verb = http.MethodPost, "Braking"
 			}
 			body := bytes.NewReader(caddyconfig.JSON(request, nil))
-			brakes, err := askServer[[]gate.BrakeStatus](f, method, adminapi.BrakesRoute, body)
+			brakes, err := askServer[[]decision.BrakeStatus](f, method, BrakesRoute, body)
 			if err != nil {
 				return err
 			}
 			var out strings.Builder
 			for _, brake := range brakes {
-				fmt.Fprintf(&out, "%s: %s\n", verb, inspect.Brake(brake))
+				fmt.Fprintf(&out, "%s: %s\n", verb, brake.String())
 				for _, warning := range brake.Warnings {
 					fmt.Fprintf(&out, "Warning: %s\n", warning)
 				}
@@ -112,14 +110,14 @@ func statusCommand() *cobra.Command {
 		Example: "  caddy botgate status --address localhost:2019",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			status, err := askServer[adminapi.Status](f, http.MethodGet, adminapi.StatusRoute, nil)
+			status, err := askServer[decision.Status](f, http.MethodGet, StatusRoute, nil)
 			if err != nil {
 				return err
 			}
 			if asJSON {
 				return json.NewEncoder(cmd.OutOrStdout()).Encode(status)
 			}
-			return printOut(cmd, inspect.Status(status, time.Now()))
+			return printOut(cmd, describeStatus(status, time.Now()))
 		},
 	}
 	f.add(cmd)

@@ -19,12 +19,11 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/botgate/botgate/internal/accesslog"
 	"github.com/botgate/botgate/internal/audit"
-	"github.com/botgate/botgate/internal/proxies"
-	"github.com/botgate/botgate/internal/report"
-	"github.com/botgate/botgate/internal/stats"
-	"github.com/botgate/botgate/internal/suggest"
+	"github.com/botgate/botgate/internal/audit/accesslog"
+	"github.com/botgate/botgate/internal/text/suggest"
+	"github.com/botgate/botgate/internal/traffic/report"
+	"github.com/botgate/botgate/internal/traffic/stats"
 	"github.com/botgate/botgate/policy"
 )
 
@@ -201,11 +200,11 @@ func (f *auditFlags) addRules(options *audit.Options) (Configuration, error) {
 	options.IsProxy = configuration.IsProxy
 	if words := strings.Fields(strings.Join(f.trustedProxies, " ")); len(words) > 0 {
 		// A CDN's list is downloaded only if it is named before the start.
-		trusted, err := proxies.Open(options.Gate.Verifier(), words)
+		trusted, err := configuration.KnowProxies(words)
 		if err != nil {
 			return nil, fmt.Errorf("--trusted-proxies: %w", err)
 		}
-		options.IsProxy = func(addr netip.Addr) bool { return trusted.Contains(addr) || configuration.IsProxy(addr) }
+		options.IsProxy = func(addr netip.Addr) bool { return trusted(addr) || configuration.IsProxy(addr) }
 	}
 	configuration.Start()
 

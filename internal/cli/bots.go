@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/botgate/botgate/internal/inspect"
 	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/verify/bots"
 )
@@ -26,7 +25,7 @@ func botsCommand(loader Loader) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return printOut(cmd, inspect.Bots(reached))
+			return printOut(cmd, describeBots(reached))
 		},
 	}
 	f.addConfig(cmd)

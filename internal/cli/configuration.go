@@ -10,8 +10,8 @@ import (
 
 	"github.com/botgate/botgate/internal/audit"
 	"github.com/botgate/botgate/internal/gate"
-	"github.com/botgate/botgate/internal/siterobots"
-	"github.com/botgate/botgate/internal/textfile"
+	"github.com/botgate/botgate/internal/persist"
+	"github.com/botgate/botgate/internal/robots/siterobots"
 	"github.com/botgate/botgate/policy/robots"
 	"github.com/botgate/botgate/verify/bots"
 )
@@ -46,6 +46,8 @@ type Configuration interface {
 	Start()
 	// IsProxy reports whether some server has an address in its trusted_proxies.
 	IsProxy(netip.Addr) bool
+	// KnowProxies reads the words of "trusted_proxies botgate", and returns a test for their addresses. Call it before Start.
+	KnowProxies(words []string) (func(netip.Addr) bool, error)
 	// Siteless counts the replayed requests whose host no site takes.
 	Siteless() int
 	Deployment() Deployment
@@ -111,7 +113,7 @@ func (f *gateFlags) readRobots() (*robots.File, error) {
 	if f.RobotsFile == "" {
 		return nil, nil
 	}
-	data, err := textfile.Read(f.RobotsFile)
+	data, err := persist.ReadFile(f.RobotsFile)
 	if err != nil {
 		return nil, err
 	}

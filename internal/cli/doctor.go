@@ -9,11 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/botgate/botgate/internal/adminapi"
-	"github.com/botgate/botgate/internal/gate"
-	"github.com/botgate/botgate/internal/inspect"
-	"github.com/botgate/botgate/internal/printable"
+	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/store"
+	"github.com/botgate/botgate/internal/text/printable"
 	"github.com/botgate/botgate/verify"
 )
 
@@ -54,11 +52,11 @@ A site's robots.txt is also fetched from outside if its URL is given.`,
 type doctor struct {
 	Deployment
 	verifier  *verify.Verifier
-	status    gate.Status
+	status    decision.Status
 	hasConfig bool
 	server    adminFlags
 	// live is the status of the running server, or nil.
-	live *gate.Status
+	live *decision.Status
 
 	out    strings.Builder
 	faults int
@@ -66,7 +64,7 @@ type doctor struct {
 
 func (d *doctor) run(ctx context.Context, urls []string) {
 	if d.server != (adminFlags{}) {
-		d.live, _ = askServer[*gate.Status](d.server, http.MethodGet, adminapi.StatusRoute, nil) // it need not be running
+		d.live, _ = askServer[*decision.Status](d.server, http.MethodGet, StatusRoute, nil) // it need not be running
 	}
 	d.checkProxies()
 	d.checkUserAgents()
@@ -88,7 +86,7 @@ func (d *doctor) note(subject, text string) { d.say("note", subject, text) }
 
 func (d *doctor) fault(subject, cause, fix string) {
 	d.faults++
-	d.say("FAIL", subject, inspect.Sentence(cause)+"\n      fix: "+fix)
+	d.say("FAIL", subject, sentence(cause)+"\n      fix: "+fix)
 }
 
 func (d *doctor) checkProxies() {
@@ -97,7 +95,7 @@ func (d *doctor) checkProxies() {
 	case !d.hasConfig:
 		d.note(subject, "not checked; give --config")
 	case d.TrustsLoosely:
-		d.fault(subject, inspect.LooseTrust, inspect.LooseTrustFix)
+		d.fault(subject, LooseTrust, LooseTrustFix)
 	case d.TrustsEveryone:
 		d.fault(subject, "trusted_proxies takes in the whole internet, so no client's address can be known",
 			"list only your proxies' ranges")
@@ -119,9 +117,9 @@ func (d *doctor) checkUserAgents() {
 	switch {
 	case d.live == nil || d.live.UserAgentHidden == nil:
 	case d.verifier.TrustsCDN("cloudfront"):
-		d.fault(subject, gate.UserAgentHidden, gate.UserAgentHiddenFix)
+		d.fault(subject, decision.UserAgentHidden, decision.UserAgentHiddenFix)
 	default:
-		d.note(subject, gate.UserAgentHidden+"; if you use CloudFront, "+gate.UserAgentHiddenFix)
+		d.note(subject, decision.UserAgentHidden+"; if you use CloudFront, "+decision.UserAgentHiddenFix)
 	}
 }
 
@@ -135,7 +133,7 @@ func (d *doctor) checkRules() {
 			"move it to the top of its route block, or up to the site block")
 	}
 	for _, warning := range d.Warnings {
-		if !strings.HasPrefix(warning, inspect.LooseTrust) {
+		if !strings.HasPrefix(warning, LooseTrust) {
 			d.note(subject, warning)
 		}
 	}
@@ -181,12 +179,12 @@ func (d *doctor) checkCatalogue() {
 	const subject = "catalogue"
 	for _, feed := range d.status.Feeds {
 		if feed.Error != "" {
-			d.fault(subject, feed.Option+": "+inspect.FeedState(feed), "mend the feed; until then a server keeps its last good copy")
+			d.fault(subject, feed.Option+": "+feedState(feed), "mend the feed; until then a server keeps its last good copy")
 		} else {
-			d.ok(subject, feed.Option+": "+inspect.Sentence(inspect.FeedState(feed)))
+			d.ok(subject, feed.Option+": "+sentence(feedState(feed)))
 		}
 	}
-	d.ok(subject, "bots: "+inspect.Origins(d.status.Bots))
+	d.ok(subject, "bots: "+origins(d.status.Bots))
 }
 
 func (d *doctor) checkLists() {
@@ -199,7 +197,7 @@ func (d *doctor) checkLists() {
 			continue
 		}
 		fix := fmt.Sprintf(`mend %s, or give another source with "ranges %s <url|file>"`, list.Source, list.ID)
-		d.fault(subject, list.ID+": "+inspect.ListState(list), fix)
+		d.fault(subject, list.ID+": "+decision.DescribeList(list), fix)
 	}
 	if len(lists) == 0 {
 		d.note(subject, `none is switched on; under "offline" they need "ranges_dir" or "ranges"`)

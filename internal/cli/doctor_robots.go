@@ -10,11 +10,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/botgate/botgate/internal/adminapi"
 	"github.com/botgate/botgate/internal/gate"
-	"github.com/botgate/botgate/internal/inspect"
-	"github.com/botgate/botgate/internal/printable"
-	"github.com/botgate/botgate/internal/textfile"
+	"github.com/botgate/botgate/internal/persist"
+	"github.com/botgate/botgate/internal/text/printable"
 	"github.com/botgate/botgate/policy/robots"
 )
 
@@ -25,7 +23,7 @@ func (d *doctor) checkRobots(ctx context.Context, urls []string) {
 	for _, site := range d.Sites {
 		if !checked[site.RobotsFile] {
 			checked[site.RobotsFile] = true
-			data, err := textfile.Read(site.RobotsFile)
+			data, err := persist.ReadFile(site.RobotsFile)
 			d.judgeRobots(site.RobotsFile, data, err)
 		}
 		if own, _ := ownRobots(site); own != nil {
@@ -54,7 +52,7 @@ func (d *doctor) checkOwnFetch(urls []string) {
 			query.Add("host", target.Host)
 		}
 	}
-	fetches, err := askServer[[]adminapi.RobotsFetch](d.server, http.MethodGet, adminapi.RobotsRoute+"?"+query.Encode(), nil)
+	fetches, err := askServer[[]RobotsFetch](d.server, http.MethodGet, RobotsRoute+"?"+query.Encode(), nil)
 	if err != nil {
 		d.note(robotsSubject, "botgate's own fetch is not checked: "+printable.Text(err.Error()))
 	}
@@ -71,7 +69,7 @@ func (d *doctor) checkOwnFetch(urls []string) {
 
 func (d *doctor) noteDisagreements(disagreements []string) {
 	for _, text := range disagreements {
-		d.note("robots.txt and the rules", inspect.Sentence(text))
+		d.note("robots.txt and the rules", sentence(text))
 	}
 }
 
@@ -81,7 +79,7 @@ func (d *doctor) judgeRobots(source string, data []byte, err error) {
 			"make it answer 200, or 404 for no rules; Google stops crawling a site whose robots.txt fails")
 		return
 	}
-	mistakes := inspect.Mistakes(robots.Parse(data), d.verifier.Catalogue())
+	mistakes := describeMistakes(robots.Parse(data), d.verifier.Catalogue())
 	for _, mistake := range mistakes {
 		d.note(robotsSubject, source+": "+mistake)
 	}

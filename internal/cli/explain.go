@@ -11,10 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/botgate/botgate/internal/accesslog"
+	"github.com/botgate/botgate/internal/audit/accesslog"
 	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/gate"
-	"github.com/botgate/botgate/internal/inspect"
 )
 
 type explainFlags struct {
@@ -72,7 +71,7 @@ func (f *explainFlags) run(cmd *cobra.Command, args []string) error {
 	if f.json {
 		return json.NewEncoder(cmd.OutOrStdout()).Encode(record)
 	}
-	return printOut(cmd, inspect.Explain(v))
+	return printOut(cmd, explainVisit(v))
 }
 
 func (f *explainFlags) entry(rawURL string) (*accesslog.Entry, error) {

@@ -9,9 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/botgate/botgate/internal/gate"
-	"github.com/botgate/botgate/internal/hostname"
-	"github.com/botgate/botgate/internal/inspect"
-	"github.com/botgate/botgate/internal/textfile"
+	"github.com/botgate/botgate/internal/netaddr"
+	"github.com/botgate/botgate/internal/persist"
 )
 
 type robotsFlags struct {
@@ -58,7 +57,7 @@ func (f *robotsFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	if file != nil && !f.published {
-		if err := printOut(cmd, inspect.Robots(file, catalogue)); err != nil {
+		if err := printOut(cmd, describeRobots(file, catalogue)); err != nil {
 			return err
 		}
 	}
@@ -88,7 +87,7 @@ func (f *robotsFlags) sites() ([]*gate.Site, error) {
 	}
 	var sites []*gate.Site
 	for _, site := range configuration.Deployment().Sites {
-		if f.Host == "" || site.TakesHost(hostname.Canonical(f.Host)) {
+		if f.Host == "" || site.TakesHost(netaddr.CanonicalHost(f.Host)) {
 			sites = append(sites, site)
 		}
 	}
@@ -103,7 +102,7 @@ func ownRobots(site *gate.Site) ([]byte, error) {
 	if site.RobotsFile == "" {
 		return nil, nil
 	}
-	return textfile.Read(site.RobotsFile)
+	return persist.ReadFile(site.RobotsFile)
 }
 
 func printComparison(cmd *cobra.Command, sites []*gate.Site) error {
@@ -113,7 +112,7 @@ func printComparison(cmd *cobra.Command, sites []*gate.Site) error {
 		if err != nil {
 			return err
 		}
-		out.WriteString(inspect.Comparison(site, own))
+		out.WriteString(describeComparison(site, own))
 	}
 	return printOut(cmd, out.String())
 }

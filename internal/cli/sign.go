@@ -19,7 +19,7 @@ import (
 	"github.com/go-jose/go-jose/v4"
 	"github.com/spf13/cobra"
 
-	"github.com/botgate/botgate/internal/textfile"
+	"github.com/botgate/botgate/internal/persist"
 	"github.com/botgate/botgate/webbotauth"
 )
 
@@ -68,11 +68,11 @@ func writeNewKey(path string) (directory []byte, err error) {
 }
 
 func readPrivateKey(path string) (crypto.Signer, error) {
-	data, err := textfile.Read(path)
+	data, err := persist.ReadFile(path)
 	if err != nil {
 		return nil, fmt.Errorf(`%w; make a key with "caddy botgate keygen"`, err)
 	}
-	data = textfile.Decode(data)
+	data = persist.DecodeText(data)
 	var jwk jose.JSONWebKey
 	if block, _ := pem.Decode(data); block != nil {
 		jwk.Key, err = x509.ParsePKCS8PrivateKey(block.Bytes)

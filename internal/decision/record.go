@@ -10,7 +10,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/botgate/botgate/internal/redact"
+	"github.com/botgate/botgate/internal/text/redact"
 	"github.com/botgate/botgate/verify"
 	"github.com/botgate/botgate/verify/bots"
 )

@@ -5,10 +5,10 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/botgate/botgate/internal/challenge"
 	"github.com/botgate/botgate/internal/decision"
-	"github.com/botgate/botgate/internal/publish"
-	"github.com/botgate/botgate/internal/siterobots"
+	"github.com/botgate/botgate/internal/gate/challenge"
+	"github.com/botgate/botgate/internal/robots/publish"
+	"github.com/botgate/botgate/internal/robots/siterobots"
 	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/verify"
 )

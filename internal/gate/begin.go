@@ -8,10 +8,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/botgate/botgate/internal/challenge"
-	"github.com/botgate/botgate/internal/cidr"
-	"github.com/botgate/botgate/internal/forwarded"
-	"github.com/botgate/botgate/internal/hostname"
+	"github.com/botgate/botgate/internal/gate/challenge"
+	"github.com/botgate/botgate/internal/netaddr"
 	"github.com/botgate/botgate/verify"
 	"github.com/botgate/botgate/webbotauth"
 )
@@ -65,7 +63,7 @@ func (g *Gate) BeginIn(ctx context.Context, v *Visit, in *Input) {
 	v.gate = g
 	v.snapshot = g.current.Load()
 	v.in = *in
-	v.in.Addr = cidr.Client(in.Addr)
+	v.in.Addr = netaddr.Client(in.Addr)
 	if in.Known != nil {
 		v.identity = in.Known.Identity
 		v.robots = in.Known.Robots
@@ -94,7 +92,7 @@ func (v *Visit) identify(ctx context.Context) {
 		id.Reason = verify.ProxyAddress
 	}
 	if id.MissedByAddress() {
-		id.Forwarded = forwarded.Read(v.in.Header).GoBeyond(v.in.Addr, v.in.IsProxy)
+		id.Forwarded = netaddr.ReadHops(v.in.Header).GoBeyond(v.in.Addr, v.in.IsProxy)
 	}
 }
 
@@ -125,9 +123,9 @@ func (v *Visit) hostMayHaveMoved() bool {
 	if v.in.ForwardedHost == "" || v.in.ForwardedHost == v.in.Host {
 		return false
 	}
-	host := hostname.Canonical(v.in.Host)
+	host := netaddr.CanonicalHost(v.in.Host)
 	isPublicName := v.gate.takesByName(host) && strings.Contains(host, ".") && net.ParseIP(host) == nil
-	return !isPublicName || v.gate.takesByName(hostname.Canonical(v.in.ForwardedHost))
+	return !isPublicName || v.gate.takesByName(netaddr.CanonicalHost(v.in.ForwardedHost))
 }
 
 var urlComponent = regexp.MustCompile(`"@(path|query|query-param|target-uri|request-target)"`)

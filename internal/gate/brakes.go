@@ -3,7 +3,7 @@ package gate
 import (
 	"time"
 
-	"github.com/botgate/botgate/internal/hostname"
+	"github.com/botgate/botgate/internal/netaddr"
 	"github.com/botgate/botgate/internal/store"
 	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/verify"
@@ -66,7 +66,7 @@ func (g *Gate) brakeWait(id *verify.Identity, in *Input) time.Duration {
 	brakes := g.currentBrakes().brakes
 	for i := range brakes {
 		brake := &brakes[i]
-		if brake.selector.Matches(id) && (brake.Host == "" || hostname.Match(brake.Host, hostname.Canonical(in.Host))) {
+		if brake.selector.Matches(id) && (brake.Host == "" || netaddr.MatchHost(brake.Host, netaddr.CanonicalHost(in.Host))) {
 			wait = max(wait, brake.Until.Sub(in.Time))
 		}
 	}

@@ -8,28 +8,20 @@ import (
 	"strings"
 	"time"
 
-	"github.com/botgate/botgate/internal/hostname"
+	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/internal/netaddr"
 	"github.com/botgate/botgate/internal/store"
 	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/verify/bots"
 	"github.com/botgate/botgate/webbotauth"
 )
 
-// BrakeStatus is a brake in force.
-type BrakeStatus struct {
-	Who   string    `json:"who"`
-	Host  string    `json:"host,omitempty"`
-	Until time.Time `json:"until"`
-	// Warnings say where a brake that was just set or lifted falls short.
-	Warnings []string `json:"warnings,omitempty"`
-}
-
 // Brakes returns the brakes in force.
-func (g *Gate) Brakes() []BrakeStatus {
-	active := []BrakeStatus{}
+func (g *Gate) Brakes() []decision.BrakeStatus {
+	active := []decision.BrakeStatus{}
 	for _, brake := range *g.memory.Brakes() {
 		if brake.Until.After(g.Now()) {
-			active = append(active, BrakeStatus{Who: brake.Who, Host: brake.Host, Until: brake.Until})
+			active = append(active, decision.BrakeStatus{Who: brake.Who, Host: brake.Host, Until: brake.Until})
 		}
 	}
 	return active
@@ -39,24 +31,24 @@ var hostSyntax = regexp.MustCompile(`^((\*|[a-z0-9_:-]+)(\.|$))*$`)
 
 // Brake answers some clients with 503 for a while, on the hosts that fit a
 // pattern or, with "", on all.
-func (g *Gate) Brake(who []string, host string, duration time.Duration) (BrakeStatus, error) {
+func (g *Gate) Brake(who []string, host string, duration time.Duration) (decision.BrakeStatus, error) {
 	selector, err := g.parseBrake(who)
 	if err != nil {
-		return BrakeStatus{}, err
+		return decision.BrakeStatus{}, err
 	}
 	if warnings := selector.Warnings(); warnings != nil {
-		return BrakeStatus{}, errors.New(warnings[0])
+		return decision.BrakeStatus{}, errors.New(warnings[0])
 	}
 	if err := g.checkDuration(selector, duration); err != nil {
-		return BrakeStatus{}, err
+		return decision.BrakeStatus{}, err
 	}
-	brake := BrakeStatus{Who: selector.String(), Host: hostname.Canonical(host), Until: g.Now().Add(duration).UTC()}
+	brake := decision.BrakeStatus{Who: selector.String(), Host: netaddr.CanonicalHost(host), Until: g.Now().Add(duration).UTC()}
 	if strings.Contains(host, "/") || !hostSyntax.MatchString(brake.Host) {
-		return BrakeStatus{}, fmt.Errorf(`%q is not a host name; write "shop.example.com" or "*.example.com"`, host)
+		return decision.BrakeStatus{}, fmt.Errorf(`%q is not a host name; write "shop.example.com" or "*.example.com"`, host)
 	}
 	if err := g.checkEffect(selector, brake.Host); err != nil {
 		if g.config.Shared == nil {
-			return BrakeStatus{}, fmt.Errorf("the brake would do nothing: %w", err)
+			return decision.BrakeStatus{}, fmt.Errorf("the brake would do nothing: %w", err)
 		}
 		brake.Warnings = append(brake.Warnings, "it can work only on other nodes: "+err.Error())
 	}
@@ -135,14 +127,14 @@ func (g *Gate) keepBrakes() (warnings []string) {
 }
 
 // Lift ends the brakes set with the same terms, on one host or, with "", on all.
-func (g *Gate) Lift(who []string, host string) ([]BrakeStatus, error) {
+func (g *Gate) Lift(who []string, host string) ([]decision.BrakeStatus, error) {
 	text := strings.Join(who, " ")
 	if selector, err := g.parseBrake(who); err == nil { // its bot may have left the configuration
 		text = selector.String()
 	}
-	var lifted []BrakeStatus
+	var lifted []decision.BrakeStatus
 	for _, brake := range g.Brakes() {
-		if !sameTerms(brake.Who, text) || host != "" && brake.Host != hostname.Canonical(host) {
+		if !sameTerms(brake.Who, text) || host != "" && brake.Host != netaddr.CanonicalHost(host) {
 			continue
 		}
 		// It ends at the zero time, so that a node whose clock is behind sees it as lifted too.

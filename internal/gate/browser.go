@@ -4,8 +4,7 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/botgate/botgate/internal/cidr"
-	"github.com/botgate/botgate/internal/hostname"
+	"github.com/botgate/botgate/internal/netaddr"
 	"github.com/botgate/botgate/verify"
 )
 
@@ -39,7 +38,7 @@ func (g *Gate) isUntrustedProxy(in *Input) bool {
 		return false
 	}
 	_, isCDN := g.Verifier().ListOf(in.Addr)
-	return isCDN || cidr.Local(in.Addr)
+	return isCDN || netaddr.IsLocal(in.Addr)
 }
 
 func (g *Gate) rememberHeaders(host string) {
@@ -47,7 +46,7 @@ func (g *Gate) rememberHeaders(host string) {
 }
 
 func (g *Gate) proxyHeadersOf(host string) *verify.ProxyHeaders {
-	host = hostname.Canonical(host)
+	host = netaddr.CanonicalHost(host)
 	_, parent, _ := strings.Cut(host, ".")
 	return cmp.Or(g.proxyHeaders[host], g.proxyHeaders["*."+parent], g.proxyHeaders[""])
 }

@@ -6,10 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/botgate/botgate/internal/challenge"
 	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/internal/gate/challenge"
 	"github.com/botgate/botgate/internal/store"
-	"github.com/botgate/botgate/internal/throttle"
 	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/verify"
 	"github.com/botgate/botgate/webbotauth"
@@ -155,7 +154,7 @@ func (v *Visit) spendPass(s *Site, rules []*policy.Rule) bool {
 	for _, rule := range rules {
 		full, interval := rule.PassBudget()
 		burst := max(v.pass.Budget(full), 1)
-		rate := throttle.Rate{Interval: interval * time.Duration(full) / time.Duration(burst), Burst: burst}
+		rate := store.Rate{Interval: interval * time.Duration(full) / time.Duration(burst), Burst: burst}
 		if isNavigation {
 			rate.Reserve = burst / 2
 		}
@@ -175,7 +174,7 @@ func (v *Visit) spendAllowance(s *Site, rules []*policy.Rule) *policy.Rule {
 		}
 		charges = append(charges, store.Charge{
 			Budget: store.Budget{Rule: s.ruleIDs[rule.Index()], Name: allowanceBudget},
-			Rate:   throttle.Rate{Interval: rule.Interval(), Burst: rule.Burst},
+			Rate:   store.Rate{Interval: rule.Interval(), Burst: rule.Burst},
 		})
 	}
 	if wait, index := v.gate.spend(v.in.Time, charges); wait > 0 {

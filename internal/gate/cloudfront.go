@@ -3,22 +3,13 @@ package gate
 import (
 	"net/http"
 
-	"github.com/botgate/botgate/internal/cidr"
+	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/internal/netaddr"
 )
 
 // This file deals with two defaults of Amazon CloudFront. It replaces every
 // client's User-Agent with its own. And it keeps some errors for ten seconds,
 // whatever their Cache-Control says, and gives them to everyone who asks for the URL.
-
-// CloudFrontUserAgent is what CloudFront sends in place of the client's.
-const CloudFrontUserAgent = "Amazon CloudFront"
-
-// UserAgentHidden and UserAgentHiddenFix tell the owner of that.
-const (
-	UserAgentHidden    = `CloudFront replaces each client's User-Agent with "Amazon CloudFront", so no bot can be recognised`
-	UserAgentHiddenFix = "give the distribution's behaviours the origin request policy AllViewer, " +
-		"or another that forwards User-Agent"
-)
 
 // CloudFrontCaches reports whether CloudFront would give a refusal with this status to other clients too.
 func CloudFrontCaches(status int) bool {
@@ -41,15 +32,15 @@ func (v *Visit) busyStatus() int {
 // noteHiddenUserAgent tells the owner of a request that has CloudFront's User-Agent
 // and came through a proxy. Any other client may only be typing that name.
 func (g *Gate) noteHiddenUserAgent(in *Input) {
-	if in.UserAgent != CloudFrontUserAgent {
+	if in.UserAgent != decision.CloudFrontUserAgent {
 		return
 	}
 	_, isCDN := g.Verifier().ListOf(in.Addr)
-	if in.IsProxy == nil && !isCDN && !cidr.Local(in.Addr) && in.Header["X-Amz-Cf-Id"] == nil {
+	if in.IsProxy == nil && !isCDN && !netaddr.IsLocal(in.Addr) && in.Header["X-Amz-Cf-Id"] == nil {
 		return
 	}
 	g.userAgentHidden.Store(new(in.Time))
-	if g.warnings.due(UserAgentHidden, in.Time) {
-		g.log.Warn(UserAgentHidden + "; " + UserAgentHiddenFix)
+	if g.warnings.due(decision.UserAgentHidden, in.Time) {
+		g.log.Warn(decision.UserAgentHidden + "; " + decision.UserAgentHiddenFix)
 	}
 }

@@ -23,11 +23,11 @@ import (
 
 	"github.com/maypok86/otter/v2"
 
-	"github.com/botgate/botgate/internal/catalogue"
-	"github.com/botgate/botgate/internal/challenge"
 	"github.com/botgate/botgate/internal/decision"
-	"github.com/botgate/botgate/internal/reload"
-	"github.com/botgate/botgate/internal/siterobots"
+	"github.com/botgate/botgate/internal/gate/catalogue"
+	"github.com/botgate/botgate/internal/gate/challenge"
+	"github.com/botgate/botgate/internal/persist"
+	"github.com/botgate/botgate/internal/robots/siterobots"
 	"github.com/botgate/botgate/internal/store"
 	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/verify"
@@ -80,7 +80,7 @@ type Gate struct {
 	config     Config
 	state      *State
 	log        *slog.Logger
-	generation reload.Generation
+	generation persist.Generation
 
 	feeds *catalogue.Follower
 	// swapping is held while a new snapshot is made.
@@ -94,7 +94,7 @@ type Gate struct {
 	proxyHeaders map[string]*verify.ProxyHeaders
 	merges       *otter.Cache[mergeKey, merged]
 	warnings     warnings
-	untrustedHop atomic.Pointer[UntrustedHop]
+	untrustedHop atomic.Pointer[decision.UntrustedHop]
 	// userAgentHidden is when CloudFront last sent its own User-Agent in place of a client's.
 	userAgentHidden atomic.Pointer[time.Time]
 
@@ -121,7 +121,7 @@ func New(config Config) (*Gate, error) {
 		memory:       config.State.Memory,
 		store:        config.State.Memory,
 		log:          cmp.Or(config.Verify.Log, slog.New(slog.DiscardHandler)),
-		generation:   reload.NextGeneration(),
+		generation:   persist.NextGeneration(),
 		proxyHeaders: map[string]*verify.ProxyHeaders{},
 		merges:       newMergeCache(),
 		robotsFiles:  map[string]*siterobots.File{},

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/botgate/botgate/internal/decision"
-	"github.com/botgate/botgate/internal/siterobots"
+	"github.com/botgate/botgate/internal/robots/siterobots"
 	"github.com/botgate/botgate/internal/testkit"
 	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/verify"

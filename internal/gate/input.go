@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/botgate/botgate/internal/decision"
-	"github.com/botgate/botgate/internal/hostname"
-	"github.com/botgate/botgate/internal/publish"
+	"github.com/botgate/botgate/internal/netaddr"
+	"github.com/botgate/botgate/internal/robots/publish"
 	"github.com/botgate/botgate/policy/robots"
 	"github.com/botgate/botgate/verify"
 	"github.com/botgate/botgate/verify/bots"
@@ -137,7 +137,7 @@ func (in *Input) flaw() string {
 		return "The request's target has a fragment." // some servers cut it off, and others do not
 	case len(in.URI) > maxParameters && strings.Count(in.URI, "&") >= maxParameters:
 		return "The request's query has too many parameters."
-	case len(in.Host) > hostname.MaxLength && len(hostname.Canonical(in.Host)) > hostname.MaxLength:
+	case len(in.Host) > netaddr.MaxHostLength && len(netaddr.CanonicalHost(in.Host)) > netaddr.MaxHostLength:
 		return "The request's Host is too long to be a host name."
 	}
 	return ""

@@ -9,9 +9,9 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/botgate/botgate/internal/decision"
-	"github.com/botgate/botgate/internal/hostname"
+	"github.com/botgate/botgate/internal/gate/overload"
+	"github.com/botgate/botgate/internal/netaddr"
 	"github.com/botgate/botgate/internal/store"
-	"github.com/botgate/botgate/internal/throttle"
 	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/verify"
 	"github.com/botgate/botgate/verify/bots"
@@ -75,7 +75,7 @@ func (v *Visit) shed(s *Site, rules []*policy.Rule) *ruling {
 	var strictest *policy.Rule
 	for _, rule := range rules {
 		if rule.Latency > 0 && s.latency[rule.Index()].High(v.in.Time) {
-			return v.slowDown(rule, throttle.Window)
+			return v.slowDown(rule, overload.Window)
 		}
 		if rule.Concurrency > 0 && (strictest == nil || rule.Concurrency < strictest.Concurrency) {
 			strictest = rule
@@ -86,7 +86,7 @@ func (v *Visit) shed(s *Site, rules []*policy.Rule) *ruling {
 	}
 	v.entered = s.inFlight.Enter(strictest.Concurrency)
 	if !v.entered {
-		return v.slowDown(strictest, throttle.Window)
+		return v.slowDown(strictest, overload.Window)
 	}
 	return nil
 }
@@ -97,7 +97,7 @@ func (v *Visit) spend(s *Site, id *verify.Identity, rules []*policy.Rule) *rulin
 	charges := make([]store.Charge, 0, 2)
 	charged := make([]*policy.Rule, 0, 4)
 	for _, rule := range rules {
-		rate := throttle.Rate{Interval: rule.Interval(), Burst: rule.Burst}
+		rate := store.Rate{Interval: rule.Interval(), Burst: rule.Burst}
 		if rule.Action == policy.CrawlDelay && v.robots.Group != nil {
 			rate.Interval = v.robots.Group.Delay
 		}
@@ -136,7 +136,7 @@ func (g *Gate) spend(now time.Time, charges []store.Charge) (wait time.Duration,
 func (v *Visit) budget(s *Site, id *verify.Identity, rule *policy.Rule) store.Budget {
 	ruleID := s.ruleIDs[rule.Index()]
 	if rule.EachHost {
-		ruleID ^= xxhash.Sum64String(hostname.Canonical(v.in.Host))
+		ruleID ^= xxhash.Sum64String(netaddr.CanonicalHost(v.in.Host))
 	}
 	isVerified := id.Verdict == verify.Verified
 	isSearch := isVerified && id.Bot.Purpose == bots.Search

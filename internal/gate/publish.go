@@ -10,9 +10,9 @@ import (
 
 	"github.com/maypok86/otter/v2"
 
-	"github.com/botgate/botgate/internal/printable"
-	"github.com/botgate/botgate/internal/publish"
-	"github.com/botgate/botgate/internal/siterobots"
+	"github.com/botgate/botgate/internal/robots/publish"
+	"github.com/botgate/botgate/internal/robots/siterobots"
+	"github.com/botgate/botgate/internal/text/printable"
 )
 
 // This file serves a site's robots.txt with its rules added.

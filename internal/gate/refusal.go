@@ -5,9 +5,9 @@ import (
 	"strings"
 
 	"github.com/botgate/botgate/internal/decision"
-	"github.com/botgate/botgate/internal/hostname"
-	"github.com/botgate/botgate/internal/printable"
+	"github.com/botgate/botgate/internal/netaddr"
 	"github.com/botgate/botgate/internal/store"
+	"github.com/botgate/botgate/internal/text/printable"
 	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/verify"
 )
@@ -54,7 +54,7 @@ func (v *Visit) page() store.Page {
 	if v.in.Method != http.MethodGet && v.in.Method != http.MethodHead {
 		uri = v.in.Method + " " + uri // a POST to a page does not serve that page
 	}
-	bot, host := v.identity.Bot.ID, hostname.Canonical(v.in.Host)
+	bot, host := v.identity.Bot.ID, netaddr.CanonicalHost(v.in.Host)
 	if v.identity.Verdict == verify.Verified {
 		return store.PageOf(bot, host, uri)
 	}
@@ -90,7 +90,7 @@ func (v *Visit) endRefusal(response decision.Response) {
 
 // noteSlowed keeps track of how long a search crawler has been slowed on a host.
 func (v *Visit) noteSlowed() {
-	host := strings.ToValidUTF8(hostname.Canonical(v.in.Host), "?") // it becomes a metric's label
+	host := strings.ToValidUTF8(netaddr.CanonicalHost(v.in.Host), "?") // it becomes a metric's label
 	if v.identity.Verdict != verify.Verified && !v.gate.namedHosts[host] {
 		host = "*" // an unproven client must not fill the table with hosts of its own
 	}

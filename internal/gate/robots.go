@@ -7,9 +7,9 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/botgate/botgate/internal/hostname"
-	"github.com/botgate/botgate/internal/publish"
-	"github.com/botgate/botgate/internal/siterobots"
+	"github.com/botgate/botgate/internal/netaddr"
+	"github.com/botgate/botgate/internal/robots/publish"
+	"github.com/botgate/botgate/internal/robots/siterobots"
 	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/policy/robots"
 )
@@ -96,7 +96,7 @@ func (v *Visit) fetchRobots(ctx context.Context, s *Site, origin siterobots.Orig
 }
 
 func (v *Visit) robotsAddress() siterobots.Address {
-	return siterobots.Address{HTTPS: v.in.HTTPS, Host: hostname.Canonical(v.in.Host)}
+	return siterobots.Address{HTTPS: v.in.HTTPS, Host: netaddr.CanonicalHost(v.in.Host)}
 }
 
 // publicRobotsAddress is robotsAddress with all that the site could learn of its own name from the request.

@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/botgate/botgate/internal/challenge"
 	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/internal/gate/challenge"
 	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/webbotauth"
 )

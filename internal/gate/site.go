@@ -9,9 +9,9 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/botgate/botgate/internal/hostname"
-	"github.com/botgate/botgate/internal/siterobots"
-	"github.com/botgate/botgate/internal/throttle"
+	"github.com/botgate/botgate/internal/gate/overload"
+	"github.com/botgate/botgate/internal/netaddr"
+	"github.com/botgate/botgate/internal/robots/siterobots"
 	"github.com/botgate/botgate/policy"
 )
 
@@ -64,8 +64,8 @@ type Site struct {
 	loadKey   string
 	robots    *siterobots.Source
 	ruleIDs   []uint64            // by rule index
-	latency   []*throttle.Latency // by rule index; nil unless that rule sheds by latency
-	inFlight  *throttle.InFlight  // nil unless a rule sheds
+	latency   []*overload.Latency // by rule index; nil unless that rule sheds by latency
+	inFlight  *overload.InFlight  // nil unless a rule sheds
 }
 
 // NewSite adds a directive to the gate. Call it before Start, and Bind before use.
@@ -148,18 +148,18 @@ func (s *Site) Bind(b Binding) {
 	}
 	s.robots = state.robots.Source(s.gate.robotsOwner(), b.Site, b.Hosts)
 	s.ruleIDs = make([]uint64, len(b.RuleKeys))
-	s.latency = make([]*throttle.Latency, len(b.RuleKeys))
+	s.latency = make([]*overload.Latency, len(b.RuleKeys))
 	for i, rule := range s.Policy().Rules() {
 		key := b.RuleKeys[i]
 		s.ruleIDs[i] = xxhash.Sum64String(key)
 		if rule.Action == policy.Shed && s.inFlight == nil {
 			// One count for each directive, or a request that meets two rules would count twice.
 			s.loadKey = key
-			s.inFlight = state.inFlight.Get(generation, key, func() *throttle.InFlight { return new(throttle.InFlight) })
+			s.inFlight = state.inFlight.Get(generation, key, func() *overload.InFlight { return new(overload.InFlight) })
 		}
 		if rule.Latency > 0 {
-			s.latency[i] = state.latency.Get(generation, key, func() *throttle.Latency {
-				return &throttle.Latency{Threshold: rule.Latency}
+			s.latency[i] = state.latency.Get(generation, key, func() *overload.Latency {
+				return &overload.Latency{Threshold: rule.Latency}
 			})
 		}
 	}
@@ -172,7 +172,7 @@ func (g *Gate) robotsOwner() siterobots.Owner {
 // TakesHost reports whether requests for a host, or for some that fit a pattern, can reach the site.
 func (s *Site) TakesHost(host string) bool {
 	return len(s.hosts) == 0 || slices.ContainsFunc(s.hosts, func(own string) bool {
-		return hostname.Match(own, host) || hostname.Match(host, own)
+		return netaddr.MatchHost(own, host) || netaddr.MatchHost(host, own)
 	})
 }
 

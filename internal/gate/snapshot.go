@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/botgate/botgate/internal/publish"
+	"github.com/botgate/botgate/internal/robots/publish"
 	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/verify"
 	"github.com/botgate/botgate/verify/bots"

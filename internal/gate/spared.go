@@ -3,8 +3,8 @@ package gate
 import (
 	"net/http"
 
-	"github.com/botgate/botgate/internal/cidr"
 	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/internal/netaddr"
 	"github.com/botgate/botgate/verify"
 	"github.com/botgate/botgate/webbotauth"
 )
@@ -24,7 +24,7 @@ func (s *Site) Concerns(header http.Header) bool {
 }
 
 func (g *Gate) concerns(header http.Header) bool {
-	return g.visitsEveryone || g.Claims(header) || g.brakesPeople() || UserAgent(header) == CloudFrontUserAgent
+	return g.visitsEveryone || g.Claims(header) || g.brakesPeople() || UserAgent(header) == decision.CloudFrontUserAgent
 }
 
 // Spares reports whether a request that Concerns the site needs no Visit after
@@ -62,7 +62,7 @@ func (g *Gate) BeginSpared(in *Input, browser verify.Browser) *Spared {
 	record := records.Get().(*decision.Record)
 	g.describeRequest(record, in, browser)
 	record.Time = g.Now()
-	record.ClientIP = cidr.Client(in.Addr)
+	record.ClientIP = netaddr.Client(in.Addr)
 	record.Verdict = verify.None.String()
 	record.Action = decision.Allow
 	record.Enforced = true

@@ -1,12 +1,12 @@
 package gate
 
 import (
-	"github.com/botgate/botgate/internal/catalogue"
-	"github.com/botgate/botgate/internal/challenge"
-	"github.com/botgate/botgate/internal/reload"
-	"github.com/botgate/botgate/internal/siterobots"
+	"github.com/botgate/botgate/internal/gate/catalogue"
+	"github.com/botgate/botgate/internal/gate/challenge"
+	"github.com/botgate/botgate/internal/gate/overload"
+	"github.com/botgate/botgate/internal/persist"
+	"github.com/botgate/botgate/internal/robots/siterobots"
 	"github.com/botgate/botgate/internal/store"
-	"github.com/botgate/botgate/internal/throttle"
 	"github.com/botgate/botgate/verify"
 )
 
@@ -17,20 +17,20 @@ type State struct {
 
 	verifyCache verify.Cache
 	feedCache   catalogue.Cache
-	heldPresses throttle.InFlight
+	heldPresses overload.InFlight
 	passKeys    challenge.Keys
 	// proxyHeaders is by host.
-	proxyHeaders reload.Pool[string, *verify.ProxyHeaders]
+	proxyHeaders persist.Pool[string, *verify.ProxyHeaders]
 	robots       *siterobots.Cache
 	// inFlight and latency are by rule key.
-	inFlight reload.Pool[string, *throttle.InFlight]
-	latency  reload.Pool[string, *throttle.Latency]
+	inFlight persist.Pool[string, *overload.InFlight]
+	latency  persist.Pool[string, *overload.Latency]
 }
 
 // NewState returns the state of a process that has just started.
 func NewState() *State { return &State{Memory: store.NewMemory(), robots: siterobots.NewCache()} }
 
-func (s *State) dropBefore(generation reload.Generation) {
+func (s *State) dropBefore(generation persist.Generation) {
 	s.robots.DropBefore(generation)
 	s.proxyHeaders.DropBefore(generation)
 	s.inFlight.DropBefore(generation)

@@ -4,7 +4,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/botgate/botgate/internal/cidr"
+	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/internal/netaddr"
 	"github.com/botgate/botgate/verify"
 )
 
@@ -50,7 +51,7 @@ func (g *Gate) warnOfSetup(v *Visit) {
 	cause := string(id.Doubt())
 	isForwarded := id.Doubt() == verify.UntrustedForwarder
 	if isForwarded {
-		g.untrustedHop.Store(&UntrustedHop{Address: v.in.Addr, Time: v.in.Time})
+		g.untrustedHop.Store(&decision.UntrustedHop{Address: v.in.Addr, Time: v.in.Time})
 	}
 	if v.observed || !g.warnings.due(cause, v.in.Time) {
 		return
@@ -69,16 +70,13 @@ func (g *Gate) warnOfHiddenAddress(v *Visit) {
 	message := "a bot's address is a proxy's or a private one, so it cannot be verified. If Caddy is behind a proxy or CDN, " +
 		"set 'servers { trusted_proxies static <its ranges>; trusted_proxies_strict }' in the global options, " +
 		"or 'trusted_proxies botgate <cdn>' for a CDN"
-	if cidr.IsPseudoIPv4(v.in.Addr) {
-		message = "a bot's address is one that Cloudflare made up for an IPv6 client, so it cannot be verified. " + PseudoIPv4Fix
+	if netaddr.IsPseudoIPv4(v.in.Addr) {
+		message = "a bot's address is one that Cloudflare made up for an IPv6 client, so it cannot be verified. " + decision.PseudoIPv4Fix
 	}
 	if g.warnings.due(message, v.in.Time) {
 		g.log.Warn(message, "client_ip", v.in.Addr.String(), "bot", v.identity.Bot.ID)
 	}
 }
-
-// PseudoIPv4Fix says how to have Cloudflare pass on the addresses of IPv6 clients.
-const PseudoIPv4Fix = `In Cloudflare's network settings, set Pseudo IPv4 to "Off" or "Add Header"`
 
 func (g *Gate) warnRecordsFull(v *Visit) {
 	if g.warnings.due("records", v.in.Time) {

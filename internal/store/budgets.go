@@ -6,8 +6,6 @@ import (
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/botgate/botgate/internal/throttle"
 )
 
 const (
@@ -138,7 +136,7 @@ func (b *budgets) spendAll(now time.Duration, charges []Charge) (longest time.Du
 func (s *shard) setOf(key uint64) *set { return &s.sets[(key>>1)%uint64(len(s.sets))] }
 
 // get returns when a budget is full again.
-func (s *shard) get(key uint64, rate throttle.Rate, now time.Duration) time.Duration {
+func (s *shard) get(key uint64, rate Rate, now time.Duration) time.Duration {
 	if s.sets == nil {
 		return neverSpent
 	}

@@ -14,7 +14,6 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/botgate/botgate/internal/throttle"
 	"github.com/botgate/botgate/verify"
 )
 
@@ -84,7 +83,7 @@ func ping(ctx context.Context, l *link) error {
 
 func (c check) calls(now time.Time) []scriptCall {
 	charge := func(addr netip.Addr) []Charge {
-		return []Charge{{Budget: Budget{Addr: addr}, Rate: throttle.Rate{Interval: time.Minute, Burst: 1}}}
+		return []Charge{{Budget: Budget{Addr: addr}, Rate: Rate{Interval: time.Minute, Burst: 1}}}
 	}
 	refuse := func(hash uint64) scriptCall {
 		return c.refused(now, false, []pageRefusal{{hash: hash, refusal: exactly(now.UnixMilli())}})

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/verify"
 )
 
@@ -34,7 +35,7 @@ func newMemory(l limits) *Memory {
 		nonces:   nonces{seed: seed, known: map[string]*nonceSet{}, discovered: map[string]*nonceSet{}},
 		verified: newRefusalTable(l.verified),
 		unproven: newRefusalTable(l.unproven),
-		slowed:   slowPeriods{periods: map[botOnHost]SlowPeriod{}},
+		slowed:   slowPeriods{periods: map[botOnHost]decision.SlowPeriod{}},
 	}
 	m.brakes.list.Store(new([]Brake))
 	m.savers.writer = rand.Text()
@@ -82,8 +83,8 @@ func (m *Memory) Served(now time.Time, page Page) {
 }
 
 // RefusalUsage says how full the records are: verified crawlers' first, then unproven ones'.
-func (m *Memory) RefusalUsage(now time.Time) []RefusalUsage {
-	return []RefusalUsage{m.verified.usage(now, "verified"), m.unproven.usage(now, "unproven")}
+func (m *Memory) RefusalUsage(now time.Time) []decision.RefusalUsage {
+	return []decision.RefusalUsage{m.verified.usage(now, "verified"), m.unproven.usage(now, "unproven")}
 }
 
 // SetBrake implements Store.
@@ -98,19 +99,19 @@ func (m *Memory) mergeBrakes(now time.Time, others []Brake) { m.touch(m.brakes.m
 func (m *Memory) Brakes() *[]Brake { return m.brakes.list.Load() }
 
 // NoteSlowed records that a search crawler was slowed on a host. It returns the
-// length of that SlowPeriod before and after.
+// length of that decision.SlowPeriod before and after.
 func (m *Memory) NoteSlowed(now time.Time, bot, host string) (before, after time.Duration) {
-	return m.extendSlowed(SlowPeriod{Bot: bot, Host: host, Since: now, Last: now})
+	return m.extendSlowed(decision.SlowPeriod{Bot: bot, Host: host, Since: now, Last: now})
 }
 
-func (m *Memory) extendSlowed(period SlowPeriod) (before, after time.Duration) {
+func (m *Memory) extendSlowed(period decision.SlowPeriod) (before, after time.Duration) {
 	before, after, worthSaving := m.slowed.extend(period)
 	m.touch(worthSaving)
 	return before, after
 }
 
 // Slowed returns the periods that are going on, longest first.
-func (m *Memory) Slowed(now time.Time) []SlowPeriod { return m.slowed.current(now) }
+func (m *Memory) Slowed(now time.Time) []decision.SlowPeriod { return m.slowed.current(now) }
 
 // Version changes whenever there is something new to save.
 func (m *Memory) Version() uint64 { return m.version.Load() }

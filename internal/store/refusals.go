@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/botgate/botgate/internal/decision"
 )
 
 // refusalRetention is how long a refusal is remembered if the crawler never returns.
@@ -208,24 +210,11 @@ func (t *refusalTable) find(hashes []uint64) []pageRefusal {
 	return pages
 }
 
-// RefusalUsage says how full one node's records of refusals are.
-type RefusalUsage struct {
-	// Kind is "verified" or "unproven". The two kinds of crawler have separate room.
-	Kind string `json:"kind"`
-	// Records is how many pages have an exact record, of Room.
-	Records int `json:"records"`
-	Room    int `json:"room"`
-	// Overflow is how full the filter for older refusals is, from 0 to 1. At 1,
-	// more and more of a verified crawler's new pages pass, and an unproven
-	// crawler's older refusals are forgotten.
-	Overflow float64 `json:"overflow"`
-}
-
-func (t *refusalTable) usage(now time.Time, kind string) RefusalUsage {
+func (t *refusalTable) usage(now time.Time, kind string) decision.RefusalUsage {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.sweepLocked(now)
-	return RefusalUsage{
+	return decision.RefusalUsage{
 		Kind:     kind,
 		Records:  len(t.records),
 		Room:     t.limits.records,

@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/botgate/botgate/internal/statefile"
+	"github.com/botgate/botgate/internal/persist"
 )
 
 // handoverKey holds the state of the node that stopped last. A node that has no
@@ -42,7 +42,7 @@ var (
 // SaverConfig is what one configuration gives its Saver.
 type SaverConfig struct {
 	// Storage holds the document. If it is nil, nothing is saved.
-	Storage statefile.Storage
+	Storage persist.Storage
 	// StorageID changes when Storage is a different place.
 	StorageID string
 	// Node tells this node from others that use the same storage. It must outlast a restart.
@@ -64,8 +64,8 @@ type SaverConfig struct {
 // A Saver is safe for concurrent use. A nil Saver saves nothing.
 type Saver struct {
 	memory   *Memory
-	file     statefile.File[Snapshot]
-	handover statefile.File[Snapshot]
+	file     persist.StateFile[Snapshot]
+	handover persist.StateFile[Snapshot]
 	document *documentState
 	log      *slog.Logger
 	now      func() time.Time
@@ -113,8 +113,8 @@ func (m *Memory) StartSaver(config SaverConfig) *Saver {
 	}
 	s := &Saver{
 		memory:   m,
-		file:     statefile.File[Snapshot]{Storage: config.Storage, Key: keyOf(config.Node), Version: stateVersion},
-		handover: statefile.File[Snapshot]{Storage: config.Storage, Key: handoverKey, Version: stateVersion},
+		file:     persist.StateFile[Snapshot]{Storage: config.Storage, Key: keyOf(config.Node), Version: stateVersion},
+		handover: persist.StateFile[Snapshot]{Storage: config.Storage, Key: handoverKey, Version: stateVersion},
 		document: m.savers.documentIn(config.StorageID),
 		log:      cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
 		now:      config.Now,

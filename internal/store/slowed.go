@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/botgate/botgate/internal/decision"
 )
 
 const (
@@ -14,18 +16,7 @@ const (
 	maxSlowPeriods = 1000
 )
 
-// SlowPeriod is a time during which a search crawler keeps being slowed on a host.
-type SlowPeriod struct {
-	Bot   string    `json:"bot"`
-	Host  string    `json:"host"`
-	Since time.Time `json:"since"`
-	Last  time.Time `json:"last"`
-}
-
-// Length is the time from the first refusal to the latest.
-func (p SlowPeriod) Length() time.Duration { return p.Last.Sub(p.Since) }
-
-func (p SlowPeriod) endedBy(now time.Time) bool { return now.Sub(p.Last) > slowPeriodGap }
+func endedBy(p decision.SlowPeriod, now time.Time) bool { return now.Sub(p.Last) > slowPeriodGap }
 
 type botOnHost struct{ bot, host string }
 
@@ -33,14 +24,14 @@ type botOnHost struct{ bot, host string }
 // It is safe for concurrent use.
 type slowPeriods struct {
 	mu      sync.Mutex
-	periods map[botOnHost]SlowPeriod
+	periods map[botOnHost]decision.SlowPeriod
 	swept   time.Time
 }
 
 // extend joins next to the period of the same bot and host, and returns that
 // period's length before and after. A change is worth saving when a period
 // begins, and then once in each minute of it.
-func (s *slowPeriods) extend(next SlowPeriod) (before, after time.Duration, worthSaving bool) {
+func (s *slowPeriods) extend(next decision.SlowPeriod) (before, after time.Duration, worthSaving bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	key := botOnHost{bot: next.Bot, host: next.Host}
@@ -48,13 +39,13 @@ func (s *slowPeriods) extend(next SlowPeriod) (before, after time.Duration, wort
 	if !ok && !s.makeRoomLocked(next.Last) {
 		return 0, 0, false
 	}
-	if !ok || period.endedBy(next.Since) {
+	if !ok || endedBy(period, next.Since) {
 		s.periods[key] = next
 		return 0, next.Length(), true
 	}
 
 	before = period.Length()
-	if next.endedBy(period.Since) { // an earlier period, from storage that was slow to answer
+	if endedBy(next, period.Since) { // an earlier period, from storage that was slow to answer
 		return before, before, false
 	}
 	if next.Since.Before(period.Since) {
@@ -78,12 +69,12 @@ func (s *slowPeriods) makeRoomLocked(now time.Time) bool {
 }
 
 func (s *slowPeriods) sweepLocked(now time.Time) {
-	maps.DeleteFunc(s.periods, func(_ botOnHost, p SlowPeriod) bool { return p.endedBy(now) })
+	maps.DeleteFunc(s.periods, func(_ botOnHost, p decision.SlowPeriod) bool { return endedBy(p, now) })
 	s.swept = now
 }
 
 // current drops the periods that have ended, and returns the rest.
-func (s *slowPeriods) current(now time.Time) []SlowPeriod {
+func (s *slowPeriods) current(now time.Time) []decision.SlowPeriod {
 	s.mu.Lock()
 	s.sweepLocked(now)
 	s.mu.Unlock()
@@ -91,11 +82,11 @@ func (s *slowPeriods) current(now time.Time) []SlowPeriod {
 }
 
 // all returns the periods, longest first.
-func (s *slowPeriods) all() []SlowPeriod {
+func (s *slowPeriods) all() []decision.SlowPeriod {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	all := slices.AppendSeq([]SlowPeriod{}, maps.Values(s.periods))
-	slices.SortFunc(all, func(a, b SlowPeriod) int {
+	all := slices.AppendSeq([]decision.SlowPeriod{}, maps.Values(s.periods))
+	slices.SortFunc(all, func(a, b decision.SlowPeriod) int {
 		return cmp.Or(cmp.Compare(b.Length(), a.Length()), cmp.Compare(a.Bot, b.Bot), cmp.Compare(a.Host, b.Host))
 	})
 	return all

@@ -7,14 +7,16 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/botgate/botgate/internal/decision"
 )
 
 // Snapshot is the part of a Memory that must survive a restart.
 type Snapshot struct {
-	savedRefusals                // of verified crawlers
-	Unproven      *savedRefusals `json:"unproven,omitempty"`
-	Brakes        []Brake        `json:"brakes"`
-	Slowed        []SlowPeriod   `json:"slowed"`
+	savedRefusals                       // of verified crawlers
+	Unproven      *savedRefusals        `json:"unproven,omitempty"`
+	Brakes        []Brake               `json:"brakes"`
+	Slowed        []decision.SlowPeriod `json:"slowed"`
 
 	// Write names the process that saved the snapshot, and which of its saves this is.
 	Write string `json:"write,omitempty"`

@@ -16,7 +16,6 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/botgate/botgate/internal/throttle"
 	"github.com/botgate/botgate/verify"
 )
 
@@ -52,7 +51,7 @@ type Budget struct {
 // Charge is one request against a budget.
 type Charge struct {
 	Budget
-	throttle.Rate
+	Rate
 }
 
 // Page stands for one URL as asked for by one crawler.

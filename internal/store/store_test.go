@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/botgate/botgate/internal/testkit"
-	"github.com/botgate/botgate/internal/throttle"
 	"github.com/botgate/botgate/verify"
 )
 
@@ -72,11 +71,11 @@ func forBothStores(t *testing.T, test func(*testing.T, *suite)) {
 }
 
 func named(name string, interval time.Duration, burst int) Charge {
-	return Charge{Budget{Rule: 1, Name: name}, throttle.Rate{Interval: interval, Burst: burst}}
+	return Charge{Budget{Rule: 1, Name: name}, Rate{Interval: interval, Burst: burst}}
 }
 
 func fromAddress(n int) Charge {
-	return Charge{Budget{Rule: 1, Addr: testkit.Addr(n)}, throttle.Rate{Interval: time.Hour, Burst: 3}}
+	return Charge{Budget{Rule: 1, Addr: testkit.Addr(n)}, Rate{Interval: time.Hour, Burst: 3}}
 }
 
 func (s *suite) wait(charges ...Charge) time.Duration {

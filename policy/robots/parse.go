@@ -19,7 +19,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/botgate/botgate/internal/textfile"
+	"github.com/botgate/botgate/internal/persist"
 )
 
 // MaxSize is how much of a file is read: the 500 KiB that RFC 9309 asks for.
@@ -60,7 +60,7 @@ func parse(data []byte) *parser {
 		text = text[:strings.LastIndexAny(text, "\r\n")+1]
 		p.mistake("the file is over 500 KiB, and crawlers ignore the rest")
 	}
-	if textfile.IsUTF16(data) {
+	if persist.IsUTF16(data) {
 		p.mistake("the file is UTF-16, in which crawlers find no rules; save it as UTF-8")
 		return p
 	}

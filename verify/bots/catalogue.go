@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/botgate/botgate/internal/released"
-	"github.com/botgate/botgate/internal/suggest"
+	"github.com/botgate/botgate/internal/text/suggest"
 )
 
 // Catalogue is a set of bots and their lists. It is safe for concurrent use.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
-	"github.com/botgate/botgate/internal/shape"
+	"github.com/botgate/botgate/internal/text/shape"
 )
 
 //go:embed data/*.toml

@@ -1,6 +1,6 @@
 -- KEYS: the set that holds each budget.
 -- ARGV: now ('' for the server's clock) and room; then member, interval and
--- capacity for each budget. Times are microseconds. See throttle.Rate.
+-- capacity for each budget. Times are microseconds. See Rate.
 local now, room = tonumber(ARGV[1]), tonumber(ARGV[2])
 if not now then
   local clock = redis.call('TIME')

@@ -8,8 +8,8 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/botgate/botgate/internal/printable"
-	"github.com/botgate/botgate/internal/refresh"
+	"github.com/botgate/botgate/internal/persist"
+	"github.com/botgate/botgate/internal/text/printable"
 )
 
 const (
@@ -44,10 +44,10 @@ type Source struct {
 }
 
 // List is the last good copy of one source.
-type List = refresh.Copy[*Set]
+type List = persist.Copy[*Set]
 
 // Updater keeps lists current.
-type Updater = refresh.Updater[*Set]
+type Updater = persist.Updater[*Set]
 
 // NewList returns a list that has not loaded yet.
 func NewList(source Source) *List {
@@ -55,7 +55,7 @@ func NewList(source Source) *List {
 	if source.Kind != Bots {
 		every = proxyRefresh
 	}
-	return refresh.NewCopy(refresh.Source[*Set]{
+	return persist.NewCopy(persist.Source[*Set]{
 		Location: source.Location,
 		Refresh:  every,
 		Parse: func(data []byte) (*Set, error) {

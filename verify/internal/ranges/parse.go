@@ -14,9 +14,9 @@ import (
 
 	"golang.org/x/net/html"
 
-	"github.com/botgate/botgate/internal/cidr"
-	"github.com/botgate/botgate/internal/shape"
-	"github.com/botgate/botgate/internal/textfile"
+	"github.com/botgate/botgate/internal/netaddr"
+	"github.com/botgate/botgate/internal/persist"
+	"github.com/botgate/botgate/internal/text/shape"
 )
 
 const (
@@ -32,7 +32,7 @@ var leadingComments = regexp.MustCompile(`^(\s*(#|//)[^\r\n]*)*`)
 
 // parse reads a list in any known format, recognised by its content.
 func (s Source) parse(data []byte) ([]netip.Prefix, error) {
-	data = textfile.Decode(data)
+	data = persist.DecodeText(data)
 	text := bytes.TrimSpace(data[len(leadingComments.Find(data)):])
 	var prefixes []netip.Prefix
 	var err error
@@ -57,7 +57,7 @@ func (s Source) parse(data []byte) ([]netip.Prefix, error) {
 // check sorts a list's prefixes, and refuses a list that cannot be right.
 func (k Kind) check(prefixes []netip.Prefix) ([]netip.Prefix, error) {
 	if k == CDN && len(prefixes) > 0 {
-		prefixes = slices.DeleteFunc(prefixes, cidr.LocalPrefix)
+		prefixes = slices.DeleteFunc(prefixes, netaddr.IsLocalPrefix)
 		if len(prefixes) == 0 {
 			return nil, errors.New("the list holds only private addresses, which are not a CDN's")
 		}
@@ -71,7 +71,7 @@ func (k Kind) check(prefixes []netip.Prefix) ([]netip.Prefix, error) {
 		return nil, fmt.Errorf("the list has %d prefixes; the limit is %d", len(prefixes), maxPrefixes)
 	}
 	for _, p := range prefixes {
-		if k == Proxies && cidr.LocalPrefix(p) {
+		if k == Proxies && netaddr.IsLocalPrefix(p) {
 			continue
 		}
 		if p.Bits() < widestIPv4 || p.Addr().Is6() && p.Bits() < widestIPv6 {
@@ -103,7 +103,7 @@ func parseJSON(text []byte) ([]netip.Prefix, error) {
 		if !isString {
 			continue
 		}
-		if p, err := cidr.Parse(strings.TrimSpace(s)); err == nil {
+		if p, err := netaddr.ParsePrefix(strings.TrimSpace(s)); err == nil {
 			prefixes = append(prefixes, p)
 		}
 	}
@@ -148,7 +148,7 @@ func (s Source) parseServices(text []byte) ([]netip.Prefix, error) {
 		if !strings.EqualFold(e.Service, s.Service) {
 			continue
 		}
-		p, err := cidr.Parse(cmp.Or(e.IPv4, e.IPv6))
+		p, err := netaddr.ParsePrefix(cmp.Or(e.IPv4, e.IPv6))
 		if err != nil {
 			return nil, fmt.Errorf("service %s: %w", e.Service, err)
 		}
@@ -247,7 +247,7 @@ func parseSAIL(text []byte, service string) ([]netip.Prefix, error) {
 			continue
 		}
 		for _, s := range slices.Concat(set.IPv4, set.IPv6) {
-			p, err := cidr.Parse(s)
+			p, err := netaddr.ParsePrefix(s)
 			if err != nil {
 				return nil, fmt.Errorf("prefix set %q: %w", set.Name, err)
 			}
@@ -285,7 +285,7 @@ func parseLines(text string) ([]netip.Prefix, error) {
 		var found []netip.Prefix
 		var firstErr error
 		for column, field := range fields {
-			p, err := cidr.Parse(field)
+			p, err := netaddr.ParsePrefix(field)
 			if err == nil {
 				found = append(found, p)
 			} else if column == 0 {

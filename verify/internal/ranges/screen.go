@@ -4,7 +4,7 @@ import (
 	"net/netip"
 	"sync/atomic"
 
-	"github.com/botgate/botgate/internal/refresh"
+	"github.com/botgate/botgate/internal/persist"
 )
 
 // Screen tells at one look that an address is in none of some lists, which is so
@@ -16,7 +16,7 @@ type Screen struct {
 
 // mergedBlocks has the occupied blocks of every list, and the editions that they came from.
 type mergedBlocks struct {
-	editions []*refresh.Edition[*Set]
+	editions []*persist.Edition[*Set]
 	occupied blocks
 }
 

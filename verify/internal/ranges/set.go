@@ -1,6 +1,6 @@
 // Package ranges keeps the address lists that bots' operators and CDNs publish.
 //
-// A list is parsed by its content into a [Set], and package refresh keeps the
+// A list is parsed by its content into a [Set], and package persist keeps the
 // last good one. An address in a list is proof. An address outside it is disproof
 // only while the list is recent and known to be complete; see [Usable].
 package ranges
@@ -14,7 +14,7 @@ import (
 
 	"github.com/yl2chen/cidranger"
 
-	"github.com/botgate/botgate/internal/cidr"
+	"github.com/botgate/botgate/internal/netaddr"
 )
 
 // Set is a fixed set of prefixes. It is safe for concurrent use.
@@ -44,7 +44,7 @@ func NewSet(prefixes []netip.Prefix) *Set {
 	s := &Set{prefixes: make([]netip.Prefix, 0, len(prefixes))}
 	for _, p := range prefixes {
 		// cidranger never matches an IPv4-mapped prefix, and can panic on one.
-		p = cidr.Canonical(p)
+		p = netaddr.CanonicalPrefix(p)
 		if !p.IsValid() {
 			continue
 		}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/botgate/botgate/internal/refresh"
+	"github.com/botgate/botgate/internal/persist"
 )
 
 // Union is some fixed prefixes and the last good copies of some lists, as one
@@ -19,7 +19,7 @@ type Union struct {
 // merged is a Union's prefixes, and the edition of each list that they came from.
 type merged struct {
 	prefixes []netip.Prefix
-	editions []*refresh.Edition[*Set]
+	editions []*persist.Edition[*Set]
 }
 
 // NewUnion returns the union of fixed and lists.
@@ -40,7 +40,7 @@ func (u *Union) Prefixes() []netip.Prefix {
 }
 
 // areCurrent reports whether each list still has the edition that it had.
-func areCurrent(lists []*List, editions []*refresh.Edition[*Set]) bool {
+func areCurrent(lists []*List, editions []*persist.Edition[*Set]) bool {
 	for i, list := range lists {
 		if list.Current() != editions[i] {
 			return false

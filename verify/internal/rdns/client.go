@@ -11,7 +11,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/botgate/botgate/internal/textfile"
+	"github.com/botgate/botgate/internal/persist"
 )
 
 // Answers are kept for their TTL, within these bounds.
@@ -37,7 +37,7 @@ type source interface {
 // newSource uses the given servers, else those of the system.
 func newSource(servers []string) source {
 	if len(servers) == 0 {
-		return &system{resolvConf: textfile.Watcher{Path: "/etc/resolv.conf"}}
+		return &system{resolvConf: persist.Watcher{Path: "/etc/resolv.conf"}}
 	}
 	return &client{servers: servers}
 }

@@ -19,7 +19,7 @@ import (
 
 	"github.com/maypok86/otter/v2"
 
-	"github.com/botgate/botgate/internal/refresh"
+	"github.com/botgate/botgate/internal/persist"
 	"github.com/botgate/botgate/verify/bots"
 )
 
@@ -89,7 +89,7 @@ type answer struct {
 }
 
 type lookup struct {
-	flight refresh.Flight
+	flight persist.Flight
 	answer atomic.Pointer[answer] // nil until it has ended
 }
 

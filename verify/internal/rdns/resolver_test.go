@@ -12,8 +12,8 @@ import (
 
 	"github.com/miekg/dns"
 
+	"github.com/botgate/botgate/internal/persist"
 	"github.com/botgate/botgate/internal/testkit"
-	"github.com/botgate/botgate/internal/textfile"
 	"github.com/botgate/botgate/verify/bots"
 )
 
@@ -213,7 +213,7 @@ func TestSilentResolverDoesNotHoldUpTheNext(t *testing.T) {
 
 func TestChangedResolvConfIsFollowed(t *testing.T) {
 	dir := t.TempDir()
-	s := &system{resolvConf: textfile.Watcher{Path: filepath.Join(dir, "resolv.conf")}}
+	s := &system{resolvConf: persist.Watcher{Path: filepath.Join(dir, "resolv.conf")}}
 	testkit.Equal(t, "without the file", s.current(), source(goResolver{}))
 	for _, step := range []struct{ text, want string }{
 		{"nameserver 127.0.0.1", "[127.0.0.1:53]"},

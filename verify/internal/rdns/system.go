@@ -11,13 +11,13 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/botgate/botgate/internal/textfile"
+	"github.com/botgate/botgate/internal/persist"
 )
 
 // system asks the resolvers that resolv.conf names at the time. A laptop, a VPN
 // or a container's runtime may change them while Caddy runs.
 type system struct {
-	resolvConf textfile.Watcher
+	resolvConf persist.Watcher
 	client     atomic.Pointer[client] // nil until the file has named a server
 }
 

@@ -1,0 +1,64 @@
+package forwardauth
+
+import (
+	"crypto/rand"
+	"crypto/tls"
+	"fmt"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+
+	"github.com/botgate/botgate/internal/persist"
+	"github.com/botgate/botgate/internal/robots/siterobots"
+)
+
+// fetchHeader marks our own requests for robots.txt with fetchToken, which no
+// client knows. If the site's URL is the proxy's, they come back to us as checks.
+const fetchHeader = "Botgate-Fetch"
+
+var fetchToken = rand.Text()
+
+// Site is the server behind the proxy, of which the gate asks only robots.txt.
+type Site struct {
+	proxy *httputil.ReverseProxy // nil if the site has no URL
+}
+
+// NewSite takes the site's URL, or "" if there is none.
+func NewSite(rawURL string) (*Site, error) {
+	if rawURL == "" {
+		return new(Site), nil
+	}
+	target, err := url.Parse(rawURL)
+	isHTTP := err == nil && (target.Scheme == "http" || target.Scheme == "https")
+	if !isHTTP || target.Host == "" || target.Path != "" && target.Path != "/" {
+		return nil, fmt.Errorf(`%q is not a site's URL; write one without a path, such as "http://app:3000"`, rawURL)
+	}
+	transport := &http.Transport{DisableKeepAlives: true, DisableCompression: true}
+	if persist.IsLoopback(target) {
+		transport.TLSClientConfig = &tls.Config{InsecureSkipVerify: true} //nolint:gosec // its certificate is for the public name, and nobody is in between
+	}
+	return &Site{proxy: &httputil.ReverseProxy{
+		Transport: transport,
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.SetURL(target)
+			r.SetXForwarded()
+			r.Out.Host = r.In.Host
+			r.Out.Header.Set(fetchHeader, fetchToken)
+		},
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			siterobots.Fail(w, fmt.Sprintf("the site at %s cannot be asked (%v)", target.Redacted(), err))
+		},
+	}}, nil
+}
+
+// Fetch sends a request on to the site.
+func (s *Site) Fetch(w http.ResponseWriter, r *http.Request) {
+	if s.proxy == nil {
+		siterobots.Fail(w, `there is nobody to ask; add "site <url>" to botgate_forward_auth, or give the rules in robots_file`)
+		return
+	}
+	s.proxy.ServeHTTP(w, r)
+}
+
+// IsOwnFetch reports whether a check is about a request that Fetch sent.
+func (s *Site) IsOwnFetch(r *http.Request) bool { return r.Header.Get(fetchHeader) == fetchToken }

@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/internal/text/printable"
+	"github.com/botgate/botgate/verify"
+	"github.com/botgate/botgate/verify/bots"
+)
+
+// LooseTrust and LooseTrustFix describe a server that believes the left-most forwarded address.
+const (
+	LooseTrust = "X-Forwarded-For is trusted without trusted_proxies_strict, " +
+		"so a client can choose its own address and pass as Googlebot"
+	LooseTrustFix = "add trusted_proxies_strict beside trusted_proxies"
+)
+
+// describeStatus describes a running gate.
+func describeStatus(s decision.Status, now time.Time) string {
+	var out strings.Builder
+	if t := s.Today; t != nil {
+		fmt.Fprintf(&out, "Today (UTC)\n  %d requests, %d of them from bots and %d from impostors\n", t.Requests, t.Bots, t.Impostors)
+		fmt.Fprintf(&out, "  %d denied, %d throttled, %d challenged; %d refusals of search crawlers\n",
+			t.Denied, t.Throttled, t.Challenged, t.SearchRefusals)
+	}
+	writeSection(&out, "Lists", s.Lists, func(list verify.ListStatus) []string {
+		return []string{list.ID, decision.DescribeList(list)}
+	})
+	fmt.Fprintf(&out, "describeBots\n  %s\n", origins(s.Bots))
+	if s.Feeds != nil {
+		writeSection(&out, "Feeds", s.Feeds, func(feed decision.FeedStatus) []string { return []string{feed.Option, feedState(feed)} })
+	}
+	writeSection(&out, "Signers whose keys have been looked for", s.Signers, func(signer verify.SignerStatus) []string {
+		return nonEmpty(signer.Signer, fmt.Sprint(signer.Keys, " keys"), signer.Error)
+	})
+	writeSection(&out, "Brakes", s.Brakes, func(brake decision.BrakeStatus) []string {
+		return []string{brake.String(), brake.Until.Sub(now).Round(time.Second).String() + " left"}
+	})
+	writeSection(&out, "Search crawlers being slowed", s.Slowed, func(p decision.SlowPeriod) []string {
+		return []string{p.Bot, p.Host, "for " + p.Length().Round(time.Second).String(), "last at " + p.Last.UTC().Format(time.RFC3339)}
+	})
+	writeSection(&out, "Records of URLs refused to search crawlers", s.Refusals, func(u decision.RefusalUsage) []string {
+		return []string{u.Kind, fmt.Sprintf("%d of %d", u.Records, u.Room), fmt.Sprintf("the filter behind them is %.0f%% full", 100*u.Overflow)}
+	})
+	if s.NoPassKey {
+		out.WriteString("Challenges\n  off: there is no key to sign passes with; check that Caddy's storage can be written\n")
+	}
+	writeSection(&out, "robots.txt that cannot be read", s.Robots, func(file decision.RobotsStatus) []string {
+		return []string{file.URL, file.Problem}
+	})
+	if hop := s.UntrustedHop; hop != nil {
+		fmt.Fprintf(&out, "Untrusted hop\n  %s forwarded a crawler's request at %s; if it is yours, add it to trusted_proxies\n",
+			hop.Address, hop.Time.UTC().Format(time.RFC3339))
+	}
+	if s.UserAgentHidden != nil {
+		fmt.Fprintf(&out, "User-Agent\n  %s; %s\n", decision.UserAgentHidden, decision.UserAgentHiddenFix)
+	}
+	switch {
+	case s.Store == nil:
+	case s.Store.Up:
+		out.WriteString("Store\n  in use\n")
+	default:
+		fmt.Fprintf(&out, "Store\n  unavailable, so this node runs from memory: %s\n", printable.Text(s.Store.Error))
+	}
+	return out.String()
+}
+
+// writeSection writes a title, and under it a row for each item.
+func writeSection[T any](out *strings.Builder, title string, items []T, row func(T) []string) {
+	var rows [][]string
+	for _, item := range items {
+		rows = append(rows, row(item))
+	}
+	if rows == nil {
+		rows = [][]string{{"none"}}
+	}
+	out.WriteString(title + "\n")
+	for line := range strings.Lines(columns(rows)) {
+		out.WriteString("  " + line)
+	}
+}
+
+// feedState says in a line how a feed stands.
+func feedState(feed decision.FeedStatus) string {
+	text := fmt.Sprintf("%d entries from %s, age %s", feed.Entries, feed.Source, time.Duration(feed.AgeSeconds)*time.Second)
+	if feed.Error != "" {
+		text += "; last attempt: " + feed.Error
+	}
+	return text
+}
+
+// origins says where a catalogue's entries came from, as in "460 built-in, 2 config".
+func origins(counts map[bots.Origin]int) string {
+	var parts []string
+	for _, origin := range slices.Sorted(maps.Keys(counts)) {
+		parts = append(parts, fmt.Sprint(counts[origin], " ", origin))
+	}
+	return strings.Join(parts, ", ")
+}

@@ -1,0 +1,28 @@
+package cli
+
+import (
+	"github.com/caddyserver/caddy/v2"
+
+	"github.com/botgate/botgate/internal/decision"
+)
+
+// The routes that botgate adds to Caddy's admin API.
+const (
+	StatusRoute = "/botgate/status"
+	BrakesRoute = "/botgate/brakes"
+	RobotsRoute = "/botgate/robots"
+)
+
+// BrakeRequest is the body that sets or lifts a brake.
+type BrakeRequest struct {
+	Who  []string       `json:"who"`
+	Host string         `json:"host,omitempty"`
+	For  caddy.Duration `json:"for,omitempty"`
+}
+
+// RobotsFetch is one site's part of the answer of RobotsRoute.
+type RobotsFetch struct {
+	decision.RobotsStatus
+	// Disagreements are those between the file and the site's rules.
+	Disagreements []string `json:"disagreements,omitempty"`
+}

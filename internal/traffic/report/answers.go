@@ -1,0 +1,273 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/botgate/botgate/internal/text/printable"
+	"github.com/botgate/botgate/internal/traffic/stats"
+	"github.com/botgate/botgate/verify/bots"
+)
+
+// The tones of an answer, which are classes of the page's style.
+const (
+	good    = "good"
+	caution = "caution"
+	bad     = "bad"
+	neutral = "neutral"
+)
+
+// searchAnswer says whether a search crawler was turned away.
+type searchAnswer struct {
+	Question, Headline, Tone string
+	Crawlers                 []crawlerLine
+	Notes                    []string
+}
+
+type crawlerLine struct{ Bot, Link, Text, Tone string }
+
+// searchCounts adds up SearchRefusals.
+type searchCounts struct{ refused, slowed, observed int }
+
+func countSearch(r *stats.Report, bot string) searchCounts {
+	var c searchCounts
+	for _, s := range r.SearchRefusals {
+		switch {
+		case bot != "" && s.Bot != bot:
+		case s.Observed:
+			c.observed += s.Requests
+		case isDenial(s.Status):
+			c.refused += s.Requests
+		default:
+			c.slowed += s.Requests
+		}
+	}
+	return c
+}
+
+func (c searchCounts) tone() string {
+	switch {
+	case c.refused > 0:
+		return bad
+	case c.slowed > 0:
+		return caution
+	}
+	return good
+}
+
+// isDenial reports whether a status tells a crawler to give a URL up, and not to come back later.
+func isDenial(status int) bool {
+	return status < http.StatusInternalServerError && status != http.StatusTooManyRequests
+}
+
+func answerSearch(r *stats.Report) searchAnswer {
+	all := countSearch(r, "")
+	a := searchAnswer{Question: "Did we block Google, or another search crawler?", Tone: all.tone()}
+	were := "were"
+	if all.refused == 1 || all.refused == 0 && all.slowed == 1 {
+		were = "was"
+	}
+	if r.Replayed {
+		a.Question = "Would these rules block Google, or another search crawler?"
+		were = "would be"
+	}
+	switch {
+	case all.refused > 0:
+		a.Headline = fmt.Sprintf("Yes: %s %s refused.", Plural(all.refused, "request"), were)
+	case all.slowed > 0:
+		a.Headline = fmt.Sprintf("Not blocked, but %s %s slowed.", Plural(all.slowed, "request"), were)
+	case r.SearchRequests == 0:
+		a.Headline = "No request is known to be a search crawler's."
+		a.Tone = neutral
+	case r.Replayed:
+		a.Headline = "No. None would be refused or slowed."
+	case r.StatusesMissing:
+		a.Headline = "The log cannot tell, because it has no statuses."
+		a.Tone = caution
+	default:
+		a.Headline = "No. None was refused or slowed."
+	}
+	if all.observed > 0 {
+		a.Notes = append(a.Notes, fmt.Sprintf("Under mode observe, %s would have been refused or slowed; none of those was.",
+			Plural(all.observed, "request")))
+	}
+	if slices.ContainsFunc(r.SearchRefusals, func(s *stats.SearchRefusal) bool { return s.InDoubt }) {
+		a.Notes = append(a.Notes, "This counts crawlers in doubt too, which could not be verified and may be real.")
+	}
+
+	impostors := 0
+	unproven := -all.refused - all.slowed
+	for _, b := range r.Bots {
+		if b.Purpose != string(bots.Search) {
+			continue
+		}
+		impostors += b.Spoofed
+		unproven += b.Own.Sum()
+		if b.Own.Requests > 0 {
+			a.Crawlers = append(a.Crawlers, crawlerLineOf(r, b))
+		}
+	}
+	worstFirst := []string{bad, caution, good, neutral}
+	slices.SortStableFunc(a.Crawlers, func(x, y crawlerLine) int {
+		return cmp.Compare(slices.Index(worstFirst, x.Tone), slices.Index(worstFirst, y.Tone))
+	})
+	a.Crawlers = first(5, a.Crawlers)
+	if unproven > 0 {
+		a.Notes = append(a.Notes, fmt.Sprintf("Not counted here: %s of clients whose use of these names cannot be checked.",
+			Plural(unproven, "refusal")))
+	}
+	if impostors > 0 {
+		a.Notes = append(a.Notes, fmt.Sprintf("Not counted here: %s by impostors under these names.",
+			Plural(impostors, "request")))
+	}
+	return a
+}
+
+func crawlerLineOf(r *stats.Report, b *stats.Bot) crawlerLine {
+	c := countSearch(r, b.Bot)
+	line := crawlerLine{Bot: printable.Text(b.Bot), Link: detailsID(b), Text: Plural(b.Own.Requests, "request"), Tone: c.tone()}
+	if text := countList([]int{c.refused, c.slowed, c.observed}, "refused", "slowed", "would have been"); text != "" {
+		line.Text += ": " + text
+	} else if b.Verified == 0 {
+		line.Text += ", none verified"
+		line.Tone = neutral
+	}
+	return line
+}
+
+// costAnswer names the bots, swarms and busy networks that cost the most.
+type costAnswer struct {
+	Headline string
+	// Measure is what they are ranked by: the best that is known.
+	Measure string
+	Rows    []costLine
+}
+
+type costLine struct {
+	Name, Share, Detail string
+	// Link leads to its details on the page.
+	Link string
+	// Width is its cost beside the highest, in percent.
+	Width float64
+
+	cost float64
+}
+
+func answerCost(r *stats.Report) costAnswer {
+	a := costAnswer{Measure: "requests"}
+	costOf := func(t stats.Traffic) float64 { return float64(t.Requests) }
+	if r.Total.UpstreamSeconds > 0 {
+		a.Measure = "upstream time"
+		costOf = func(t stats.Traffic) float64 { return t.UpstreamSeconds }
+	} else if r.Total.Bytes > 0 {
+		a.Measure = "bytes sent"
+		costOf = func(t stats.Traffic) float64 { return float64(t.Bytes) }
+	}
+	add := func(name, link string, t stats.Traffic) {
+		if t.Requests > 0 {
+			a.Rows = append(a.Rows, costLine{
+				Name:   printable.Text(name),
+				Link:   link,
+				Share:  Percent(costOf(t), costOf(r.Total)),
+				Detail: costText(t.Requests, t.Bytes, t.UpstreamSeconds),
+				cost:   costOf(t),
+			})
+		}
+	}
+	for _, b := range r.Bots {
+		add(b.Bot, detailsID(b), b.Own)
+		add("impostors of "+b.Bot, "impostors", b.Impostors)
+	}
+	for _, s := range r.Swarms {
+		t := stats.Traffic{Counted: s.Counted, Bytes: s.Bytes, UpstreamSeconds: s.UpstreamSeconds}
+		add("a swarm on "+swarmURLs(s), "swarms", t)
+	}
+	// A scraper with no name and few addresses shows as one busy network. So does a proxy.
+	isBehindProxy := BehindUntrustedProxy(r)
+	for _, n := range r.Anonymous.Networks {
+		t := stats.Traffic{Counted: n.Counted, Bytes: n.Bytes, UpstreamSeconds: n.UpstreamSeconds}
+		if !isBehindProxy && n.Requests >= max(minHeavyRequests, r.Requests/20) {
+			add("network "+n.Name, "networks", t)
+		}
+	}
+	if a.Rows == nil {
+		a.Headline = "No bot or swarm was seen."
+		return a
+	}
+
+	slices.SortStableFunc(a.Rows, func(x, y costLine) int { return cmp.Compare(y.cost, x.cost) })
+	a.Rows = first(5, a.Rows)
+	top := a.Rows[0]
+	for i := range a.Rows {
+		a.Rows[i].Width = share(a.Rows[i].cost, top.cost)
+	}
+	a.Headline = fmt.Sprintf("%s, with %s of all %s.", top.Name, top.Share, a.Measure)
+	if !strings.HasPrefix(top.Link, "bot-") { // A bot's id keeps its case.
+		a.Headline = strings.ToUpper(a.Headline[:1]) + a.Headline[1:]
+	}
+	return a
+}
+
+func costText(requests int, bytes int64, seconds float64) string {
+	text := Plural(requests, "request")
+	if bytes > 0 {
+		text += ", " + size(bytes)
+	}
+	if seconds > 0 {
+		text += ", " + duration(seconds)
+	}
+	return text
+}
+
+// swarmURLs names the kind of URL that a swarm wants.
+func swarmURLs(s *stats.Swarm) string {
+	switch {
+	case s.Parameter != "":
+		return "?" + s.Parameter + "="
+	case s.Depth > 0:
+		return strings.Repeat("/*", s.Depth-1) + "/" + s.Directory + "/"
+	}
+	return "any page"
+}
+
+// banner says that a report's refusals did not happen, or returns "".
+func banner(r *stats.Report) string {
+	saved := ""
+	if r.Saved.Requests > 0 {
+		saved = fmt.Sprintf(" They would have saved %s (%s of all requests).",
+			costText(r.Saved.Requests, r.Saved.Bytes, r.Saved.UpstreamSeconds), Percent(r.Saved.Requests, r.Requests))
+	}
+	switch {
+	case r.Replayed:
+		people := cmp.Or(refusalText(r.People.Refusals), "none refused")
+		return fmt.Sprintf("This is a replay: the refusals are those that the given rules would have made.%s "+
+			"Of the requests that name no bot: %s.", saved, people)
+	case r.Total.Observed.Sum() > 0:
+		return fmt.Sprintf("Some rules only observe: %s would have been refused, and none of those was.%s",
+			Plural(r.Total.Observed.Sum(), "request"), saved)
+	}
+	return ""
+}
+
+// warningsOf and notesOf escape, since a file's name or first line may be in them.
+func warningsOf(r *stats.Report) []string { return escapeAll(r.Warnings) }
+
+func notesOf(r *stats.Report) []string {
+	var notes []string
+	if !r.Replayed {
+		notes = append(notes, "Refusals include those of the site itself: "+
+			"401 and 403 count as denied, 429 and 503 as throttled.")
+	}
+	return escapeAll(slices.Concat(notes, r.Notes, r.Unreadable))
+}
+
+func escapeAll(texts []string) []string {
+	escaped := make([]string, len(texts))
+	for i, text := range texts {
+		escaped[i] = printable.Escape(text)
+	}
+	return escaped
+}
