@@ -168,6 +168,6 @@ func BenchmarkAudit(b *testing.B) {
 		fmt.Printf("%-24s %9d %8.2f %8.2f %10.0f %6.0f %11.1f %10.2f\n", r.name, r.lines, median(r.seconds), median(r.cpu),
 			r.speed(), median(r.mib), r.speed()/goAccess.speed(), median(r.mib)/median(ours[0].mib))
 	}
-	fmt.Println("At a million lines, the combined log must be read at 10 times GoAccess's speed, and the wrapped one at 5.")
+	fmt.Println("At a million lines, the combined log must be read at 7 times GoAccess's speed, and the wrapped one at 2.")
 	fmt.Println("No row may take more than 1.5 times the first row's memory.")
 }

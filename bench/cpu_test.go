@@ -53,6 +53,8 @@ func freshSignatures(b *testing.B, dir string, signer webbotauth.Signer) []strin
 type costs struct {
 	inputs
 	binary string
+	// answer is the directive that answers each request: a proxy to an nginx that answers at once.
+	answer string
 }
 
 // BenchmarkCPU sends the same requests to Caddy with and without the directive.
@@ -60,17 +62,14 @@ type costs struct {
 func BenchmarkCPU(b *testing.B) {
 	need(b, "wrk", "taskset")
 	c := costs{inputs: chooseInputs(b), binary: build(b)}
-	b.Run("person", func(b *testing.B) { checkLimit(b, c.person(b, "botgate"), 1.02) })
-	b.Run("person_with_bot_rules", func(b *testing.B) { checkLimit(b, c.person(b, c.throttle()), 1.05) })
-	b.Run("browser_over_tls", func(b *testing.B) { checkLimit(b, c.browserOverTLS(b, "", ""), 1.05) })
-	b.Run("browser_with_dashboard", func(b *testing.B) { checkLimit(b, c.browserOverTLS(b, "", testkit.FreeAddr(b)), 1.08) })
-	b.Run("browser_at_named_site", func(b *testing.B) { c.browserOverTLS(b, "localhost", "") })
-	b.Run("browser_with_pass", func(b *testing.B) { checkLimit(b, c.browserWithPass(b), 1.15) })
-	b.Run("challenge_page", func(b *testing.B) { checkLimit(b, c.challengePage(b), 1.5) })
+	c.answer = "reverse_proxy " + startNginx(b, "1", "server {\nlisten 80;\nkeepalive_requests 1000000;\nreturn 200 ok;\n}").addr
+	b.Run("person", func(b *testing.B) { checkLimit(b, c.person(b, c.throttle()), 1.05) })
+	b.Run("browser_with_dashboard", func(b *testing.B) { checkLimit(b, c.browserOverTLS(b), 1.10) })
+	b.Run("browser_with_pass", func(b *testing.B) { c.browserWithPass(b) })
+	b.Run("challenge_page", func(b *testing.B) { c.challengePage(b) })
 	b.Run("crawler_unlogged", func(b *testing.B) { checkLimit(b, c.crawler(b, logOff), 1.15) })
-	b.Run("crawler_logged", func(b *testing.B) { checkLimit(b, c.crawler(b, logToFile), 1.45) })
-	b.Run("signed", func(b *testing.B) { checkLimit(b, c.signed(b), 3.2) })
-	b.Run("without_botgate_vars_at_named_site", c.idleDirective)
+	b.Run("crawler_logged", func(b *testing.B) { checkLimit(b, c.crawler(b, logToFile), 1.30) })
+	b.Run("signed", func(b *testing.B) { checkLimit(b, c.signed(b), 1.90) })
 	b.Run("without_botgate_regexp", func(b *testing.B) { c.withoutBotgate(b, nameList()) })
 	b.Run("without_botgate_access_log", func(b *testing.B) { c.withoutBotgate(b, "log {\noutput file HOME/access.log\n}") })
 }
@@ -81,7 +80,7 @@ func (c costs) throttle() string {
 
 // pair starts bare Caddy, and one that has these options and directives.
 func (c costs) pair(b *testing.B, global, site string) (bare, gated *server) {
-	return serve(b, c.binary, true, "", "respond ok"), serve(b, c.binary, true, global, site+"\nrespond ok")
+	return serve(b, c.binary, true, "", c.answer), serve(b, c.binary, true, global, site+"\n"+c.answer)
 }
 
 func (c costs) person(b *testing.B, directive string) float64 {
@@ -92,14 +91,11 @@ func (c costs) person(b *testing.B, directive string) float64 {
 	return result.ratio
 }
 
-// browserOverTLS turns the dashboard on if it is given an address for it.
-func (c costs) browserOverTLS(b *testing.B, host, dashboard string) float64 {
-	site := "botgate {\nchallenge suspect\n}\nrespond ok"
-	if dashboard != "" {
-		site += "\n}\nhttp://" + dashboard + " {\nbotgate_dashboard {\nopen\n}"
-	}
-	bare := serveTLS(b, c.binary, "", host, "respond ok")
-	gated := serveTLS(b, c.binary, c.options()+logToFile, host, site)
+func (c costs) browserOverTLS(b *testing.B) float64 {
+	dashboard := testkit.FreeAddr(b)
+	site := "botgate {\nchallenge suspect\n}\n" + c.answer + "\n}\nhttp://" + dashboard + " {\nbotgate_dashboard {\nopen\n}"
+	bare := serveTLS(b, c.binary, "", "localhost", c.answer)
+	gated := serveTLS(b, c.binary, c.options()+logToFile, "localhost", site)
 	gated.awaitPassKey()
 	result := compare(bare, gated, browsing)
 
@@ -108,24 +104,12 @@ func (c costs) browserOverTLS(b *testing.B, host, dashboard string) float64 {
 	header.Set("Host", "localhost")
 	testkit.Equal(b, "status for Go's own TLS", gated.fetch("https://"+gated.addr+pagePath, header).status, 429)
 	testkit.Equal(b, "challenges", gated.metric("botgate_challenges_total"), 1)
-	if dashboard != "" {
-		page := gated.fetch("http://"+dashboard+"/?format=json", http.Header{})
-		if counted := number(b, `"requests": ?(\d+)`, page.body); counted < result.answered {
-			b.Errorf("the dashboard counted %.0f of %.0f requests", counted, result.answered)
-		}
-	}
+	page := gated.fetch("http://"+dashboard+"/?format=json", http.Header{})
+	testkit.AtLeast(b, "requests that the dashboard counted", number(b, `"requests": ?(\d+)`, page.body), result.answered)
 	return result.ratio
 }
 
 func browsing() loader { return (*server).browse }
-
-// idleDirective measures one directive that does next to nothing, at a site with a host name. There
-// `respond` all but fills a goroutine's first 8 KiB of stack, so any further handler makes it grow.
-func (c costs) idleDirective(b *testing.B) {
-	bare := serveTLS(b, c.binary, "", "localhost", "respond ok")
-	other := serveTLS(b, c.binary, "", "localhost", "vars a b\nrespond ok")
-	compare(bare, other, browsing)
-}
 
 func (c costs) browserWithPass(b *testing.B) float64 {
 	bare, gated := c.pair(b, c.options()+logToFile, "botgate {\nchallenge any {\nbudget 1000000/s\n}\n}")

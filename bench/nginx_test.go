@@ -38,11 +38,6 @@ func startNginx(b *testing.B, core, config string) *server {
 	return s
 }
 
-// withoutCheck makes the app's location the only one.
-func withoutCheck(config string) string {
-	return regexp.MustCompile(`(?s)location / \{.*?location @app`).ReplaceAllString(config, "location /")
-}
-
 // BenchmarkNginx compares the documented nginx and its gate with the same nginx that asks no gate.
 // nginx and the gate share the first core, and their CPU time is added up. The app's is left out.
 func BenchmarkNginx(b *testing.B) {
@@ -64,9 +59,14 @@ func besideNginx(b *testing.B, binary string, in inputs, header http.Header) (ga
 	caddyfile := local.Replace(documented(b, "botgate_forward_auth nginx"))
 	gate.start(binary, true, strings.Replace(caddyfile, "{\n", "{\n"+in.options()+logToFile+"\n", 1))
 
-	config := local.Replace(documented(b, "upstream gate"))
-	bare := startNginx(b, "0", withoutCheck(config))
-	checked := startNginx(b, "0", config)
+	site := "proxy_http_version 1.1;\nproxy_set_header Connection \"\";\nlocation / {\nproxy_pass http://app;\n}\n}\n" +
+		"upstream app {\nserver " + app.addr + ";\nkeepalive 32;\n}"
+	bare := startNginx(b, "0", "server {\nlisten 80;\n"+site)
+
+	withoutTLS := regexp.MustCompile(`(?m)^ *(listen .* ssl;|ssl_certificate).*$`)
+	config := documented(b, "upstream gate") + "server {\n" + documented(b, "listen 127.0.0.2") + site
+	config = strings.ReplaceAll(withoutTLS.ReplaceAllString(config, ""), "127.0.0.2:80", testkit.FreeAddr(b))
+	checked := startNginx(b, "0", local.Replace(config))
 	checked.pids = append(checked.pids, gate.pids...)
 	checks = compare(bare, checked, sending(header)).answered
 

@@ -125,7 +125,7 @@ func (s *site) fetchRobots(ctx context.Context, anyHost string) cli.RobotsFetch 
 	if len(s.hosts) > 0 {
 		address.Host = strings.ReplaceAll(s.hosts[0], "*", "www")
 	}
-	outermost := s.handlers[0].site
+	outermost := s.handlers[0].directive
 	status, body := outermost.Robots().Check(ctx, address, origin{server: s.server})
 	fetch := cli.RobotsFetch{RobotsStatus: status}
 	if status.Problem == "" {

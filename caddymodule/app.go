@@ -68,8 +68,7 @@ type App struct {
 	dashboard liveCounts
 	// checkServers are those that have botgate_forward_auth.
 	checkServers map[*caddyhttp.Server]bool
-	// showsBrowsers means that a placeholder shows browser signals.
-	showsBrowsers, placeholdersSought bool
+
 	// gatesErrors means that an error route has the directive.
 	gatesErrors bool
 	// warnings holds what has been warned of, in order.
@@ -102,7 +101,7 @@ func (a *App) Provision(ctx caddy.Context) error {
 	if err != nil {
 		return err
 	}
-	if replay, ok := ctx.Value(replayKey{}).(*replay); ok {
+	if replay, ok := ctx.Value(replayKey{}).(*replayer); ok {
 		replay.connect(a, &config)
 	} else if err := a.connect(&config); err != nil {
 		return err

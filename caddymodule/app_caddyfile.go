@@ -14,7 +14,7 @@ import (
 
 	"github.com/botgate/botgate/internal/gate/catalogue"
 	"github.com/botgate/botgate/internal/netaddr"
-	"github.com/botgate/botgate/internal/store"
+	"github.com/botgate/botgate/internal/store/valkey"
 	"github.com/botgate/botgate/internal/text/suggest"
 	"github.com/botgate/botgate/verify/bots"
 	"github.com/botgate/botgate/webbotauth"
@@ -63,7 +63,7 @@ func parseGlobalOption(d *caddyfile.Dispenser, existing any) (any, error) {
 		"signatures":  {parse: func() error { return a.parseSignatures(d) }},
 		"store": textLine("<redis-url>", &a.Store).then(func([]string) error {
 			if !strings.Contains(a.Store, "{") {
-				return store.CheckURL(a.Store)
+				return valkey.CheckURL(a.Store)
 			}
 			a.Positions["store:"] = position(d) // placeholders are expanded at load
 			return nil

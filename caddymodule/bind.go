@@ -39,7 +39,7 @@ func (a *App) bindSites(sites []*site) {
 	for _, d := range directives {
 		for _, h := range d.handlers {
 			hosts := hostsByHandler[h]
-			h.site.Bind(gate.Binding{
+			h.directive.Bind(gate.Binding{
 				Site:     fmt.Sprint(h.server.Listen, hosts),
 				Hosts:    hosts,
 				Partial:  d.isPartial,
@@ -148,11 +148,11 @@ func (a *App) assignKeys(directives []*directive) {
 }
 
 func (h *Handler) ruleKeys(name string) []string {
-	if h.Name != "" && h.site.Observe {
+	if h.Name != "" && h.directive.Observe {
 		name += " observed" // or observing would spend the budgets of a directive that refuses
 	}
 	var keys []string
-	for i, r := range h.site.Policy().Rules() {
+	for i, r := range h.directive.Policy().Rules() {
 		keys = append(keys, fmt.Sprintf("%s|%s|%s|%s|%d|%d|%s|%d|%d",
 			name, r.Action, h.scopes[i], r.Selector(), r.Interval(), r.Burst, r.Per, r.Latency, r.Concurrency))
 	}

@@ -46,5 +46,5 @@ func (a *App) compiler() (*gate.Compiler, error) {
 	if err != nil {
 		return nil, err
 	}
-	return gate.NewCompiler(known.Current(), a.Catalogue != "" || a.Names != "")
+	return gate.NewCompiler(known.Current(), a.Catalogue != "" || a.Names != ""), nil
 }

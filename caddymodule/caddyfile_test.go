@@ -121,8 +121,8 @@ func TestWrongGlobalOptionGivesLineCauseAndFix(t *testing.T) {
 		"!>store localhost:6379":                          {"redis://"},
 		"!>store redis://:{env.BOTGATE_UNSET}@localhost":  {"{env.BOTGATE_UNSET} is empty"},
 		"!>bot {|}":                                       {"needs an id"},
-		"!>bot search":                                    {"choose another id"},
-		"!>bot acme {|user_agent googlebot|}":             {"both claim"},
+		"!>bot unlisted":                                  {`is not "unlisted"`},
+		"!>bot acme {|user_agent googlebot|}":             {"matches the search crawler googlebot"},
 		"bot acme {|!>purpose serach|}":                   {`did you mean "search"`},
 		"bot acme {|!>ranges 192.0.2.0/33|}":              {"not an address"},
 		"bot acme {|!>ranges missing.txt|}":               {"missing.txt"},
@@ -146,10 +146,6 @@ func TestErrorPointsAtItsOwnFileThoughAnothersNameIsInItsWords(t *testing.T) {
 	testkit.Write(t, dir, "b.pem", "empty")
 	expectFault(t, "{|botgate {|ranges_dir directory|signatures {|!>ca a.pem|}|}|}", []string{"no such file or directory"})
 	expectFault(t, "{|botgate {|ranges_dir certificate|signatures {|!>ca b.pem|}|}|}", []string{"no PEM certificate"})
-}
-
-func TestCustomSearchCrawlerIsProtectedToo(t *testing.T) {
-	expectFault(t, "{|botgate {|bot ours {|operator us|purpose search|ranges 192.0.2.1|}|}|}|:80 {|botgate {|!>deny operator:us|}|}", []string{"ours"})
 }
 
 func TestWrongJSONIsRefusedLikeAWrongCaddyfile(t *testing.T) {

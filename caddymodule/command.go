@@ -28,11 +28,11 @@ type loader struct{}
 func (loader) Open(settings cli.Settings) (cli.Configuration, error) { return openReplay(settings) }
 
 func (loader) Catalogue(ctx context.Context, path string, log *slog.Logger) (*bots.Catalogue, error) {
-	config, err := readReplayConfig(path)
+	_, app, err := readConfig(cli.Settings{Path: path})
 	if err != nil {
 		return nil, err
 	}
-	feeds := config.Apps.Botgate.catalogueConfig()
+	feeds := app.catalogueConfig()
 	feeds.Log = log
 	follower, err := catalogue.Open(feeds)
 	if err != nil {

@@ -1,10 +1,9 @@
 package caddymodule
 
 import (
-	"context"
 	"net/http"
 	"net/netip"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
@@ -13,6 +12,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/internal/persist"
 	"github.com/botgate/botgate/internal/traffic/dashboard"
 	"github.com/botgate/botgate/internal/traffic/report"
 	"github.com/botgate/botgate/verify/bots"
@@ -135,10 +135,8 @@ type counting struct {
 	app    *App
 	counts *dashboard.Counts
 
-	// mu guards the fields that Start sets. stop is nil until then.
-	mu      sync.Mutex
-	storage *dashboard.Storage
-	stop    context.CancelFunc
+	// keeper is nil until Start.
+	keeper atomic.Pointer[persist.Keeper]
 }
 
 func newCounting(app *App) (liveCounts, error) {
@@ -158,28 +156,20 @@ func newCounting(app *App) (liveCounts, error) {
 func (c *counting) Start() {
 	c.counts.SetDirectory(c)
 
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.storage = &dashboard.Storage{Storage: c.app.ctx.Storage(), Key: "botgate/dashboard/" + nodeName() + ".json", Log: c.app.log}
-	ctx, stop := context.WithCancel(context.Background())
-	c.stop = stop
-	go c.counts.Run(ctx, c.storage)
+	storage := &dashboard.Storage{Storage: c.app.ctx.Storage(), Key: "botgate/dashboard/" + nodeName() + ".json", Log: c.app.log}
+	c.keeper.Store(c.counts.Keep(storage))
 }
 
 func (c *counting) Save() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.stop != nil {
-		c.counts.Sync(context.Background(), c.storage, time.Now())
+	if keeper := c.keeper.Load(); keeper != nil {
+		_ = keeper.Flush() // it has warned of a failure
 	}
 }
 
 func (c *counting) Stop() {
 	c.Save() // Requests may have ended since the app was stopped.
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.stop != nil {
-		c.stop()
+	if keeper := c.keeper.Load(); keeper != nil {
+		keeper.Stop()
 	}
 	_, _ = countsPool.Delete(dashboardName) // Destruct cannot fail.
 }

@@ -2,10 +2,13 @@ package caddymodule
 
 import (
 	"cmp"
+	"errors"
 	"net/http"
 	"net/url"
 	"regexp"
 	"strings"
+
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/botgate/botgate/internal/gate"
 	"github.com/botgate/botgate/policy"
@@ -15,7 +18,23 @@ import (
 type exchange struct {
 	handler *Handler
 	request *http.Request
+	next    caddyhttp.Handler
 	err     error
+}
+
+func (e *exchange) Next(w http.ResponseWriter) error { return e.next.ServeHTTP(w, e.request) }
+
+func (e *exchange) GatesErrors() bool { return e.handler.app.gatesErrors }
+
+func (e *exchange) StatusOf(err error) int {
+	if first, ok := e.request.Context().Value(caddyhttp.ErrorCtxKey).(error); ok {
+		err = first // an error route that fails or writes nothing leaves the status as it was
+	}
+	if err == nil {
+		return http.StatusOK
+	}
+	handlerErr, _ := errors.AsType[caddyhttp.HandlerError](err)
+	return cmp.Or(handlerErr.StatusCode, http.StatusInternalServerError)
 }
 
 func (e *exchange) Err() error                { return e.err }

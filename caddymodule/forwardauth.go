@@ -45,6 +45,7 @@ type ForwardAuth struct {
 	// The proxy whose headers to read: nginx, traefik or caddy.
 	Proxy string `json:"proxy"`
 	// The URL of the site's own server, which is asked for robots.txt under the visitor's Host.
+	// With an http and an https URL, and a space between them, the visitor's scheme chooses.
 	Site string `json:"site,omitempty"`
 	// Where a Caddyfile has the directive, for messages.
 	Source string `json:"source,omitempty"`
@@ -64,7 +65,7 @@ func (*ForwardAuth) CaddyModule() caddy.ModuleInfo {
 // parseForwardAuth reads:
 //
 //	botgate_forward_auth nginx|traefik|caddy {
-//		site <url>
+//		site <url> [<url>]
 //	}
 func parseForwardAuth(helper httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
 	d := helper.Dispenser
@@ -76,11 +77,12 @@ func parseForwardAuth(helper httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler,
 	if _, err := forwardauth.Named(f.Proxy); err != nil {
 		return nil, at(f.Source, err)
 	}
-	checkSite := func([]string) error {
+	readSite := func(urls []string) error {
+		f.Site = strings.Join(urls, " ")
 		_, err := forwardauth.NewSite(f.Site)
 		return err
 	}
-	return f, block{"site": textLine("<url>", &f.Site).then(checkSite)}.parse(d)
+	return f, block{"site": line{usage: "<url...>", read: readSite}}.parse(d)
 }
 
 // Provision checks the options, and joins the app.
@@ -161,7 +163,7 @@ func (f *ForwardAuth) ServeHTTP(w http.ResponseWriter, r *http.Request, next cad
 	}
 	id := &verify.Identity{}
 	if v := visitOf(r); v != nil {
-		id = v.Identity()
+		id = &v.Client().Identity
 	}
 	f.proxy.Pass(w, id)
 	return nil

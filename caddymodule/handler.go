@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/netip"
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
+	"github.com/botgate/botgate/caddymodule/internal/replay"
 	"github.com/botgate/botgate/internal/gate"
 	"github.com/botgate/botgate/policy"
 )
@@ -46,10 +46,10 @@ type Handler struct {
 	// Where a Caddyfile names each file, for error messages.
 	Positions map[string]string `json:"positions,omitempty"`
 
-	app      *App
-	site     *gate.Site
-	server   *caddyhttp.Server
-	isProxy  func(netip.Addr) bool
+	app       *App
+	directive *gate.Directive
+	server    *caddyhttp.Server
+
 	matchers []caddyhttp.MatcherSets // by rule
 	scopes   []string                // the matchers' JSON, by rule
 }
@@ -80,7 +80,7 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	if err := h.check(h.app.gate.Compiler()); err != nil {
 		return err
 	}
-	config := gate.SiteConfig{
+	config := gate.DirectiveConfig{
 		Rules:        h.policyRules(),
 		Observe:      h.Mode == "observe",
 		MaxRefusal:   time.Duration(h.MaxRefusal),
@@ -92,16 +92,16 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 		config.PublishRobots = true
 		config.PublishExcept = h.PublishRobots.Except
 	}
-	h.site, err = h.app.gate.NewSite(config)
+	h.directive, err = h.app.gate.NewDirective(config)
 	if err != nil {
 		return locate(err, h.Positions)
 	}
-	for _, warning := range h.site.Policy().Warnings() {
+	for _, warning := range h.directive.Policy().Warnings() {
 		h.app.warn(warning)
 	}
 	h.warnOfCachedRefusals()
-	if h.site.Publishes() {
-		for _, message := range h.site.Publisher().Messages() {
+	if h.directive.Publishes() {
+		for _, message := range h.directive.Publisher().Messages() {
 			h.app.inform(message)
 		}
 	}
@@ -111,8 +111,7 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 
 	h.server = serverOf(ctx)
 	watchHellos(h.server)
-	h.app.findPlaceholders()
-	h.isProxy = proxyTest(h.server)
+
 	h.app.checkProxyTrust(h.server)
 	h.app.handlers = append(h.app.handlers, h)
 	return h.checkShed()
@@ -174,7 +173,7 @@ func (h *Handler) policyRules() []policy.Rule {
 func (h *Handler) rulePaths() map[int][]string {
 	paths := map[int][]string{}
 	for i, rule := range h.Rules {
-		if patterns := plainPaths(caddyconfig.JSON(rule.MatchRaw, nil)); patterns != nil {
+		if patterns := replay.PlainPaths(caddyconfig.JSON(rule.MatchRaw, nil)); patterns != nil {
 			paths[i] = patterns
 		}
 	}
@@ -182,7 +181,7 @@ func (h *Handler) rulePaths() map[int][]string {
 }
 
 func (h *Handler) loadMatchers(ctx caddy.Context) error {
-	count := len(h.site.Policy().Rules())
+	count := len(h.directive.Policy().Rules())
 	h.matchers = make([]caddyhttp.MatcherSets, count)
 	h.scopes = make([]string, count)
 	for i := range h.Rules {

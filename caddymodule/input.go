@@ -11,20 +11,16 @@ import (
 )
 
 // inputOf describes a request as the client sent it, before any rewrite.
-func inputOf(r *http.Request, isProxy func(netip.Addr) bool) *gate.Input {
-	in := new(gate.Input)
-	readInput(in, r, isProxy)
-	return in
-}
-
-// readInput is inputOf for a caller that has a zero Input on its stack.
-func readInput(in *gate.Input, r *http.Request, isProxy func(netip.Addr) bool) {
+func (a *App) inputOf(r *http.Request) *gate.Input {
+	in := &gate.Input{
+		Time:      a.gate.Now(),
+		Host:      r.Host,
+		Header:    r.Header,
+		UserAgent: r.UserAgent(),
+		HTTP1:     r.ProtoMajor == 1,
+		Body:      gate.BodyFollows,
+	}
 	in.Method, in.URI = sentTarget(r)
-	in.Host = r.Host
-	in.Header = r.Header
-	in.UserAgent = gate.UserAgent(r.Header)
-	in.HTTP1 = r.ProtoMajor == 1
-	in.Body = gate.BodyFollows
 	if r.ContentLength == 0 {
 		in.Body = gate.BodyEmpty
 	}
@@ -33,15 +29,18 @@ func readInput(in *gate.Input, r *http.Request, isProxy func(netip.Addr) bool) {
 		in.EarlyData = !r.TLS.HandshakeComplete
 		in.Hello = helloOf(r)
 	}
-	vars := varsOf(r)
-	clientIP, _ := vars[caddyhttp.ClientIPVarKey].(string)
+	clientIP, _ := caddyhttp.GetVar(r.Context(), caddyhttp.ClientIPVarKey).(string)
 	in.Addr, _ = netip.ParseAddr(clientIP) // a Unix socket has none
-
-	if trusted, _ := vars[caddyhttp.TrustedProxyVarKey].(bool); !trusted {
-		return
+	if fromTrustedProxy(r) {
+		readForwarded(in, r)
 	}
-	in.IsProxy = isProxy
-	in.Relay, _ = vars[checkVar].(gate.Relay)
+	return in
+}
+
+// readForwarded adds what a trusted proxy says about a request.
+func readForwarded(in *gate.Input, r *http.Request) {
+	in.IsProxy = func(addr netip.Addr) bool { return trusts(serverOf(r.Context()), addr) }
+	in.Relay, _ = caddyhttp.GetVar(r.Context(), checkVar).(gate.Relay)
 	if in.Relay != gate.NoRelay { // the request has been rebuilt from the headers that may be believed
 		in.Body = gate.BodyUnseen
 		return

@@ -9,7 +9,6 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/botgate/botgate/policy"
-	"github.com/botgate/botgate/verify"
 )
 
 func init() {
@@ -26,8 +25,6 @@ type Matcher struct {
 
 	app      *App
 	selector *policy.Selector
-	// judgesPeople means that the selector tells one person from another.
-	judgesPeople bool
 }
 
 // CaddyModule returns the Caddy module information.
@@ -61,28 +58,21 @@ func (m *Matcher) Provision(ctx caddy.Context) error {
 	for _, warning := range m.selector.Warnings() {
 		m.app.warn(at(m.Source, errors.New(warning)).Error())
 	}
-	needs := m.selector.Needs()
-	m.judgesPeople = needs.Browser || needs.Pass
+
 	watchHellos(serverOf(ctx))
-	m.app.findPlaceholders()
+
 	return nil
 }
 
 // MatchWithError implements caddyhttp.RequestMatcherWithError.
 func (m *Matcher) MatchWithError(r *http.Request) (bool, error) {
 	m.app.start()
-	v := visitOf(r)
-	if v == nil && !m.judgesPeople && !m.app.showsBrowsers && !m.app.gate.Claims(r.Header) {
-		publishPerson(r)
-		return m.selector.Matches(&verify.Identity{}), nil
+	isNew := visitOf(r) == nil
+	v := m.app.visit(r)
+	if isNew && v.Client().Bot != nil && !isSubrequest(r) {
+		v.EndWithRequest() // a matcher is not called back, and no directive may follow
 	}
-	if v == nil {
-		v = m.app.begin(r, inputOf(r, proxyTest(serverOf(r.Context()))))
-		if v.Identity().Bot != nil && !isSubrequest(r) {
-			v.endWithRequest() // a matcher is not called back, and no directive may follow
-		}
-	}
-	return m.selector.Matches(v.Identity()), nil
+	return m.selector.Matches(v.Client()), nil
 }
 
 var (

@@ -13,7 +13,7 @@ import (
 
 	"github.com/botgate/botgate/internal/gate"
 	"github.com/botgate/botgate/internal/netaddr"
-	"github.com/botgate/botgate/internal/store"
+	"github.com/botgate/botgate/internal/store/valkey"
 	"github.com/botgate/botgate/verify"
 )
 
@@ -103,7 +103,7 @@ func storeURL(template string) (string, error) {
 	server, serverErr := expand(server, func(s string) string { return s })
 	err := errors.Join(userErr, serverErr, queryErr)
 	if err == nil {
-		err = store.CheckURL(user + server + query)
+		err = valkey.CheckURL(user + server + query)
 	}
 	if err != nil {
 		return "", fmt.Errorf("store: %w", err)

@@ -27,9 +27,9 @@ func isSubrequest(r *http.Request) bool {
 	return isInclude || isRobotsFetch(r)
 }
 
-// isRobotsFetch compares the peer first, which spares every other request a walk through its contexts.
+// isRobotsFetch reports whether the gate made the request, to get the site's robots.txt.
 func isRobotsFetch(r *http.Request) bool {
-	return r.RemoteAddr == robotsFetchPeer && r.Context().Value(robotsFetchKey{}) != nil
+	return r.Context().Value(robotsFetchKey{}) != nil
 }
 
 // origin sends the gate's own requests through the whole server. A clone passed

@@ -3,13 +3,11 @@ package caddymodule
 import (
 	"cmp"
 	"net/http"
-	"regexp"
-	"slices"
+	"strings"
 
 	"github.com/caddyserver/caddy/v2"
-	"github.com/caddyserver/caddy/v2/caddyconfig"
 
-	"github.com/botgate/botgate/verify"
+	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/verify/bots"
 )
 
@@ -17,12 +15,20 @@ func replacerOf(r *http.Request) *caddy.Replacer {
 	return r.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer)
 }
 
-// publishPerson gives a request that makes no claim its placeholders, without allocating.
-func publishPerson(r *http.Request) { replacerOf(r).Map(personPlaceholder) }
+// addPlaceholders gives a request its placeholders. Each works out its value when it is asked for.
+func (a *App) addPlaceholders(r *http.Request) {
+	replacerOf(r).Map(func(name string) (any, bool) {
+		if !strings.HasPrefix(name, "botgate.") {
+			return nil, false
+		}
+		if v := visitOf(r); v != nil {
+			return placeholder(v.Client(), name)
+		}
+		return placeholder(&policy.Client{Browser: a.gate.CheckBrowser(a.inputOf(r))}, name)
+	})
+}
 
-func personPlaceholder(name string) (any, bool) { return placeholder(&verify.Identity{}, name) }
-
-func placeholder(id *verify.Identity, name string) (any, bool) {
+func placeholder(id *policy.Client, name string) (string, bool) {
 	bot := cmp.Or(id.Bot, &bots.Bot{})
 	switch name {
 	case "botgate.bot":
@@ -46,33 +52,5 @@ func placeholder(id *verify.Identity, name string) (any, bool) {
 	case "botgate.signer":
 		return id.Signer, true
 	}
-	return nil, false
-}
-
-// browserPlaceholder finds a use of the browser placeholders. A template's text
-// is not in the configuration, so any template may be one.
-var browserPlaceholder = regexp.MustCompile(`botgate\.(browser|signals)|"handler":\s*"templates"`)
-
-// findPlaceholders has browser signals worked out for everyone if a placeholder
-// shows them. The first of our modules to be provisioned looks, because the routes
-// that could use them are then still in their JSON form.
-func (a *App) findPlaceholders() {
-	if a.placeholdersSought {
-		return
-	}
-	a.placeholdersSought = true
-	for _, server := range a.servers() {
-		routes := [][]byte{
-			caddyconfig.JSON(server.Routes, nil),
-			caddyconfig.JSON(server.Errors, nil),
-			caddyconfig.JSON(server.NamedRoutes, nil),
-		}
-		for _, route := range server.Routes { // Caddy may have loaded these already
-			routes = append(routes, caddyconfig.JSON(route.MatcherSets, nil), caddyconfig.JSON(route.Handlers, nil))
-		}
-		if slices.ContainsFunc(routes, browserPlaceholder.Match) {
-			a.showsBrowsers = true
-			a.gate.VisitEveryone()
-		}
-	}
+	return "", false
 }

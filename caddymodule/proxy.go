@@ -27,11 +27,6 @@ func trusts(server *caddyhttp.Server, addr netip.Addr) bool {
 	return fromTrustedProxy(caddyhttp.PrepareRequest(probe, caddy.NewEmptyReplacer(), nil, server))
 }
 
-// proxyTest returns trusts for one server.
-func proxyTest(server *caddyhttp.Server) func(netip.Addr) bool {
-	return func(addr netip.Addr) bool { return trusts(server, addr) }
-}
-
 // serverOf returns the server that a request, or a handler that is being provisioned, belongs to.
 func serverOf(ctx context.Context) *caddyhttp.Server {
 	if server, _ := ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server); server != nil {

@@ -3,7 +3,9 @@ package caddymodule
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
@@ -18,6 +20,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/botgate/botgate/caddymodule/internal/proxies"
+	"github.com/botgate/botgate/caddymodule/internal/replay"
 	"github.com/botgate/botgate/internal/audit/accesslog"
 	"github.com/botgate/botgate/internal/cli"
 	"github.com/botgate/botgate/internal/gate"
@@ -28,11 +31,11 @@ import (
 // so that no server can be made into a replay.
 type replayKey struct{}
 
-// replay runs logged or made-up requests through a configuration's own routes and
+// replayer runs logged or made-up requests through a configuration's own routes and
 // handlers. It has no listener, no upstream and no state but its own.
-type replay struct {
+type replayer struct {
 	settings cli.Settings
-	config   *replayConfig
+	config   *replay.Config
 	app      *App
 	sites    []*site
 	chains   map[*caddyhttp.Server]caddyhttp.Handler
@@ -43,13 +46,13 @@ type replay struct {
 }
 
 // openReplay provisions a configuration. It does not use the network.
-func openReplay(settings cli.Settings) (*replay, error) {
-	config, err := readReplayConfig(settings.Path)
+func openReplay(settings cli.Settings) (*replayer, error) {
+	config, app, err := readConfig(settings)
 	if err != nil {
 		return nil, err
 	}
-	config.override(settings)
-	p := &replay{settings: settings, config: config, chains: map[*caddyhttp.Server]caddyhttp.Handler{}}
+
+	p := &replayer{settings: settings, config: config, chains: map[*caddyhttp.Server]caddyhttp.Handler{}}
 
 	silent := &caddy.CustomLog{BaseLog: caddy.BaseLog{Level: "FATAL"}}
 	ctx, err := caddy.ProvisionContext(&caddy.Config{Logging: &caddy.Logging{Logs: map[string]*caddy.CustomLog{"default": silent}}})
@@ -57,7 +60,7 @@ func openReplay(settings cli.Settings) (*replay, error) {
 		return nil, err
 	}
 	ctx = ctx.WithValue(replayKey{}, p)
-	if _, err := ctx.LoadModuleByID(appName, caddyconfig.JSON(&config.Apps.Botgate, nil)); err != nil {
+	if _, err := ctx.LoadModuleByID(appName, caddyconfig.JSON(app, nil)); err != nil {
 		return nil, err
 	}
 	if _, err := ctx.LoadModuleByID("http", caddyconfig.JSON(config.Apps.HTTP, nil)); err != nil {
@@ -74,8 +77,28 @@ func openReplay(settings cli.Settings) (*replay, error) {
 	return p, nil
 }
 
+// readConfig also returns the global options, with a command's flags on top.
+func readConfig(flags cli.Settings) (*replay.Config, *App, error) {
+	config, err := replay.Read(flags.Path)
+	if err != nil {
+		return nil, nil, err
+	}
+	app := new(App)
+	if options := config.Apps.Botgate; options != nil {
+		if err := json.Unmarshal(options, app); err != nil {
+			return nil, nil, fmt.Errorf("%s: %w", flags.Path, err)
+		}
+	}
+	app.Offline = app.Offline || flags.Offline
+	app.RangesDir = cmp.Or(flags.RangesDir, app.RangesDir)
+	if flags.Resolvers != nil {
+		app.Resolvers = flags.Resolvers
+	}
+	return config, app, nil
+}
+
 // connect is App.connect for a replay.
-func (p *replay) connect(a *App, config *gate.Config) {
+func (p *replayer) connect(a *App, config *gate.Config) {
 	p.app = a
 	a.process = newProcessState()
 	a.robotsFile = p.settings.RobotsFile
@@ -83,7 +106,7 @@ func (p *replay) connect(a *App, config *gate.Config) {
 	config.Now = p.now
 }
 
-func (p *replay) now() time.Time {
+func (p *replayer) now() time.Time {
 	if t := p.clock.Load(); t != nil {
 		return *t
 	}
@@ -91,20 +114,20 @@ func (p *replay) now() time.Time {
 }
 
 // Start implements cli.Configuration.
-func (p *replay) Start() {
+func (p *replayer) Start() {
 	p.app.start()
 	p.app.gate.Settle()
 }
 
 // Gate implements audit.Rules.
-func (p *replay) Gate() *gate.Gate { return p.app.gate }
+func (p *replayer) Gate() *gate.Gate { return p.app.gate }
 
 // ReadsURLs implements audit.Rules.
-func (p *replay) ReadsURLs() bool {
+func (p *replayer) ReadsURLs() bool {
 	hasMatcher := func(rule policy.Rule) bool { return rule.Matcher != "" }
 	for _, s := range p.sites {
 		for _, h := range s.handlers {
-			if h.path.isPartial() || h.RobotsFile != "" || slices.ContainsFunc(h.site.Rules, hasMatcher) {
+			if h.path.isPartial() || h.RobotsFile != "" || slices.ContainsFunc(h.directive.Rules, hasMatcher) {
 				return true
 			}
 		}
@@ -113,7 +136,7 @@ func (p *replay) ReadsURLs() bool {
 }
 
 // IsProxy implements cli.Configuration.
-func (p *replay) IsProxy(addr netip.Addr) bool {
+func (p *replayer) IsProxy(addr netip.Addr) bool {
 	for server := range p.chains {
 		if trusts(server, addr) {
 			return true
@@ -123,7 +146,7 @@ func (p *replay) IsProxy(addr netip.Addr) bool {
 }
 
 // KnowProxies implements cli.Configuration.
-func (p *replay) KnowProxies(words []string) (func(netip.Addr) bool, error) {
+func (p *replayer) KnowProxies(words []string) (func(netip.Addr) bool, error) {
 	ranges, err := proxies.Open(p.app.gate.Verifier(), words)
 	if err != nil {
 		return nil, err
@@ -132,10 +155,10 @@ func (p *replay) KnowProxies(words []string) (func(netip.Addr) bool, error) {
 }
 
 // Siteless implements cli.Configuration.
-func (p *replay) Siteless() int { return p.siteless }
+func (p *replayer) Siteless() int { return p.siteless }
 
 // Replay implements audit.Rules.
-func (p *replay) Replay(ctx context.Context, e *accesslog.Entry, prepare func(*gate.Input)) (*gate.Visit, error) {
+func (p *replayer) Replay(ctx context.Context, e *accesslog.Entry, prepare func(*gate.Input)) (*gate.Visit, error) {
 	s, host, err := p.siteFor(cmp.Or(e.Host, p.settings.Host))
 	if err != nil {
 		return nil, err
@@ -151,29 +174,24 @@ func (p *replay) Replay(ctx context.Context, e *accesslog.Entry, prepare func(*g
 	}
 
 	p.clock.Store(new(e.Time))
-	in := inputOf(r, proxyTest(server))
-	in.Time = e.Time
+	in := p.app.inputOf(r)
 	in.Body = gate.BodyUnseen
 	prepare(in)
-	v := p.app.attach(r, in)
-	v.takeOver()
+	v := p.app.begin(r, in)
 	if s == nil {
 		p.siteless++
 	} else {
 		_ = p.chains[server].ServeHTTP(w, r) // a matcher's error ends a request here as it does live
 	}
-	v.End(v.sent())
-	return &v.Visit, nil
+	v.End()
+	return v, nil
 }
 
-// replayedStatus is the status of the stub that stands in for a site's own answer.
-const replayedStatus = "botgate.replayed_status"
-
 // replacerFor lets the stub answer as the log says that the site did, and as late.
-func (p *replay) replacerFor(e *accesslog.Entry) *caddy.Replacer {
+func (p *replayer) replacerFor(e *accesslog.Entry) *caddy.Replacer {
 	replacer := caddy.NewReplacer()
 	replacer.Map(func(name string) (any, bool) {
-		if name != replayedStatus {
+		if name != replay.Status {
 			return nil, false
 		}
 		p.clock.Store(new(e.Time.Add(e.Duration)))
@@ -188,7 +206,7 @@ func (p *replay) replacerFor(e *accesslog.Entry) *caddy.Replacer {
 var errNoHost = errors.New("the log has no host names, and the configuration has several sites; say which with --host")
 
 // siteFor chooses a site by host name alone, and returns the name under which it takes the request.
-func (p *replay) siteFor(host string) (*site, string, error) {
+func (p *replayer) siteFor(host string) (*site, string, error) {
 	probe := caddyhttp.PrepareRequest(&http.Request{Host: host, URL: new(url.URL)}, caddy.NewReplacer(), nil, nil)
 	named := p.bestSite(func(s *site) bool { return host != "" && caddyhttp.MatchHost(s.hosts).Match(probe) })
 	if named != nil {
@@ -207,7 +225,7 @@ func (p *replay) siteFor(host string) (*site, string, error) {
 
 // bestSite returns the wanted site that has most directives. An http:// and an
 // https:// block for the same names are one site, and the one with the gate stands for it.
-func (p *replay) bestSite(wanted func(*site) bool) *site {
+func (p *replayer) bestSite(wanted func(*site) bool) *site {
 	var best *site
 	for _, s := range p.sites {
 		if wanted(s) && (best == nil || len(s.handlers) > len(best.handlers)) {
@@ -238,7 +256,7 @@ func loggedRequest(ctx context.Context, e *accesslog.Entry, host string) *http.R
 	}
 	r.ProtoMajor, r.ProtoMinor, _ = http.ParseHTTPVersion(r.Proto)
 	if e.Detail != nil {
-		r.Header = e.Detail.Headers()
+		r.Header = e.Detail.Header.Clone()
 		r.RemoteAddr = net.JoinHostPort(e.Detail.Peer.String(), "0")
 		if e.Detail.TLS {
 			r.TLS = completedTLS(host)
@@ -254,4 +272,4 @@ func (d discard) Header() http.Header       { return d.header }
 func (discard) WriteHeader(int)             {}
 func (discard) Write(p []byte) (int, error) { return len(p), nil }
 
-var _ cli.Configuration = (*replay)(nil)
+var _ cli.Configuration = (*replayer)(nil)

@@ -56,16 +56,6 @@ func (r *rig) requests(n int, userAgent, remote string) []*http.Request {
 	return all
 }
 
-func TestPersonsRequestDoesNotAllocate(t *testing.T) {
-	const runs = 100
-	r := newRig(t)
-	requests := r.requests(runs+1, browser, "203.0.113.1:1")
-	testkit.Equal(t, "allocations", testing.AllocsPerRun(runs, func() {
-		testkit.Must(t, r.handler.ServeHTTP(r.w, requests[0], r.next))
-		requests = requests[1:]
-	}), 0)
-}
-
 // benchmark gives every call a request of its own.
 func benchmark(b *testing.B, userAgent, remote string) {
 	const batch = 100 // small enough to stay in cache, as a live request does

@@ -10,6 +10,7 @@ import (
 )
 
 func TestEveryLogShowsThe429sBehindAnUntrustedHop(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{site: "respond ok"})
 	var combined string
 	for _, uri := range []string{"/", "/robots.txt"} {
@@ -35,6 +36,7 @@ func TestEveryLogShowsThe429sBehindAnUntrustedHop(t *testing.T) {
 }
 
 func TestAdviceForACalendarSparesOtherPagesOfItsDepth(t *testing.T) {
+	t.Parallel()
 	var log strings.Builder
 	for i := range 100 {
 		log.WriteString(logLine(0, client{"TeaBot/1", "203.0.113.3"}, fmt.Sprintf("/%d/01/", 2300+i)))
@@ -45,6 +47,7 @@ func TestAdviceForACalendarSparesOtherPagesOfItsDepth(t *testing.T) {
 }
 
 func TestAFindingGetsARuleThatMatchesOrAReason(t *testing.T) {
+	t.Parallel()
 	adviceFor := func(c func(i int) client, uri string) (advice string, challenged int) {
 		var log strings.Builder
 		for i := range 600 {
@@ -57,7 +60,7 @@ func TestAFindingGetsARuleThatMatchesOrAReason(t *testing.T) {
 	bot := func(int) client { return client{"TeaBot/1", "203.0.113.3"} }
 
 	_, challenged := adviceFor(swarm, "//x/q%d")
-	testkit.Equal(t, "most of a swarm on doubled slashes is challenged", challenged > 500, true)
+	testkit.Above(t, "most of a swarm on doubled slashes is challenged", challenged, 500)
 	for _, uri := range []string{"/?a+b=%d", "/a[b]/q%d"} {
 		advice, _ := adviceFor(swarm, uri)
 		testkit.Contains(t, advice, "No rule is suggested for a swarm")

@@ -40,6 +40,7 @@ func sendMixed(s *server) (verdicts string) {
 }
 
 func TestLogsThatNginxWritesGiveTheSameVerdicts(t *testing.T) {
+	t.Parallel()
 	const combined = `$remote_addr - $remote_user [$time_local] "$request" $status $body_bytes_sent "$http_referer" "$http_user_agent"`
 	const inJSON = `{"time":"$time_iso8601","remote_addr":"$remote_addr","http_x_forwarded_for":"$http_x_forwarded_for",` +
 		`"request":"$request","status":"$status","http_user_agent":"$http_user_agent"}`
@@ -77,6 +78,7 @@ func TestLogsThatNginxWritesGiveTheSameVerdicts(t *testing.T) {
 }
 
 func TestLogsThatCaddyWritesGiveTheSameVerdicts(t *testing.T) {
+	t.Parallel()
 	formats := map[string]string{
 		"json":    "json",
 		"console": "console {\nlevel_format color\n}",
@@ -124,6 +126,7 @@ func logLine(second int, c client, uri string) string {
 }
 
 func TestRotatedLogsAreReplayedInTheOrderOfTime(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	var logs []string // newest first, as the shell lists them
 	for age, name := range []string{"access.log", "access.log.1", "access.log.2"} {
@@ -157,6 +160,7 @@ func followAdvice(t *testing.T, lists, log string) (advised, replayed *stats.Rep
 }
 
 func TestAdviceCoversATrapAndSparesItsPageAndSearchCrawlers(t *testing.T) {
+	t.Parallel()
 	var log strings.Builder
 	names := []string{"colour", "size", "filter%5Bbrand%5D", "sort"}
 	for i := range 400 {
@@ -175,6 +179,7 @@ func TestAdviceCoversATrapAndSparesItsPageAndSearchCrawlers(t *testing.T) {
 }
 
 func TestAdviceForRealLogsRefusesNoSearchCrawler(t *testing.T) {
+	t.Parallel()
 	followAdvice(t, "testdata/ranges", "testdata/access.log")
 	for _, name := range []string{"elastic-apache-2015.log", "rootly-apache-2025.log"} {
 		followAdvice(t, testkit.Corpus(t, "ranges"), testkit.Corpus(t, "logs/"+name))
@@ -182,6 +187,7 @@ func TestAdviceForRealLogsRefusesNoSearchCrawler(t *testing.T) {
 }
 
 func TestAuditFlags(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	for name, start := range map[string]string{"r.HTML": "<!doctype", "r.json": "{", "r.txt": "5 lines"} {
 		path := filepath.Join(dir, name)
@@ -211,6 +217,7 @@ func TestAuditFlags(t *testing.T) {
 }
 
 func TestACDNsNameFindsTheClientBehindIt(t *testing.T) {
+	t.Parallel()
 	const edge = "198.51.100.241" // on the sample list of Cloudflare
 	log := testkit.Write(t, t.TempDir(), "log", strings.TrimSpace(logLine(0, googlebot.from(edge), "/"))+` "192.0.2.1"`)
 	testkit.Contains(t, fmt.Sprint(auditSample(t, log).Warnings), "a CDN's addresses", "--trusted-proxies")
@@ -220,6 +227,7 @@ func TestACDNsNameFindsTheClientBehindIt(t *testing.T) {
 }
 
 func TestAReplayTrustsTheProxiesThatTheFlagNames(t *testing.T) {
+	t.Parallel()
 	log := testkit.Write(t, t.TempDir(), "log", fmt.Sprintf(`{"ts":%d,"status":200,"request":{"remote_ip":"10.0.0.1",`+
 		`"client_ip":"203.0.113.9","method":"GET","uri":"/","headers":{"User-Agent":[%q],"X-Forwarded-For":["203.0.113.9"]}}}`,
 		time.Now().Unix(), googlebot.agent))
@@ -228,6 +236,7 @@ func TestAReplayTrustsTheProxiesThatTheFlagNames(t *testing.T) {
 }
 
 func TestASwarmGetsAChallengeThatBoundsIt(t *testing.T) {
+	t.Parallel()
 	for kind, uri := range map[string]string{
 		"?diff=":       "/index.php?title=Tea&diff=%d",
 		"/*/*/commit/": "/tea/pot/commit/%x",
@@ -254,6 +263,7 @@ func TestASwarmGetsAChallengeThatBoundsIt(t *testing.T) {
 }
 
 func TestADeclinedUseIsAViolationAndGetsItsRule(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	file := testkit.Write(t, dir, "robots.txt", "User-agent: *\nContent-Signal: ai-train=no\nAllow: /\n")
 	log := testkit.Write(t, dir, "log", logLine(0, gptbot, "/")+logLine(0, googlebot, "/"))
@@ -266,6 +276,7 @@ func TestADeclinedUseIsAViolationAndGetsItsRule(t *testing.T) {
 }
 
 func TestALayoutThatBelievesTheForwardedFieldIsWarnedOf(t *testing.T) {
+	t.Parallel()
 	log := testkit.Write(t, t.TempDir(), "log", `203.0.113.9 1796126405 / "192.0.2.1" "Googlebot/2.1"`)
 	for name, want := range map[string]bool{"$remote_addr": false, "$remote_adr": true} {
 		r := auditSample(t, log, "--log-format", name+` $msec $request_uri "$http_x_forwarded_for" "$http_user_agent"`)

@@ -29,6 +29,7 @@ func (s *server) post(c client, target string) int {
 }
 
 func TestCatalogueChangesUnderLoad(t *testing.T) {
+	t.Parallel()
 	var feed atomic.Value
 	feed.Store(strings.ReplaceAll(newbotEntry, "ewcomer", "ovice"))
 	url := "http://" + upstream(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, feed.Load()) })
@@ -74,6 +75,7 @@ func TestCatalogueChangesUnderLoad(t *testing.T) {
 }
 
 func TestNewerCatalogueNeverStopsAConfiguration(t *testing.T) {
+	t.Parallel()
 	const crawler = "[[bot]]\nid = 'finder'\noperator = 'openai'\nclass = 'common'\npurpose = 'search'\nuser_agent = ['Finder']\nprefixes = ['203.0.113.50/32']\n"
 	dir := t.TempDir()
 	path := testkit.Write(t, dir, "bots.toml", newbotEntry)
@@ -91,6 +93,7 @@ func TestNewerCatalogueNeverStopsAConfiguration(t *testing.T) {
 }
 
 func TestFeedOfNamesChangesNoDefaultDecision(t *testing.T) {
+	t.Parallel()
 	names := testkit.Write(t, t.TempDir(), "robots.json", `{"TeaScraperBot": {"function": "AI Data Scrapers"}, "Firefox": {"function": "AI Agents"}}`)
 	scraper := client{"TeaScraperBot/1.0", person.ip}
 	s := start(t, config{options: "names " + names, rules: "deny /a ai\ndeny /b unlisted", site: withRobots(disallowAll)})
@@ -101,6 +104,7 @@ func TestFeedOfNamesChangesNoDefaultDecision(t *testing.T) {
 }
 
 func TestReleasedConfigurationWinsOverWhatIsNowBuiltIn(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{
 		options: "bot browser {\nuser_agent OurBrowser\n}\nbot webhook {\nuser_agent OurHook\n}\nbot payments {\nuser_agent Stripe\n}",
 		rules:   "deny /a browser webhook payments\ndeny /b operator:sogou",
@@ -111,6 +115,7 @@ func TestReleasedConfigurationWinsOverWhatIsNowBuiltIn(t *testing.T) {
 }
 
 func TestBotAnswersToTheNameThatItSends(t *testing.T) {
+	t.Parallel()
 	for group, agent := range map[string]string{
 		"omgili":           "omgili/0.5 +http://omgili.com",
 		"Claude-User":      "Claude-User (claude-code/2.1.83; +https://support.anthropic.com/)",
@@ -125,6 +130,7 @@ func TestBotAnswersToTheNameThatItSends(t *testing.T) {
 }
 
 func TestDeliveriesAndPodcastPlayersAreSpared(t *testing.T) {
+	t.Parallel()
 	mastodon := client{"http.rb/5.2 (Mastodon/4.3; +https://social.example/)", person.ip}
 	s := start(t, config{
 		rules: "deny /api/* ai unlisted\nenforce_robots /inbox user_triggered+preview\ndeny /episodes/* bots !search !claimed+feed",
@@ -140,11 +146,13 @@ func TestDeliveriesAndPodcastPlayersAreSpared(t *testing.T) {
 }
 
 func TestTokenThatWouldTakeASearchCrawlersNameIsCaught(t *testing.T) {
+	t.Parallel()
 	smartphone := client{"Mozilla/5.0 (Linux; Android 6.0.1; Nexus 5X) (compatible; Googlebot/2.1)", googlebot.ip}
 	feed := testkit.Write(t, t.TempDir(), "bots.toml", newbotEntry+strings.NewReplacer(`"newcomer"`, `"wide"`, "Newcomer", "Nexus").Replace(newbotEntry))
 	s := start(t, config{options: "catalogue " + feed, rules: "deny ai"})
 	s.expectDecision(smartphone, "/", "200 googlebot verified range")
 	s.awaitLog("matches the search crawler googlebot")
 
-	start(t, config{options: "bot mine {\nuser_agent Chrome\n}"}).awaitLog("matches people's browsers")
+	s.write(config{options: "bot mine {\nuser_agent Chrome\n}"})
+	testkit.Contains(t, s.tryReload().body, "matches people's browsers")
 }

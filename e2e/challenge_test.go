@@ -67,6 +67,7 @@ func startTLS(t *testing.T, site string) *server {
 }
 
 func TestChromiumIsNeverSuspectAndLibrariesWithItsHeadersAre(t *testing.T) {
+	t.Parallel()
 	const page = `<!doctype html><link rel=stylesheet href=/style><img src=/image><iframe src=/frame></iframe>` +
 		`<script>fetch('/data').then(r => document.body.append('fetched ' + r.status))</script>`
 	s := startTLS(t, "botgate {\nchallenge suspect\n}\nheader Content-Type text/html\nrespond / `"+page+"`\nrespond {botgate.browser}")
@@ -105,6 +106,7 @@ func TestChromiumIsNeverSuspectAndLibrariesWithItsHeadersAre(t *testing.T) {
 }
 
 func TestChromiumReachesTheURLThatItAskedFor(t *testing.T) {
+	t.Parallel()
 	chromium.Start(t, chromium.Options{}) // without Chromium, this skips the counts at the end too
 	site := "handle /wiki/* {\nbotgate {\nchallenge any\n}\nreverse_proxy " + echoingApp(t) + "\n}"
 	secure, plain := startTLS(t, site), startChallenging(t, config{blocks: ":PORT {\n" + site + "\n}"})
@@ -129,6 +131,7 @@ func TestChromiumReachesTheURLThatItAskedFor(t *testing.T) {
 }
 
 func TestChromiumReachesItsURLThroughAProxyThatStripsAPrefix(t *testing.T) {
+	t.Parallel()
 	chromium.Start(t, chromium.Options{})
 	gate := startChallenging(t, config{blocks: ":PORT {\nbotgate {\nchallenge any\n}\nreverse_proxy " + echoingApp(t) + "\n}"})
 	front := start(t, config{blocks: ":PORT {\nhandle_path /git/* {\nreverse_proxy 127.0.0.1:" + gate.port() + "\n}\n}"})
@@ -143,6 +146,7 @@ func TestChromiumReachesItsURLThroughAProxyThatStripsAPrefix(t *testing.T) {
 }
 
 func TestPassSurvivesANewAddressARestartAndASecondNode(t *testing.T) {
+	t.Parallel()
 	const host = "Host: wiki.example"
 	c := config{rules: "challenge any"}
 	s := startChallenging(t, c)
@@ -164,6 +168,7 @@ func TestPassSurvivesANewAddressARestartAndASecondNode(t *testing.T) {
 }
 
 func TestPassWorksOnANodeThatSharesOnlyTheStore(t *testing.T) {
+	t.Parallel()
 	const host = "Host: wiki.example"
 	c := config{rules: "challenge any", options: "store redis://" + testkit.NewRedis(t).Addr}
 	a, b := startChallenging(t, c), startChallenging(t, c)
@@ -172,6 +177,7 @@ func TestPassWorksOnANodeThatSharesOnlyTheStore(t *testing.T) {
 }
 
 func TestWhoIsNeverChallenged(t *testing.T) {
+	t.Parallel()
 	s := startChallenging(t, config{rules: "allow /open any\nchallenge any\nchallenge /costly/* any"})
 	s.expect(person, "/page", 429)
 	s.expect(client{"AcmeBot/1.0", person.ip}, "/page", 429)
@@ -194,6 +200,7 @@ func TestWhoIsNeverChallenged(t *testing.T) {
 }
 
 func TestNobodyIsChallengedUntilTheAllowanceIsSpent(t *testing.T) {
+	t.Parallel()
 	s := startChallenging(t, config{rules: "challenge any {\nover 3/h\nstatus 503\nbody \"Busy <b>{header.X-Note}</b>\"\n}\nthrottle any 2/h"})
 	for i := range 3 {
 		s.expect(person.from(testkit.Addr(i).String()), "/", 200)
@@ -210,6 +217,7 @@ func TestNobodyIsChallengedUntilTheAllowanceIsSpent(t *testing.T) {
 }
 
 func TestHalfSpentPassIsRenewedAtItsNextNavigation(t *testing.T) {
+	t.Parallel()
 	s := startChallenging(t, config{rules: "challenge any {\nbudget 6/d\n}"})
 	pass := s.earnPass(person, "/")
 	var got []int
@@ -224,6 +232,7 @@ func TestHalfSpentPassIsRenewedAtItsNextNavigation(t *testing.T) {
 }
 
 func TestBadTicketOrCookieGetsAFreshChallenge(t *testing.T) {
+	t.Parallel()
 	s := startChallenging(t, config{rules: "challenge any"})
 	page := s.navigate(person, "/a")
 	ticket := challengetest.Solve(t, page.body)
@@ -242,6 +251,7 @@ func TestBadTicketOrCookieGetsAFreshChallenge(t *testing.T) {
 }
 
 func TestWithoutAKeyNobodyIsChallengedAndTheOwnerIsTold(t *testing.T) {
+	t.Parallel()
 	s := newServer(t)
 	testkit.Write(t, s.home, "caddy/botgate", "a file in place of the directory")
 	s.write(config{rules: "challenge any"})
@@ -252,6 +262,7 @@ func TestWithoutAKeyNobodyIsChallengedAndTheOwnerIsTold(t *testing.T) {
 }
 
 func TestSignalsInPlaceholdersMatchersBrakesAndExplain(t *testing.T) {
+	t.Parallel()
 	for _, blocks := range []string{
 		":PORT {\nbotgate\nrespond {botgate.browser}:{botgate.signals}\n}",
 		":PORT {\n@fake botgate fake_browser\nrespond @fake fake:headless\nrespond plausible:\n}",
@@ -275,6 +286,7 @@ func TestSignalsInPlaceholdersMatchersBrakesAndExplain(t *testing.T) {
 }
 
 func TestBudgetForEachNetworkAndEachHost(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{rules: "throttle /network any 1/h {\nper network\n}\nthrottle /host any 1/h {\nper site\neach_host\n}"})
 	var got []int
 	for _, ip := range []string{"203.0.113.1", "203.0.113.200", "203.0.114.1", "2001:db8:1:1::1", "2001:db8:1:2::1", "2001:db8:2::1"} {

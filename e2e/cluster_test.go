@@ -23,6 +23,7 @@ func (s *server) awaitStore(up float64) {
 }
 
 func TestTwoNodesShareBudgetsNoncesRefusalsAndBrakes(t *testing.T) {
+	t.Parallel()
 	agent := newAgent(t)
 	c := config{options: agent.asBot() + "\nstore redis://" + testkit.NewRedis(t).Addr, rules: "throttle gptbot 10/h\nthrottle search 1/d"}
 	a := start(t, c)
@@ -53,6 +54,7 @@ func TestTwoNodesShareBudgetsNoncesRefusalsAndBrakes(t *testing.T) {
 }
 
 func TestStoreThatDiesOrFreezesUnderLoadFailsNoRequest(t *testing.T) {
+	t.Parallel()
 	store := testkit.NewRedis(t)
 	c := config{options: "store redis://" + store.Addr, rules: "throttle bots 20/s", global: quietDecisions}
 	nodes := []*server{start(t, c), start(t, c)}
@@ -71,7 +73,9 @@ func TestStoreThatDiesOrFreezesUnderLoadFailsNoRequest(t *testing.T) {
 		}
 	})
 	t.Log(statuses)
-	testkit.Equal(t, "only 200s and 429s", len(statuses) == 2 && statuses[200] > 0 && statuses[429] > 0, true)
+	testkit.Equal(t, "only 200s and 429s", len(statuses), 2)
+	testkit.Above(t, "only 200s and 429s", statuses[200], 0)
+	testkit.Above(t, "only 200s and 429s", statuses[429], 0)
 }
 
 func TestStoreThatIsDownAtStartIsJoinedLater(t *testing.T) {
@@ -89,6 +93,7 @@ func TestStoreThatIsDownAtStartIsJoinedLater(t *testing.T) {
 }
 
 func TestOnlyPacedOrSignedRequestsTouchTheStore(t *testing.T) {
+	t.Parallel()
 	store := testkit.NewRedis(t)
 	s := start(t, config{options: "store redis://" + store.Addr, rules: "throttle /search bots 5/s"})
 	inspector := redis.NewClient(&redis.Options{Addr: store.Addr})

@@ -31,6 +31,7 @@ func caddyfile(t *testing.T, c config) string {
 }
 
 func TestReplayOfTheAccessLogGivesTheLiveDecisions(t *testing.T) {
+	t.Parallel()
 	signer := newAgent(t)
 	s := start(t, config{
 		global:  "log decisions {\ninclude botgate.decisions\noutput file HOME/decisions.log\n}",
@@ -84,7 +85,8 @@ func TestReplayOfTheAccessLogGivesTheLiveDecisions(t *testing.T) {
 		}
 	}
 	testkit.Equal(t, "refusals", fmt.Sprint(slices.Sorted(slices.Values(got))), fmt.Sprint(slices.Sorted(slices.Values(want))))
-	testkit.Equal(t, "there are many, and search crawlers come first", len(want) > 30 && report.Changes[0].Search, true)
+	testkit.Above(t, "there are many, and search crawlers come first", len(want), 30)
+	testkit.Equal(t, "there are many, and search crawlers come first", report.Changes[0].Search, true)
 
 	perBot := func(r *stats.Report) (rows []string) {
 		for _, b := range r.Bots {
@@ -97,6 +99,7 @@ func TestReplayOfTheAccessLogGivesTheLiveDecisions(t *testing.T) {
 }
 
 func TestReplayUsesTheLogsClock(t *testing.T) {
+	t.Parallel()
 	var log string
 	for _, at := range []string{"00:00:00", "00:30:00", "01:00:00", "01:00:01"} {
 		log += fmt.Sprintf("%s - - [01/Jan/2020:%s +0000] \"GET / HTTP/1.1\" 200 1 \"-\" \"GPTBot\" rt=2.000\n", gptbot.ip, at)
@@ -108,6 +111,7 @@ func TestReplayUsesTheLogsClock(t *testing.T) {
 }
 
 func TestCommandsTouchNothingLive(t *testing.T) {
+	t.Parallel()
 	var contacts atomic.Int64
 	backend := upstream(t, func(http.ResponseWriter, *http.Request) { contacts.Add(1) })
 	dir := t.TempDir()
@@ -125,6 +129,7 @@ func TestCommandsTouchNothingLive(t *testing.T) {
 }
 
 func TestSiteIsChosenByHostName(t *testing.T) {
+	t.Parallel()
 	path := caddyfile(t, config{blocks: "http://a.example {\nredir https://a.example\n}\na.example:8443 {\nbotgate {\ndeny ai\n}\n}\n*.b.example {\nbotgate\n}"})
 	_, err := caddy(t, "", "botgate", "audit", "--config", path, "testdata/access.log")
 	testkit.Fails(t, err, "--host")
@@ -137,6 +142,7 @@ func TestSiteIsChosenByHostName(t *testing.T) {
 }
 
 func TestAuditReadsSeveralLogsAndStandardInputAndItsAdviceLoads(t *testing.T) {
+	t.Parallel()
 	log := string(testkit.Read(t, "../testdata/access.log"))
 	out, err := caddy(t, "rubbish\n"+log, "botgate", "audit", "--offline", "--ranges-dir", "testdata/ranges", "--robots", "testdata/site/robots.txt", "testdata/access.log", "-")
 	testkit.Must(t, err)
@@ -149,6 +155,7 @@ func TestAuditReadsSeveralLogsAndStandardInputAndItsAdviceLoads(t *testing.T) {
 }
 
 func TestExplainGivesTheLiveLine(t *testing.T) {
+	t.Parallel()
 	dns := testkit.NewDNS(t)
 	dns.Host("203.0.113.2", "crawl-203-0-113-2.googlebot.com")
 	s := start(t, config{options: "log_urls whole\nresolvers " + dns.Addr, rules: "robots_file testdata/site/robots.txt\ndeny @beta unlisted", site: "@beta header X-Beta 1\nrespond ok"})
@@ -163,12 +170,14 @@ func TestExplainGivesTheLiveLine(t *testing.T) {
 }
 
 func TestCommandsWaitForTheirLists(t *testing.T) {
+	t.Parallel()
 	list := upstream(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, person.ip) })
 	path := caddyfile(t, config{options: "ranges gptbot http://" + list})
 	testkit.Contains(t, botgate(t, "explain", "--config", path, "--ip", person.ip, "-A", "GPTBot", "/"), "verified by range")
 }
 
 func TestBotsListsWhomASelectorReaches(t *testing.T) {
+	t.Parallel()
 	out := botgate(t, "bots", "operator:openai", "!claimed+ads")
 	testkit.Equal(t, "rows", strings.Count(out, "\n"), 5)
 	testkit.Contains(t, out, "list gptbot", "signature https://chatgpt.com")
@@ -177,6 +186,7 @@ func TestBotsListsWhomASelectorReaches(t *testing.T) {
 }
 
 func TestDoctorNamesEachFaultAndItsFix(t *testing.T) {
+	t.Parallel()
 	dns := testkit.NewDNS(t)
 	silent, err := caddy(t, "", "botgate", "doctor", "--offline", "--resolver", dns.Addr)
 	testkit.Fails(t, err, "checks failed: 1")
@@ -197,6 +207,7 @@ func TestDoctorNamesEachFaultAndItsFix(t *testing.T) {
 }
 
 func TestEveryCommandHasAnExampleAndNamesItsErrors(t *testing.T) {
+	t.Parallel()
 	for command := range strings.FieldsSeq("audit explain bots robots doctor brake status keygen sign") {
 		testkit.Contains(t, botgate(t, command, "--help"), "Examples:\n  caddy botgate "+command)
 	}

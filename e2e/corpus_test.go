@@ -35,7 +35,7 @@ func readPublished(t *testing.T) published {
 				lists[id] = append(lists[id], netip.PrefixFrom(addr, addr.BitLen()))
 			}
 		}
-		testkit.Equal(t, id+" has addresses", len(lists[id]) > 0, true)
+		testkit.Above(t, id+" has addresses", len(lists[id]), 0)
 	}
 	return lists
 }
@@ -63,6 +63,7 @@ func mayRefuse(bot *bots.Bot, list string, r reply) bool {
 }
 
 func TestRealTrafficRefusesNoBrowserAndNoBotAtItsOperatorsAddress(t *testing.T) {
+	t.Parallel()
 	lists := readPublished(t)
 	// The counts are those that the logs' own notes record.
 	for name, wantGooglebot := range map[string]string{
@@ -116,7 +117,7 @@ func TestRealTrafficRefusesNoBrowserAndNoBotAtItsOperatorsAddress(t *testing.T) 
 		t.Logf("%s: %d malformed; %v; at their operator's addresses: %v", name, malformed, outcomes, listed)
 		// Feedfetcher comes from another of Google's pools than its documented one.
 		for _, id := range []string{"googlebot", "feedfetcher-google"} {
-			testkit.Equal(t, name+": "+id+" is found at Google's addresses", listed[id] > 0, true)
+			testkit.Above(t, name+": "+id+" is found at Google's addresses", listed[id], 0)
 		}
 		testkit.Equal(t, name+": Googlebot", fmt.Sprint(googlebots), wantGooglebot)
 	}

@@ -63,6 +63,7 @@ func comparablePart(t *testing.T, r *stats.Report) string {
 }
 
 func TestDashboardAgreesWithTheAuditOfTheServersLogs(t *testing.T) {
+	t.Parallel()
 	c := withDashboard("deny /admin* ai\nthrottle /slow search 1/h", `log {
 			output file HOME/access.log
 		}
@@ -101,6 +102,7 @@ func basicAuth(t *testing.T) string {
 }
 
 func TestDashboardIsShownOnlyToWhomCaddyHasAuthenticated(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{site: "handle /guarded* {\nbotgate_dashboard\n" + basicAuth(t) + "}\nbotgate_dashboard /bare\nrespond ok"})
 	credentials := func(text string) string {
 		return "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(text))
@@ -127,6 +129,7 @@ func TestDashboardIsShownOnlyToWhomCaddyHasAuthenticated(t *testing.T) {
 }
 
 func TestDashboardsCountsSurviveReloadsAndRestarts(t *testing.T) {
+	t.Parallel()
 	s := start(t, withDashboard("", "respond ok"))
 	s.get(impostor, "/first?token=secret")
 	s.reload()
@@ -152,6 +155,7 @@ func TestDashboardsCountsSurviveReloadsAndRestarts(t *testing.T) {
 }
 
 func TestDashboardInChromium(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{site: "handle /botgate {\nbotgate_dashboard\n" + basicAuth(t) + "}\nrespond ok"})
 	s.get(googlebot, "/", "Host: a.example")
 	s.get(client{googlebot.agent, impostor.ip}, "/<img/src=x/onerror=document.title='attacked'>", "Host: a.example")
@@ -192,6 +196,7 @@ func TestDashboardInChromium(t *testing.T) {
 }
 
 func TestChallengesGivenAndPassedAreCountedLiveAndInTheLogs(t *testing.T) {
+	t.Parallel()
 	c := withDashboard("challenge any", "log {\noutput file HOME/access.log\n}\nrespond ok")
 	c.global = "log decisions {\ninclude botgate.decisions\noutput file HOME/decisions.log\n}"
 	s := startChallenging(t, c)
@@ -206,6 +211,7 @@ func TestChallengesGivenAndPassedAreCountedLiveAndInTheLogs(t *testing.T) {
 }
 
 func TestDashboardCountsAPersonOnceHoweverManyDirectivesTheyMeet(t *testing.T) {
+	t.Parallel()
 	s := start(t, withDashboard("", `handle /twice {
 			botgate
 			respond ok
@@ -242,6 +248,7 @@ func TestDashboardCountsAPersonOnceHoweverManyDirectivesTheyMeet(t *testing.T) {
 }
 
 func TestDashboardCountsTheStatusThatWasSentWhenSomethingFails(t *testing.T) {
+	t.Parallel()
 	backend := upstream(t, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Length", "100000")
 		w.Write(make([]byte, 10_000))

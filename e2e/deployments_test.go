@@ -384,8 +384,8 @@ func (r *trial) compareWithAudit() {
 }
 
 func TestNoDeploymentWrongsARealSearchCrawlerAndTheAuditAgrees(t *testing.T) {
-	vocabulary, err := policy.NewVocabulary(bots.Builtin())
-	testkit.Must(t, err)
+	t.Parallel()
+	vocabulary := policy.NewVocabulary(bots.Builtin())
 	seen := map[string]int{}
 	ran := 0
 	for seed := range uint64(sampledDeployments) {

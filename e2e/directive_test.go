@@ -16,6 +16,7 @@ import (
 )
 
 func TestDecisionLogHasItsFieldsAndCanBeRouted(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{
 		global: "log decisions {\ninclude botgate.decisions\noutput file HOME/decisions.log\n}",
 		site:   "rewrite /page /other\n" + withRobots("User-agent: *\nDisallow: /page # no"),
@@ -29,10 +30,11 @@ func TestDecisionLogHasItsFieldsAndCanBeRouted(t *testing.T) {
 	testkit.Equal(t, "the line", string(got), `{"action":"deny","bot":"gptbot","class":"common","client_ip":"198.51.100.17","enforced":true,`+
 		`"evidence":"198.51.100.16/28","host":"Site.example","level":"info","logger":"botgate.decisions","method":"GET","msg":"decision",`+
 		`"operator":"openai","proof":"range","purpose":"ai_training","robots":"disallowed","robots_rule":"Disallow: /page",`+
-		`"rule":"enforce_robots ai seo archive common+other","status":403,"uri":"/page?a=%0A","user_agent":"GPTBot/1 \"`+"\u009b"+`2J{env.HOME}","v":1,"verdict":"verified"}`)
+		`"rule":"enforce_robots ai seo archive common+other","status":403,"uri":"/page?a=%0A","user_agent":"GPTBot/1 \"\u009b2J{env.HOME}","v":1,"verdict":"verified"}`)
 }
 
 func TestObserveModeLogsWhatItWouldRefuse(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{rules: "mode observe\nthrottle gptbot 1/h"})
 	s.expect(impostor, "/", 200)
 	s.expect(gptbot, "/", 200, 200)
@@ -44,6 +46,7 @@ func TestObserveModeLogsWhatItWouldRefuse(t *testing.T) {
 }
 
 func TestAccessRulesApplyInOrderBeforeTheDefaults(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{
 		rules: "allow /private/faq gptbot\ndeny @old any !search {\nstatus 410\nbody \"Gone for {botgate.verdict}: {header.User-Agent}\"\n}",
 		site:  "@old query old=*\n" + withRobots(disallowPrivate),
@@ -58,6 +61,7 @@ func TestAccessRulesApplyInOrderBeforeTheDefaults(t *testing.T) {
 }
 
 func TestSearchCrawlerInDoubtGets429(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{proxies: "protocols h1", rules: "deny unverified", options: "resolvers " + testkit.NewDNS(t).Addr})
 	r := s.get(googlebot, "/") // from loopback, which is not a trusted proxy here
 	testkit.Equal(t, "answer", fmt.Sprint(r.status, " ", r.header.Get("Retry-After")), "429 60")
@@ -67,6 +71,7 @@ func TestSearchCrawlerInDoubtGets429(t *testing.T) {
 }
 
 func TestImpostorBehindAnUntrustedProxyGets429(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{proxies: "listener_wrappers {\nproxy_protocol {\nallow 127.0.0.1/32\n}\n}"})
 	for header, want := range map[string]int{"Accept: */*": 403, "X-Forwarded-For: 192.0.2.1": 429, "X-Real-IP: 192.0.2.1": 429, "Forwarded: for=192.0.2.1": 429} {
 		status := s.raw("PROXY TCP4 203.0.113.9 127.0.0.1 1 80\r\nGET / HTTP/1.1\r\nHost: a\r\nUser-Agent: Googlebot\r\n" + header + "\r\n\r\n")
@@ -76,12 +81,14 @@ func TestImpostorBehindAnUntrustedProxyGets429(t *testing.T) {
 }
 
 func TestTrustedProxysOwnAddressHidesTheClient(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{proxies: "trusted_proxies static 127.0.0.1/32 203.0.113.9/32"})
 	s.expectDecision(impostor, "/", "200 googlebot unverified proxy_address")
 	s.expectDecision(impostor.from("203.0.113.10"), "/", "403 googlebot spoofed")
 }
 
 func TestMatchersErrorDoesNotReachASearchCrawler(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{rules: "throttle @file bots 1/h", site: "@file file /none =404\nrespond ok"})
 	s.expect(gptbot, "/", 404)
 	s.expect(googlebot, "/", 200)
@@ -90,6 +97,7 @@ func TestMatchersErrorDoesNotReachASearchCrawler(t *testing.T) {
 const placeholders = `"{botgate.bot}|{botgate.operator}|{botgate.class}|{botgate.purpose}|{botgate.verdict}|{botgate.proof}|{botgate.reason}|{botgate.signer}"`
 
 func TestPlaceholdersAndMatcherWorkWithOrWithoutTheDirective(t *testing.T) {
+	t.Parallel()
 	for _, directive := range []string{"", "botgate", "botgate @search", "botgate\nhandle {\nbotgate\n}"} {
 		s := start(t, config{blocks: ":PORT {\n" + directive + "\n@search botgate search\nrespond @search " + placeholders + " 201\nrespond " + placeholders + "\n}"})
 		for c, want := range map[client]string{
@@ -107,6 +115,7 @@ func TestPlaceholdersAndMatcherWorkWithOrWithoutTheDirective(t *testing.T) {
 }
 
 func TestEachDirectiveAppliesItsRulesAndOneLineIsLogged(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{site: "handle /api/* {\nbotgate {\ndeny ai\n}\nrespond api\n}\nrespond ok"})
 	s.expect(gptbot, "/", 200)
 	s.expect(gptbot, "/api/a", 403)
@@ -116,6 +125,7 @@ func TestEachDirectiveAppliesItsRulesAndOneLineIsLogged(t *testing.T) {
 }
 
 func TestCustomBots(t *testing.T) {
+	t.Parallel()
 	dns := testkit.NewDNS(t)
 	dns.Host("203.0.113.3", "a.probe.example")
 	list := testkit.Write(t, t.TempDir(), "probe.txt", "203.0.113.2")
@@ -149,6 +159,7 @@ func TestCustomBots(t *testing.T) {
 }
 
 func TestJSONConfigOffersTheSame(t *testing.T) {
+	t.Parallel()
 	s := newServer(t)
 	s.path = testkit.Write(t, s.home, "caddy.json", fmt.Sprintf(`{"admin": {"listen": %q}, "apps": {
 		"botgate": {"offline": true, "bots": {"gptbot": {"ranges": ["127.0.0.1"]}}},
@@ -164,6 +175,7 @@ func TestJSONConfigOffersTheSame(t *testing.T) {
 }
 
 func TestGitCloneWorks(t *testing.T) {
+	t.Parallel()
 	git, err := exec.LookPath("git")
 	if err != nil {
 		t.Skip("git is not installed")
@@ -203,6 +215,7 @@ func (s *server) raw(request string) int {
 }
 
 func TestOddRequestsAreAnswered(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{rules: "throttle any 1000/s", site: withRobots(disallowPrivate)})
 	const bot = "User-Agent: GPTBot\r\nX-Forwarded-For: 198.51.100.17\r\n\r\n"
 	for request, want := range map[string]int{

@@ -37,6 +37,12 @@ func codeBlocks(text, language string) (blocks []string) {
 }
 
 func TestREADMEsDemoDoesWhatItShows(t *testing.T) {
+	t.Parallel()
+	runDemo(t, binary)
+}
+
+// runDemo runs the README's demo with one build of Caddy.
+func runDemo(t *testing.T, binary string) {
 	if _, err := exec.LookPath("curl"); err != nil {
 		t.Skip("curl is not installed")
 	}
@@ -75,6 +81,7 @@ func TestREADMEsDemoDoesWhatItShows(t *testing.T) {
 }
 
 func TestEveryDocumentedCaddyfileLoadsWithoutWarnings(t *testing.T) {
+	t.Parallel()
 	for _, name := range pages(t) {
 		for _, block := range codeBlocks(page(t, name), "caddyfile") {
 			dir := t.TempDir()
@@ -88,6 +95,7 @@ func TestEveryDocumentedCaddyfileLoadsWithoutWarnings(t *testing.T) {
 }
 
 func TestDocumentedMetricsExist(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{options: "resolvers " + testkit.NewDNS(t).Addr + "\nstore redis://" + testkit.FreeAddr(t) + "\ncatalogue " + testkit.Write(t, t.TempDir(), "bots.toml", newbotEntry), rules: "throttle search 1/d",
 		site: "botgate_forward_auth /checks nginx\nrespond ok"})
 	s.expect(googlebot, "/", 200, 429)
@@ -100,6 +108,7 @@ func TestDocumentedMetricsExist(t *testing.T) {
 }
 
 func TestAlertRulesFire(t *testing.T) {
+	t.Parallel()
 	if _, err := exec.LookPath("promtool"); err != nil {
 		t.Skip("promtool is not installed")
 	}
@@ -109,6 +118,7 @@ func TestAlertRulesFire(t *testing.T) {
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {
+	t.Parallel()
 	for _, name := range pages(t) {
 		for _, link := range regexp.MustCompile(`\]\(([^:)#]*)#?([^:)]*)\)`).FindAllStringSubmatch(page(t, name), -1) {
 			target := name

@@ -16,6 +16,7 @@ import (
 var fakeYandex = client{"Mozilla/5.0 (compatible; YandexBot/3.0; +http://yandex.com/bots)", "203.0.113.9"}
 
 func TestGoogleBotsMayStrayBetweenPoolsButGooglebotMayNot(t *testing.T) {
+	t.Parallel()
 	const common, special, fetcher, outside = "192.0.2.1", "192.0.2.33", "192.0.2.49", "203.0.113.9"
 	s := start(t, config{})
 	for c, want := range map[client]string{
@@ -37,6 +38,7 @@ func TestGoogleBotsMayStrayBetweenPoolsButGooglebotMayNot(t *testing.T) {
 }
 
 func TestCrawlerThroughNAT64IsJudgedByItsIPv4Address(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{})
 	s.expectDecision(googlebot.from("64:ff9b::192.0.2.1"), "/", "200 googlebot verified range")
 	s.expectDecision(googlebot.from("64:ff9b:1::192.0.2.1"), "/", "200 googlebot verified range")
@@ -45,6 +47,7 @@ func TestCrawlerThroughNAT64IsJudgedByItsIPv4Address(t *testing.T) {
 }
 
 func TestResolverThatDoesNotRecurseDisprovesNobody(t *testing.T) {
+	t.Parallel()
 	dns := testkit.NewDNS(t)
 	dns.Fail(testkit.NotRecursive)
 	s := start(t, config{options: "resolvers " + dns.Addr})
@@ -52,6 +55,7 @@ func TestResolverThatDoesNotRecurseDisprovesNobody(t *testing.T) {
 }
 
 func TestSlowResolversStillCatchAnImpostor(t *testing.T) {
+	t.Parallel()
 	first, second := testkit.NewDNS(t), testkit.NewDNS(t)
 	first.Delay(600 * time.Millisecond)
 	second.Delay(600 * time.Millisecond)
@@ -60,6 +64,7 @@ func TestSlowResolversStillCatchAnImpostor(t *testing.T) {
 }
 
 func TestLostDNSPacketIsSentAgain(t *testing.T) {
+	t.Parallel()
 	dns := testkit.NewDNS(t)
 	dns.Lose(1)
 	s := start(t, config{options: "dns_timeout 10s\nresolvers " + dns.Addr})
@@ -67,6 +72,7 @@ func TestLostDNSPacketIsSentAgain(t *testing.T) {
 }
 
 func TestNetworkWithASilentReverseZoneCannotHideOtherImpostors(t *testing.T) {
+	t.Parallel()
 	dns := testkit.NewDNS(t)
 	dns.Silence("ip6.arpa.")
 	s := start(t, config{options: "dns_timeout 1m\nresolvers " + dns.Addr})
@@ -84,6 +90,7 @@ func TestNetworkWithASilentReverseZoneCannotHideOtherImpostors(t *testing.T) {
 }
 
 func TestListThatWasCutShortDisprovesNobodyAndIsFetchedAfresh(t *testing.T) {
+	t.Parallel()
 	var lines atomic.Int64
 	lines.Store(11)
 	list := upstream(t, func(w http.ResponseWriter, r *http.Request) {
@@ -117,6 +124,7 @@ func TestListThatWasCutShortDisprovesNobodyAndIsFetchedAfresh(t *testing.T) {
 }
 
 func TestIncompleteListDoesNotDisproveWhileDNSIsOff(t *testing.T) {
+	t.Parallel()
 	list := testkit.Write(t, t.TempDir(), "applebot.txt", "198.51.100.64/28")
 	apple := client{"Applebot/0.1", impostor.ip}
 	s := start(t, config{options: "ranges applebot " + list})
@@ -129,6 +137,7 @@ func TestIncompleteListDoesNotDisproveWhileDNSIsOff(t *testing.T) {
 }
 
 func TestKnownSignerWhoseDirectoryFailsIsLogged(t *testing.T) {
+	t.Parallel()
 	a := newAgent(t)
 	a.body.Store("")
 	s := start(t, config{options: a.asBot()})

@@ -16,12 +16,14 @@ import (
 )
 
 func TestInspectionToolIsVerifiedAndReadsGooglebotsGroup(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{site: withRobots("User-agent: *\nDisallow: /\n\nUser-agent: Googlebot\nAllow: /open")})
 	r := s.expectDecision(client{"Mozilla/5.0 (compatible; Google-InspectionTool/1.0)", googlebot.ip}, "/open", "200 google-inspectiontool verified range")
 	testkit.Equal(t, "robots", r.Robots+" by "+r.RobotsRule, "allowed by Allow: /open")
 }
 
 func TestReverseDNS(t *testing.T) {
+	t.Parallel()
 	dns := testkit.NewDNS(t)
 	dns.Host("203.0.113.2", "crawl-203-0-113-2.googlebot.com")
 	dns.Host("203.0.113.6", "host.example")
@@ -45,6 +47,7 @@ func TestReverseDNS(t *testing.T) {
 }
 
 func TestSilentResolverCostsOneLookupAndRefusesNobody(t *testing.T) {
+	t.Parallel()
 	dns := testkit.NewDNS(t)
 	dns.Fail(testkit.Silent)
 	s := start(t, config{options: "dns_timeout 200ms\nresolvers " + dns.Addr})
@@ -61,6 +64,7 @@ func TestSilentResolverCostsOneLookupAndRefusesNobody(t *testing.T) {
 }
 
 func TestRobotsTxtPassesForASpentAndDeniedBot(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{rules: "deny /r* gptbot\nthrottle gptbot 1/h"})
 	s.expect(gptbot, "/", 200, 429)
 	s.expect(gptbot, "/recipes", 403)
@@ -68,26 +72,37 @@ func TestRobotsTxtPassesForASpentAndDeniedBot(t *testing.T) {
 }
 
 func TestDenyingAllBotsFailsToLoad(t *testing.T) {
+	t.Parallel()
 	s := newServer(t)
 	s.write(config{rules: "deny bots"})
 	_, err := caddy(t, "", "validate", "--config", s.path)
-	testkit.Fails(t, err, "Caddyfile:", "deny bots", "googlebot", "bingbot", "yandexbot", "!search")
+	testkit.Fails(t, err, "Caddyfile:", "deny bots", "googlebot", "bingbot", "!search")
+}
+
+func TestOwnersSearchCrawlerIsSparedToo(t *testing.T) {
+	t.Parallel()
+	s := start(t, config{options: "bot ours {\noperator us\npurpose search\nranges 192.0.2.200\n}", rules: "deny operator:us"})
+	s.awaitLog("spared once verified: ours")
+	s.expect(client{"Ours/1", "192.0.2.200"}, "/", 200)
 }
 
 const disallowAll = "User-agent: *\nDisallow: /"
 
 func TestAdsBotIgnoresTheWildcardUnlessARuleNamesIt(t *testing.T) {
+	t.Parallel()
 	adsbot := client{"AdsBot-Google (+http://www.google.com/adsbot.html)", "192.0.2.33"}
 	start(t, config{site: withRobots(disallowAll)}).expectDecision(adsbot, "/", "200 adsbot-google verified range")
 	start(t, config{site: withRobots(disallowAll), rules: "enforce_robots adsbot-google"}).expect(adsbot, "/", 403)
 }
 
 func TestMappedAddressIsItsIPv4Address(t *testing.T) {
+	t.Parallel()
 	r := start(t, config{}).expectDecision(googlebot.from("::ffff:"+googlebot.ip), "/", "200 googlebot verified range")
 	testkit.Equal(t, "client_ip", r.ClientIP.String(), googlebot.ip)
 }
 
 func TestOneIPv6NetworkHasOneBudget(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{rules: "throttle any 10/m"})
 	statuses := map[int]int{}
 	for i := range 100 {
@@ -98,6 +113,7 @@ func TestOneIPv6NetworkHasOneBudget(t *testing.T) {
 }
 
 func TestCDNEdgeHidesTheClientAndWarnsOnce(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{})
 	for range 3 {
 		s.expectDecision(googlebot.from("198.51.100.241"), "/", "200 googlebot unverified proxy_address")
@@ -106,6 +122,7 @@ func TestCDNEdgeHidesTheClientAndWarnsOnce(t *testing.T) {
 }
 
 func TestLooseProxyTrustWarnsAtStart(t *testing.T) {
+	t.Parallel()
 	const loose = "trusted_proxies static 127.0.0.1/32"
 	for c, want := range map[config]int{
 		{proxies: loose}: 1,
@@ -118,6 +135,7 @@ func TestLooseProxyTrustWarnsAtStart(t *testing.T) {
 }
 
 func TestRefusalSurvivesHeaderAndHandleErrors(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{
 		rules: "throttle gptbot 1/h {\nstatus 503\n}",
 		site:  "header >Cache-Control max-age=3600\nhandle_errors {\nredir * /sorry\n}\nrespond ok",
@@ -130,11 +148,13 @@ func TestRefusalSurvivesHeaderAndHandleErrors(t *testing.T) {
 }
 
 func TestIMessageIsNoImpostor(t *testing.T) {
+	t.Parallel()
 	imessage := client{"Mozilla/5.0 (Macintosh) Safari/601.2.4 facebookexternalhit/1.1 Facebot Twitterbot/1.0", person.ip}
 	start(t, config{}).expectDecision(imessage, "/", "200 imessage unverified no_method")
 }
 
 func TestRobotsNamesMatchWholeTokens(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{site: withRobots("User-agent: Code\nUser-agent: MJ12bot\nUser-agent: Acme\nDisallow: /")})
 	s.expect(client{"tool/1 (+https://codeberg.org/x)", person.ip}, "/", 200)
 	s.expect(client{"Acme/1 (+https://codeberg.org/x)", person.ip}, "/", 403)
@@ -142,6 +162,7 @@ func TestRobotsNamesMatchWholeTokens(t *testing.T) {
 }
 
 func TestWildcardStopsAIFetchersButNotReadersToolsOrPeople(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{site: withRobots(disallowAll)})
 	for _, c := range []client{
 		{"Mozilla/5.0 (compatible; Miniflux/2.2; +https://miniflux.app)", person.ip}, {"FeedFetcher-Google", "192.0.2.49"},
@@ -154,6 +175,7 @@ func TestWildcardStopsAIFetchersButNotReadersToolsOrPeople(t *testing.T) {
 }
 
 func TestACMEChallengePassesWhenEveryoneIsDenied(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{rules: "deny any search"})
 	s.expect(person, "/.well-known/acme-challenge/x", 200)
 	s.expect(person, "/.well-known/acme-challenge/../../x", 403)
@@ -163,6 +185,7 @@ func TestACMEChallengePassesWhenEveryoneIsDenied(t *testing.T) {
 }
 
 func TestBudgetsAndCountersSurviveAReload(t *testing.T) {
+	t.Parallel()
 	const throttled = `botgate_decisions_total{action="throttle",bot="gptbot",enforced="true",verdict="verified"}`
 	const rule, matcher = "throttle @ai ai 1/h", "@ai botgate ai\nrespond ok"
 	s := start(t, config{rules: rule, site: matcher})
@@ -184,6 +207,7 @@ func TestBudgetsAndCountersSurviveAReload(t *testing.T) {
 }
 
 func TestListServerThatHangsThenSendsRubbish(t *testing.T) {
+	t.Parallel()
 	var body atomic.Value
 	body.Store(googlebot.ip)
 	release := make(chan struct{})
@@ -204,7 +228,7 @@ func TestListServerThatHangsThenSendsRubbish(t *testing.T) {
 		s.awaitLog(cause)
 		s.expectDecision(googlebot, "/", "200 googlebot verified range")
 	}
-	testkit.Equal(t, "failures are counted", s.metric(`botgate_list_failures_total{list="google-common-crawlers"}`) >= 2, true)
+	testkit.AtLeast(t, "failures are counted", s.metric(`botgate_list_failures_total{list="google-common-crawlers"}`), 2)
 
 	s.restart(os.Kill)
 	testkit.Eventually(t, "the stored list loads", func() bool { return s.metric(`botgate_list_prefixes{list="google-common-crawlers"}`) == 1 })
@@ -212,20 +236,23 @@ func TestListServerThatHangsThenSendsRubbish(t *testing.T) {
 }
 
 func TestOtherSpellingsOfADisallowedPathAreRefused(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{site: "root testdata/site\nfile_server"})
 	for _, target := range []string{"/private/", "//private/", "/%70rivate/", "/robots.txt/../private/", "/private%2F"} {
 		s.expect(chatgptUser, target, 403)
-		testkit.Equal(t, "Caddy serves "+target+" to a person", s.get(person, target).status < 400, true)
+		testkit.Below(t, "Caddy serves "+target+" to a person", s.get(person, target).status, 400)
 	}
 }
 
 func TestUnverifiableSearchNameEarnsNoException(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{rules: "throttle any !search 10/m"})
 	s.expect(client{"YisouSpider", person.ip}, "/", append(slices.Repeat([]int{200}, 10), 429)...)
 	s.expect(googlebot, "/", slices.Repeat([]int{200}, 12)...)
 }
 
 func TestCrawlDelayThatJoinsTwoGroupsIsPointedOut(t *testing.T) {
+	t.Parallel()
 	path := testkit.Write(t, t.TempDir(), "robots.txt", "User-agent: bingbot\nCrawl-delay: 30\nUser-agent: AhrefsBot\nDisallow: /\n")
 	out := botgate(t, "robots", path)
 	testkit.Contains(t, out, "bingbot (line 1): the home page is disallowed", "line 3: the Crawl-delay on line 2 does not end its group")

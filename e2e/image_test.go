@@ -19,19 +19,18 @@ import (
 )
 
 func TestDockerfilesStepsBuildACaddyThatRunsTheDemo(t *testing.T) {
+	t.Parallel()
 	if _, err := exec.LookPath("xcaddy"); err != nil {
 		t.Skip("xcaddy is not on PATH; run: go install github.com/caddyserver/xcaddy/cmd/xcaddy@v0.4.5")
 	}
 	image := runDockerfile(t)
 
-	usual := binary
-	t.Cleanup(func() { binary = usual })
-	binary = filepath.Join(image, "usr/bin/caddy") // the one that the base image starts
+	built := filepath.Join(image, "usr/bin/caddy") // the one that the base image starts
 
-	version, err := caddy(t, "", "version")
+	version, err := testkit.Command(built, t.TempDir(), "version").Output()
 	testkit.Must(t, err)
-	testkit.Contains(t, page(t, "go.mod"), "github.com/caddyserver/caddy/v2 "+strings.Fields(version)[0]+"\n")
-	TestREADMEsDemoDoesWhatItShows(t)
+	testkit.Contains(t, page(t, "go.mod"), "github.com/caddyserver/caddy/v2 "+strings.Fields(string(version))[0]+"\n")
+	runDemo(t, built)
 }
 
 // absolutePath finds the start of a path in a command, alone or after "=".

@@ -32,6 +32,7 @@ func (s *server) signedPost(a *agent, signed, sent string, length int64) *http.R
 func answerOf(r decision.Record) string { return fmt.Sprint(r.Action, " ", r.Status, " ", r.Enforced) }
 
 func TestMatcherAloneLogsThatItRefusedNothing(t *testing.T) {
+	t.Parallel()
 	a := newAgent(t)
 	s := start(t, config{options: a.asBot(), blocks: ":PORT {\n@acme botgate acme\nrespond @acme 201\nrespond ok\n}"})
 	got, record := s.decide(s.signedPost(a, "body", "", 0))
@@ -40,6 +41,7 @@ func TestMatcherAloneLogsThatItRefusedNothing(t *testing.T) {
 }
 
 func TestObserveRefusesNothingWhateverIsWrong(t *testing.T) {
+	t.Parallel()
 	a := newAgent(t)
 	echo := upstream(t, func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
@@ -62,6 +64,7 @@ func TestObserveRefusesNothingWhateverIsWrong(t *testing.T) {
 }
 
 func TestWrongBodyThatAMatcherReadsNeverReachesTheUpstream(t *testing.T) {
+	t.Parallel()
 	a := newAgent(t)
 	var arrived atomic.Int64
 	backend := upstream(t, func(_ http.ResponseWriter, r *http.Request) {
@@ -85,6 +88,7 @@ func TestWrongBodyThatAMatcherReadsNeverReachesTheUpstream(t *testing.T) {
 }
 
 func TestRequestThatReachesAnErrorRouteIsLoggedOnce(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{site: "error 404\nhandle_errors {\nbotgate /deep/* {\ndeny ai\n}\nrespond gone 404\n}"})
 	s.expectDecision(gptbot, "/deep/a", "403 gptbot verified range")
 	s.expectDecision(gptbot, "/a", "404 gptbot verified range")
@@ -94,6 +98,7 @@ func TestRequestThatReachesAnErrorRouteIsLoggedOnce(t *testing.T) {
 }
 
 func TestTemplatesOwnRequestIsNotAVisitor(t *testing.T) {
+	t.Parallel()
 	root := t.TempDir()
 	testkit.Write(t, root, "robots.txt", disallowPrivate)
 	testkit.Write(t, root, "page.html", `page with {{httpInclude "/private/part.html"}}`)
@@ -112,6 +117,7 @@ func TestTemplatesOwnRequestIsNotAVisitor(t *testing.T) {
 }
 
 func TestBudgetStaysWithItsDirectiveWhenAnotherIsAddedBeforeIt(t *testing.T) {
+	t.Parallel()
 	const gated = " {\nbotgate {\nthrottle gptbot 1/h\n}\nrespond ok\n}\n"
 	added, first, second := newServer(t), newServer(t), newServer(t)
 	sites := ":" + first.port() + gated + ":PORT" + gated
@@ -133,6 +139,7 @@ func TestBudgetStaysWithItsDirectiveWhenAnotherIsAddedBeforeIt(t *testing.T) {
 }
 
 func TestVerdictWithoutABotIsReplayedAsAPerson(t *testing.T) {
+	t.Parallel()
 	const line = `{"ts":1790000000,"logger":"botgate.decisions","msg":"decision","v":1,"host":"a","method":"GET","uri":"/",` +
 		`"client_ip":"192.0.2.1","verdict":"verified","action":"allow","enforced":true}` + "\n"
 	log := testkit.Write(t, t.TempDir(), "decisions.log", line+strings.Replace(line, "1790000000", "1790000001", 1))
@@ -141,6 +148,7 @@ func TestVerdictWithoutABotIsReplayedAsAPerson(t *testing.T) {
 }
 
 func TestRobotsTxtFetchEndsWithItsConfiguration(t *testing.T) {
+	t.Parallel()
 	var held atomic.Int64
 	s := start(t, config{site: "reverse_proxy /robots.txt " + upstream(t, slowServer(t, &held))})
 	conn, err := net.Dial("tcp", s.addr)

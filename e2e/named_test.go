@@ -16,6 +16,7 @@ func twiceNamed(rules, answer string) config {
 }
 
 func TestRequestThatMeetsOneNameTwicePaysOnce(t *testing.T) {
+	t.Parallel()
 	s := start(t, twiceNamed("throttle bots 2/h", "error /missing 404\nrespond ok"))
 	s.expect(googlebot, "/", 200, 200, 429)
 	s.expect(gptbot, "/missing", 404, 404, 429)
@@ -26,6 +27,7 @@ func TestRequestThatMeetsOneNameTwicePaysOnce(t *testing.T) {
 }
 
 func TestRequestThatMeetsOneNameTwiceIsInFlightOnce(t *testing.T) {
+	t.Parallel()
 	arrived, release := make(chan struct{}), make(chan struct{})
 	backend := upstream(t, func(_ http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/slow" {
@@ -47,6 +49,7 @@ func TestRequestThatMeetsOneNameTwiceIsInFlightOnce(t *testing.T) {
 }
 
 func TestObservingSpendsNoBudgetOfADirectiveThatEnforces(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{blocks: `:PORT {
 		handle /stage {
 			botgate {
@@ -67,6 +70,7 @@ func TestObservingSpendsNoBudgetOfADirectiveThatEnforces(t *testing.T) {
 }
 
 func TestRequestThatAnEnforcingDirectiveAllowedIsLoggedAsEnforcedInEitherOrder(t *testing.T) {
+	t.Parallel()
 	const enforcing, observing = "botgate\n", "botgate {\nmode observe\n}\n"
 	for directives, want := range map[string]bool{enforcing + observing: true, observing + enforcing: true, observing + observing: false} {
 		s := start(t, config{blocks: ":PORT {\nroute {\n" + directives + "respond ok\n}\n}"})

@@ -75,6 +75,7 @@ location ~ \.php$ {
 }`
 
 func TestAnExistingNginxSiteGoesBehindTheGateByTheDocs(t *testing.T) {
+	t.Parallel()
 	gate, front, root := newServer(t), newServer(t), t.TempDir()
 	const script = `<?php echo $_SERVER["SEEN"], " ", strlen(file_get_contents("php://input"));`
 	for name, content := range map[string]string{

@@ -18,6 +18,7 @@ import (
 )
 
 func TestWhoSharesABudget(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{rules: "defaults off\nthrottle /bot bots 1/h\nthrottle /operator bots 1/h {\nper operator\n}\nthrottle /site any 5/h {\nper site\nburst 1\n}"})
 	s.expect(impostor, "/bot", 200)
 	s.expect(client{"OtherBot", impostor.ip}, "/bot", 429)
@@ -34,6 +35,7 @@ func TestWhoSharesABudget(t *testing.T) {
 }
 
 func TestBudgetBelongsToOneSiteBlockUnlessNamed(t *testing.T) {
+	t.Parallel()
 	s, second, third := newServer(t), newServer(t), newServer(t)
 	s.write(config{blocks: fmt.Sprintf(`(gate) {
 			botgate {
@@ -73,6 +75,7 @@ func TestBudgetBelongsToOneSiteBlockUnlessNamed(t *testing.T) {
 }
 
 func TestCrawlDelayIsAThrottle(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{rules: "crawl_delay bots", site: withRobots("User-agent: GPTBot\nCrawl-delay: 600")})
 	s.expect(gptbot, "/", 200, 429)
 	s.expect(googlebot, "/", 200, 200)
@@ -81,6 +84,7 @@ func TestCrawlDelayIsAThrottle(t *testing.T) {
 }
 
 func TestShedCountsRequestsInFlightButNotStreams(t *testing.T) {
+	t.Parallel()
 	arrived, release := make(chan struct{}), make(chan struct{})
 	backend := upstream(t, func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
@@ -129,6 +133,7 @@ func TestShedCountsRequestsInFlightButNotStreams(t *testing.T) {
 }
 
 func TestShedByLatencyCountsFailuresToo(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{rules: "shed bots {\nlatency 1ns\n}", site: "error 502"})
 	s.expect(gptbot, "/", 502, 503)
 	s.expect(person, "/", 502)
@@ -145,6 +150,7 @@ func (s *server) mustBrake(args ...string) {
 }
 
 func TestBrakeSurvivesARestartAndIsLifted(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{rules: "allow gptbot"})
 	s.mustBrake("AI", "search", "--for", "2h")
 	s.mustBrake("any", "--for", "2h", "--host", "Closed.example")
@@ -168,6 +174,7 @@ func TestBrakeSurvivesARestartAndIsLifted(t *testing.T) {
 }
 
 func TestBrakeExpiresByItself(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{})
 	s.mustBrake("gptbot", "--for", "50ms")
 	testkit.Eventually(t, "the brake has expired", func() bool { return s.get(gptbot, "/").status == 200 })
@@ -175,6 +182,7 @@ func TestBrakeExpiresByItself(t *testing.T) {
 }
 
 func TestBadBrakesAreRefused(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{})
 	for args, want := range map[string]string{
 		"bots --for 49h":     "at most 48h",
@@ -191,6 +199,7 @@ func TestBadBrakesAreRefused(t *testing.T) {
 }
 
 func TestMaxRefusalHoldsAcrossARestart(t *testing.T) {
+	t.Parallel()
 	c := config{rules: "throttle search 1/d"}
 	s := start(t, c)
 	s.expect(googlebot, "/first", 200)
@@ -203,6 +212,7 @@ func TestMaxRefusalHoldsAcrossARestart(t *testing.T) {
 }
 
 func TestCorruptStateIsSetAsideAndCaddyStarts(t *testing.T) {
+	t.Parallel()
 	s := newServer(t)
 	testkit.Write(t, s.home, "caddy/botgate/state.json", `{"version": 99}`)
 	s.write(config{})
@@ -214,6 +224,7 @@ func TestCorruptStateIsSetAsideAndCaddyStarts(t *testing.T) {
 }
 
 func TestASlowUploadShedsNobody(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{rules: "shed bots {\nlatency 2s\n}", site: "reverse_proxy " + echoingApp(t)})
 	body, sender := io.Pipe()
 	time.AfterFunc(2500*time.Millisecond, func() { _ = sender.Close() }) // the binary keeps its own clock

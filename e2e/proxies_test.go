@@ -77,6 +77,7 @@ var frontProxies = map[string]func(front *server, local *strings.Replacer){
 }
 
 func TestEachProxyAsTheDocsConfigureIt(t *testing.T) {
+	t.Parallel()
 	for name, startProxy := range frontProxies {
 		t.Run(name, func(t *testing.T) {
 			gate, front, spare, signer := newServer(t), newServer(t), newServer(t), newAgent(t)
@@ -212,6 +213,7 @@ var proxyCases = []struct {
 }
 
 func TestCheckThatCannotBeJudgedIsRefusedWithItsFix(t *testing.T) {
+	t.Parallel()
 	for proxy, setting := range map[string]string{"nginx": "proxy_set_header X-Forwarded-Proto", "traefik": "forwardAuth", "caddy": "forward_auth"} {
 		s := start(t, config{blocks: ":PORT {\nbotgate_forward_auth " + proxy + "\nbotgate\n}"})
 		s.expect(person, "/", 400, 400)
@@ -227,6 +229,7 @@ func TestCheckThatCannotBeJudgedIsRefusedWithItsFix(t *testing.T) {
 }
 
 func TestCheckWithoutASiteSaysThatRobotsTxtIsNotEnforced(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{blocks: ":PORT {\nbotgate_forward_auth nginx\nbotgate\n}"})
 	r := s.get(gptbot, "/", "X-Forwarded-Proto: https")
 	testkit.Equal(t, "answer", fmt.Sprint(r.status, " ", r.header.Get("X-Accel-Redirect"), r.body), "200 @app")
@@ -234,11 +237,13 @@ func TestCheckWithoutASiteSaysThatRobotsTxtIsNotEnforced(t *testing.T) {
 }
 
 func TestShedFailsToLoadBesideAnotherProxy(t *testing.T) {
+	t.Parallel()
 	_, err := caddy(t, "", "validate", "--config", caddyfile(t, config{rules: "shed bots {\nconcurrency 5\n}", site: "botgate_forward_auth traefik"}))
 	testkit.Fails(t, err, "Caddyfile:", "shed cannot work")
 }
 
 func TestCaddyAsAnOrdinaryUpstreamOfNginx(t *testing.T) {
+	t.Parallel()
 	s, front := newServer(t), newServer(t)
 	local := strings.NewReplacer("app:3000", echoingApp(t), ":8081", ":"+s.port())
 	s.startWhole(local.Replace(documented(t, proxiesPage, "caddyfile", ":8081")), "")

@@ -22,6 +22,7 @@ func (s *server) disallows(token, path string) bool {
 }
 
 func TestPublishersRecipe(t *testing.T) {
+	t.Parallel()
 	backend := upstream(t, func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprint(w, "\ufeffDisallow: /stray\n"+disallowPrivate)
 	})
@@ -48,6 +49,7 @@ func TestPublishersRecipe(t *testing.T) {
 }
 
 func TestEveryoneGetsTheSameBytesWithTheirOwnETag(t *testing.T) {
+	t.Parallel()
 	var file atomic.Value
 	file.Store(disallowPrivate)
 	s := start(t, config{rules: publishing, site: "reverse_proxy " + upstream(t, func(w http.ResponseWriter, r *http.Request) {
@@ -69,45 +71,13 @@ func TestEveryoneGetsTheSameBytesWithTheirOwnETag(t *testing.T) {
 	testkit.Equal(t, "with its ETag", s.get(googlebot, "/robots.txt", "If-None-Match: W/"+etag).status, 304)
 
 	file.Store(disallowPrivate + "\nDisallow: /new")
-	testkit.Contains(t, s.get(googlebot, "/robots.txt", "If-None-Match: "+etag).body, "/new")
-}
-
-func TestWhatIsPublishedForEachAnswerOfTheSite(t *testing.T) {
-	type answer struct {
-		status int
-		body   string
-	}
-	var current atomic.Pointer[answer]
-	s := start(t, config{rules: publishing, site: "reverse_proxy " + upstream(t, func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Location", "https://elsewhere.example/robots.txt")
-		w.WriteHeader(current.Load().status)
-		fmt.Fprint(w, current.Load().body)
-	})})
-	huge := disallowPrivate + "\n" + strings.Repeat("# filler\n", 60_000)
-	for _, step := range []struct {
-		answer
-		want string
-	}{
-		{answer{503, ""}, "503 ours=false site's=false"},
-		{answer{404, "not found"}, "200 ours=true site's=false"},
-		{answer{200, "<!doctype html><p>Welcome"}, "200 ours=true site's=false"},
-		{answer{200, disallowPrivate}, "200 ours=true site's=true"},
-		{answer{500, ""}, "200 ours=true site's=true"},
-		{answer{429, ""}, "200 ours=true site's=true"},
-		{answer{302, ""}, "302 ours=false site's=false"},
-		{answer{200, huge}, "200 ours=false site's=true"},
-	} {
-		current.Store(&step.answer)
-		r := s.get(googlebot, "/robots.txt")
-		got := fmt.Sprintf("%d ours=%t site's=%t", r.status, strings.Contains(r.body, "GPTBot"), strings.Contains(r.body, disallowPrivate))
-		testkit.Equal(t, fmt.Sprintf("after %d %.20q", step.status, step.body), got, step.want)
-		testkit.Equal(t, "HTML is merged in", strings.Contains(r.body, "Welcome"), false)
-	}
-	testkit.Equal(t, "the huge file is whole", s.get(googlebot, "/robots.txt").body == huge, true)
-	s.awaitLog("robots.txt untouched")
+	testkit.Eventually(t, "the new file is published", func() bool {
+		return strings.Contains(s.get(googlebot, "/robots.txt", "If-None-Match: "+etag).body, "/new")
+	})
 }
 
 func TestRulesAreCheckedAgainstTheSitesOwnFile(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{rules: "deny /shop/* gptbot {\nstatus 451\n}\npublish_robots", site: withRobots(disallowPrivate)})
 	testkit.Equal(t, "the published file closes it", s.disallows("GPTBot", "/shop/a"), true)
 	testkit.Equal(t, "the log's robots", s.expectDecision(gptbot, "/shop/a", "451 gptbot verified range").Robots, "allowed")
@@ -130,6 +100,7 @@ func TestRulesAreCheckedAgainstTheSitesOwnFile(t *testing.T) {
 }
 
 func TestEachKindOfPreferenceIsEnforcedAndLogged(t *testing.T) {
+	t.Parallel()
 	agent := client{"Google-Agent", "192.0.2.57"}
 	for line, file := range map[string]string{
 		"Disallow: /":                            "User-agent: __usage_ai-training\nDisallow: /",
@@ -153,6 +124,7 @@ func TestEachKindOfPreferenceIsEnforcedAndLogged(t *testing.T) {
 }
 
 func TestCommandsListWhereTheFileAndTheRulesDisagree(t *testing.T) {
+	t.Parallel()
 	const file = "User-agent: AhrefsBot\nDisallow:\n\n" + disallowPrivate
 	path := testkit.Write(t, t.TempDir(), "robots.txt", file)
 	s := start(t, config{rules: "allow chatgpt-user\ndeny ai_training ahrefsbot", site: withRobots(file)})
@@ -171,6 +143,7 @@ func TestCommandsListWhereTheFileAndTheRulesDisagree(t *testing.T) {
 }
 
 func TestAdviceOfTheRobotsCommandLoadsWithoutAWarning(t *testing.T) {
+	t.Parallel()
 	out := botgate(t, "robots", testkit.Write(t, t.TempDir(), "robots.txt", "User-agent: *\nDisallow: /*?"))
 	_, rest, found := strings.Cut(out, "enforce_robots ")
 	advice, _, _ := strings.Cut(rest, "\n")

@@ -30,6 +30,7 @@ func (s *server) swarm(n int, target string) (served int) {
 }
 
 func TestForgeRecipeBoundsASwarmAndSparesTheRest(t *testing.T) {
+	t.Parallel()
 	s := recipe(t, "docs/challenge.md", "@costly", ":PORT")
 	testkit.Equal(t, "served on a quiet day", s.swarm(50, "/a/b/blame/c"), 50)
 	testkit.Eventually(t, "a swarm is challenged", func() bool { return s.swarm(100, "/wiki?diff=1") < 50 })
@@ -41,6 +42,7 @@ func TestForgeRecipeBoundsASwarmAndSparesTheRest(t *testing.T) {
 }
 
 func TestNoRecipeRefusesSearchAWebhookOrAnAdCheck(t *testing.T) {
+	t.Parallel()
 	stripe := client{"Stripe/1.0 (+https://stripe.com/docs/webhooks)", person.ip}
 	adsbot := client{"AdsBot-Google (+http://www.google.com/adsbot.html)", "192.0.2.33"}
 	for phrase, refused := range map[string]client{"@facets": {"Google-Agent", "192.0.2.57"}, "@costly": gptbot, "throttle seo": gptbot} {
@@ -57,12 +59,14 @@ func TestNoRecipeRefusesSearchAWebhookOrAnAdCheck(t *testing.T) {
 }
 
 func TestHTTP2OptOutRecipe(t *testing.T) {
+	t.Parallel()
 	s := recipe(t, "docs/throttling.md", "status 421", "localhost:PORT")
 	http1, http2 := s.overTLS(false), s.overTLS(true)
 	testkit.Equal(t, "statuses", [3]int{http2(googlebot, "/").status, http1(googlebot, "/").status, http2(person, "/").status}, [3]int{421, 200, 200})
 }
 
 func TestRefusalCarriesTheSitesCORSHeaders(t *testing.T) {
+	t.Parallel()
 	s := recipe(t, "docs/proxies.md", "Access-Control", ":PORT")
 	var r reply
 	testkit.Eventually(t, "the budget is spent", func() bool {
@@ -85,6 +89,7 @@ func behind(t *testing.T, phrase, options string) func(peer string, c client) in
 }
 
 func TestCloudflareRecipe(t *testing.T) {
+	t.Parallel()
 	ask := behind(t, "botgate cloudflare", "")
 	testkit.Equal(t, "Googlebot", ask(edge, googlebot), 200)
 	testkit.Equal(t, "an impostor", ask(edge, impostor), 403)
@@ -93,6 +98,7 @@ func TestCloudflareRecipe(t *testing.T) {
 }
 
 func TestRecipeForACDNInFrontOfABalancer(t *testing.T) {
+	t.Parallel()
 	release := make(chan struct{})
 	list := upstream(t, func(w http.ResponseWriter, r *http.Request) {
 		select {

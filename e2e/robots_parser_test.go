@@ -72,8 +72,7 @@ func plainTokens() (tokens []string) {
 // comparePublished publishes some rules into each site's file. Wherever the two
 // parsers agree about the site's own file, they must agree about the published one.
 func comparePublished(t *testing.T, sites map[string]string) (compared, skipped int) {
-	vocabulary, err := policy.NewVocabulary(bots.Builtin())
-	testkit.Must(t, err)
+	vocabulary := policy.NewVocabulary(bots.Builtin())
 	rules, err := policy.New(vocabulary, []policy.Rule{
 		{Action: policy.Allow, Who: []string{"ccbot"}},
 		{Action: policy.Deny, Who: []string{"ai_training"}},
@@ -126,6 +125,7 @@ func comparePublished(t *testing.T, sites map[string]string) (compared, skipped 
 }
 
 func TestPublishedFilesReadTheSameInRobotsParser(t *testing.T) {
+	t.Parallel()
 	compared, skipped := comparePublished(t, map[string]string{
 		"no file":       "",
 		"closed":        "User-agent: *\nDisallow: /",
@@ -135,11 +135,12 @@ func TestPublishedFilesReadTheSameInRobotsParser(t *testing.T) {
 		"as on Windows": "\ufeffUser-agent: *\r\nDisallow: /admin/\r\n",
 		"an open group": "User-agent: *\nDisallow: /admin/\n\nUser-agent: bingbot\nCrawl-delay: 5",
 	})
-	testkit.Equal(t, "any compared", compared > 0, true)
+	testkit.Above(t, "any compared", compared, 0)
 	testkit.Equal(t, "skipped", skipped, 0)
 }
 
 func TestPublishedRealFilesReadTheSameInRobotsParser(t *testing.T) {
+	t.Parallel()
 	sites := map[string]string{}
 	for _, dir := range []string{"robots/real", "robots/preferences"} {
 		paths, err := filepath.Glob(filepath.Join(testkit.Corpus(t, dir), "*.txt"))
@@ -149,5 +150,5 @@ func TestPublishedRealFilesReadTheSameInRobotsParser(t *testing.T) {
 		}
 	}
 	compared, skipped := comparePublished(t, sites)
-	testkit.Equal(t, "under 5% skipped", skipped*20 < compared, true)
+	testkit.Below(t, "under 5% skipped", skipped*20, compared)
 }

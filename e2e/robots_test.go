@@ -16,6 +16,7 @@ import (
 const disallowPrivate = "User-agent: *\nDisallow: /private"
 
 func TestFetchingRobotsTxtLeavesTheVisitorsRequestWhole(t *testing.T) {
+	t.Parallel()
 	var fetches atomic.Int64
 	backend := upstream(t, func(w http.ResponseWriter, r *http.Request) {
 		fetches.Add(1)
@@ -40,6 +41,7 @@ func TestFetchingRobotsTxtLeavesTheVisitorsRequestWhole(t *testing.T) {
 }
 
 func TestRobotsTxtIsNotFetchedForPeopleNorAccessLogged(t *testing.T) {
+	t.Parallel()
 	var fetches atomic.Int64
 	s := start(t, config{site: "log\nrespond /page ok\nreverse_proxy " + upstream(t, func(http.ResponseWriter, *http.Request) { fetches.Add(1) })})
 	s.expect(person, "/page", 200)
@@ -50,6 +52,7 @@ func TestRobotsTxtIsNotFetchedForPeopleNorAccessLogged(t *testing.T) {
 }
 
 func TestRobotsTxtRedirectIsFollowedAndPassesForEveryone(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{
 		rules: "deny /real* any search",
 		site:  "redir /robots.txt /real-robots?v=2\nrespond /real-robots `" + disallowPrivate + "`\nrespond ok",
@@ -60,6 +63,7 @@ func TestRobotsTxtRedirectIsFollowedAndPassesForEveryone(t *testing.T) {
 }
 
 func TestRobotsTxtThatCannotBeReadRefusesNobody(t *testing.T) {
+	t.Parallel()
 	for name, route := range map[string]string{
 		"404":          "respond /robots.txt `" + disallowAll + "` 404",
 		"500":          "respond /robots.txt `" + disallowAll + "` 500",
@@ -76,6 +80,7 @@ func TestRobotsTxtThatCannotBeReadRefusesNobody(t *testing.T) {
 }
 
 func TestEndlessRobotsTxtIsCutShort(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{site: "reverse_proxy " + upstream(t, func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprintln(w, disallowPrivate)
 		for range 10_000 {
@@ -87,6 +92,7 @@ func TestEndlessRobotsTxtIsCutShort(t *testing.T) {
 }
 
 func TestLastGoodRobotsTxtOutlastsAReloadAndAnOutage(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{site: withRobots(disallowPrivate)})
 	s.expect(chatgptUser, "/private", 403)
 	s.write(config{site: "respond /robots.txt 503\nrespond ok"})
@@ -101,12 +107,14 @@ func TestLastGoodRobotsTxtOutlastsAReloadAndAnOutage(t *testing.T) {
 }
 
 func TestEachHostHasItsOwnRobotsTxt(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{site: "@a host a.example\nrespond @a `" + disallowAll + "`\nrespond ok"})
 	testkit.Equal(t, "a.example", s.get(chatgptUser, "/", "Host: A.example:81").status, 403)
 	testkit.Equal(t, "b.example", s.get(chatgptUser, "/", "Host: b.example").status, 200)
 }
 
 func TestLocalFilesAreRereadWhenTheyChange(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	robots := testkit.Write(t, t.TempDir(), "robots.txt", disallowPrivate)
 	testkit.Write(t, dir, "chatgpt-user.csv", chatgptUser.ip)
@@ -140,6 +148,7 @@ func (s *server) overTLS(http2 bool) func(client, string) reply {
 }
 
 func TestUpstreamIsToldTheSchemeOfTheRobotsTxtFetch(t *testing.T) {
+	t.Parallel()
 	backend := upstream(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("X-Forwarded-Proto") == "https" {
 			fmt.Fprint(w, disallowPrivate)

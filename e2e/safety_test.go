@@ -29,6 +29,7 @@ func (s *server) awaitServed(c client, target string, before func(), headers ...
 }
 
 func TestCrawlerBehindAnUntrustedHopGets429AndTheOwnerIsTold(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{})
 	s.expect(googlebot.through(unknownCDN), "/", 429)
 	s.expect(client{"AdsBot-Google", "192.0.2.33"}.through(unknownCDN), "/", 429)
@@ -47,6 +48,7 @@ func TestCrawlerBehindAnUntrustedHopGets429AndTheOwnerIsTold(t *testing.T) {
 }
 
 func TestDoubtIsLiftedOnlyWhereAClientWithNoNameIsServed(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{rules: "max_refusal 1ms\ndeny /closed any !search"})
 	hidden := googlebot.through(unknownCDN)
 	s.expect(hidden, "/closed", 429)
@@ -56,6 +58,7 @@ func TestDoubtIsLiftedOnlyWhereAClientWithNoNameIsServed(t *testing.T) {
 }
 
 func TestOnlyServingThePageEndsItsRefusal(t *testing.T) {
+	t.Parallel()
 	const rules = "botgate {\nthrottle search 1/d\nmax_refusal 100ms\n}\n"
 	const redirects = "@http header X-Forwarded-Proto http\nredir @http https://{host}{uri}\n"
 	head := func(s *server) {
@@ -84,6 +87,7 @@ func TestOnlyServingThePageEndsItsRefusal(t *testing.T) {
 }
 
 func TestCrawlerInDoubtIsServedAfterMaxRefusalAndCounted(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{rules: "throttle search 1/d\nmax_refusal 50ms"})
 	s.expect(googlebot.from(edge), "/first", 200)
 	s.expect(googlebot.from(edge), "/page", 429)
@@ -93,12 +97,14 @@ func TestCrawlerInDoubtIsServedAfterMaxRefusalAndCounted(t *testing.T) {
 }
 
 func TestRetryAfterNeverPointsPastMaxRefusal(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{rules: "crawl_delay search\nmax_refusal 1h", site: withRobots("User-agent: *\nCrawl-delay: 86400")})
 	s.expect(googlebot, "/", 200)
 	testkit.Equal(t, "Retry-After", s.get(googlebot, "/").header.Get("Retry-After"), "3600")
 }
 
 func TestTypedNameCannotUseUpACrawlersShareOfASitesBudget(t *testing.T) {
+	t.Parallel()
 	const rule = "throttle search 30/h {\nper site\n}"
 	s := start(t, config{rules: rule})
 	typed := client{"msnbot/2.0", person.ip}
@@ -117,6 +123,7 @@ func TestTypedNameCannotUseUpACrawlersShareOfASitesBudget(t *testing.T) {
 }
 
 func TestTargetOfARobotsTxtRedirectPassesWithAnyQueryAndWhileItIsSlow(t *testing.T) {
+	t.Parallel()
 	var tokens atomic.Int64
 	backend := upstream(t, func(w http.ResponseWriter, r *http.Request) {
 		switch {
@@ -137,6 +144,7 @@ func TestTargetOfARobotsTxtRedirectPassesWithAnyQueryAndWhileItIsSlow(t *testing
 }
 
 func TestSignatureVerifiesBehindAProxyThatMovesHost(t *testing.T) {
+	t.Parallel()
 	a := newAgent(t)
 	const gated = " {\nbotgate\nrespond {botgate.verdict}\n}\n"
 	s := start(t, config{options: a.asBot(), blocks: ":PORT" + gated + "http://shop.example:PORT" + gated})
@@ -150,6 +158,7 @@ func TestSignatureVerifiesBehindAProxyThatMovesHost(t *testing.T) {
 }
 
 func TestThrottleThatStarvesSearchCrawlersWarnsOnceForAllSites(t *testing.T) {
+	t.Parallel()
 	blocks := "(gate) {\nbotgate {\nthrottle bots 1/d\n}\n}\n"
 	for i := range 500 {
 		blocks += fmt.Sprintf("http://site%d.example:PORT {\nimport gate\n}\n", i)
@@ -158,6 +167,7 @@ func TestThrottleThatStarvesSearchCrawlersWarnsOnceForAllSites(t *testing.T) {
 }
 
 func TestRedirectOfRobotsTxtThatHasJustBegunIsFollowed(t *testing.T) {
+	t.Parallel()
 	var moved atomic.Bool
 	s := start(t, config{rules: "deny ai", site: "reverse_proxy " + upstream(t, func(w http.ResponseWriter, r *http.Request) {
 		if moved.Load() && r.URL.Path == "/robots.txt" {
@@ -166,5 +176,5 @@ func TestRedirectOfRobotsTxtThatHasJustBegunIsFollowed(t *testing.T) {
 	})})
 	s.expect(gptbot, "/static/robots.txt", 403)
 	moved.Store(true)
-	s.expect(gptbot, "/static/robots.txt", 200)
+	testkit.Eventually(t, "the redirect's target is exempt", func() bool { return s.get(gptbot, "/static/robots.txt").status == 200 })
 }

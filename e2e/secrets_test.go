@@ -45,6 +45,7 @@ func auditPages(t *testing.T, args ...string) (pages string) {
 }
 
 func TestSecretsInURLsAreWrittenNowhere(t *testing.T) {
+	t.Parallel()
 	s, accessLog, decisionLog := sendSecrets(t, "")
 	decisions := string(testkit.Read(t, decisionLog))
 	testkit.Contains(t, decisions, `"/reset?token=~`, `"/hook/~`, `"/public?page=seven"`)
@@ -67,12 +68,14 @@ func TestSecretsInURLsAreWrittenNowhere(t *testing.T) {
 }
 
 func TestLogURLsWholeTurnsMaskingOff(t *testing.T) {
+	t.Parallel()
 	s, _, decisionLog := sendSecrets(t, "log_urls whole")
 	testkit.Contains(t, string(testkit.Read(t, decisionLog)), secretURLs...)
 	testkit.Contains(t, s.get(person, "/", "Host: admin.example").body, secretURLs[0])
 }
 
 func TestControlCharactersAreEscapedInTheDecisionLog(t *testing.T) {
+	t.Parallel()
 	const agent = "AcmeBot \u009b31m \u202e \U000e0041"
 	for _, format := range []string{"json", "console"} {
 		s := start(t, config{global: "log {\nformat " + format + "\n}"})

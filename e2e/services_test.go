@@ -15,6 +15,7 @@ import (
 // These are about outside services that do not behave as one would assume.
 
 func TestCloudflaresPseudoIPv4MakesNoImpostor(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{})
 	s.expectDecision(googlebot.from("245.12.34.56"), "/", "200 googlebot unverified proxy_address")
 	s.awaitLog("Pseudo IPv4")
@@ -26,6 +27,7 @@ func TestCloudflaresPseudoIPv4MakesNoImpostor(t *testing.T) {
 }
 
 func TestEachCDNsOwnHeaderShowsAHop(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{})
 	for _, header := range []string{"Fly-Client-Ip: 192.0.2.1", "Cloudfront-Viewer-Address: 192.0.2.1:4711", "Do-Connecting-Ip: 192.0.2.1"} {
 		testkit.Equal(t, header, s.get(googlebot.from("203.0.113.7"), "/", header).status, 429)
@@ -33,6 +35,7 @@ func TestEachCDNsOwnHeaderShowsAHop(t *testing.T) {
 }
 
 func TestADNSReplyThatIsCutShortMakesNoImpostor(t *testing.T) {
+	t.Parallel()
 	resolver := testkit.NewDNS(t)
 	resolver.Fail(testkit.CutShort)
 	s := start(t, config{options: "resolvers " + resolver.Addr})
@@ -40,6 +43,7 @@ func TestADNSReplyThatIsCutShortMakesNoImpostor(t *testing.T) {
 }
 
 func TestAListThatNestsWithoutEndLeavesTheServerServing(t *testing.T) {
+	t.Parallel()
 	var list atomic.Value
 	list.Store("192.0.2.1")
 	source := upstream(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, list.Load()) })
@@ -59,6 +63,7 @@ func behindCloudFront(t *testing.T, rules string) config {
 }
 
 func TestBehindCloudFrontNoRefusalIsOneThatItWouldCache(t *testing.T) {
+	t.Parallel()
 	s := start(t, behindCloudFront(t, "shed gptbot {\nlatency 1ns\n}\nshed chatgpt-user {\nlatency 1ns\nstatus 503\n}"))
 	s.awaitLog("status 503: CloudFront keeps that answer")
 	s.mustBrake("googlebot", "--for", "1m")
@@ -74,6 +79,7 @@ func TestBehindCloudFrontNoRefusalIsOneThatItWouldCache(t *testing.T) {
 }
 
 func TestCloudFrontsUserAgentIsReportedWithThePolicyToUse(t *testing.T) {
+	t.Parallel()
 	s := start(t, behindCloudFront(t, ""))
 	s.expect(client{agent: "Amazon CloudFront", ip: person.ip}, "/", 200, 200)
 	s.settle()
@@ -84,6 +90,7 @@ func TestCloudFrontsUserAgentIsReportedWithThePolicyToUse(t *testing.T) {
 }
 
 func TestChromiumsOwnReportsRaiseNoSignal(t *testing.T) {
+	t.Parallel()
 	var reports atomic.Int64
 	app := upstream(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodPost {
@@ -110,6 +117,7 @@ func TestChromiumsOwnReportsRaiseNoSignal(t *testing.T) {
 }
 
 func TestAServerThatPrefersHTTP1BlamesNoBrowserForIt(t *testing.T) {
+	t.Parallel()
 	s := startTLS(t, "tls internal {\nalpn http/1.1 h2\n}\nbotgate\nrespond `{http.request.proto} [{botgate.signals}]`")
 	tab := chromium.Start(t, chromium.Options{OrdinaryName: true})
 	tab.Open("https://localhost:" + s.port())
@@ -117,6 +125,7 @@ func TestAServerThatPrefersHTTP1BlamesNoBrowserForIt(t *testing.T) {
 }
 
 func TestNodesThatShareAStorageEachKeepTheirOwnBrake(t *testing.T) {
+	t.Parallel()
 	shared := config{global: "storage file_system " + t.TempDir()}
 	a, b := start(t, shared), start(t, shared)
 	a.mustBrake("gptbot", "--for", "1h")
@@ -130,6 +139,7 @@ func TestNodesThatShareAStorageEachKeepTheirOwnBrake(t *testing.T) {
 }
 
 func TestThePublishedFileNamesThePublicHost(t *testing.T) {
+	t.Parallel()
 	app := upstream(t, func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintf(w, "Sitemap: https://%s/sitemap.xml\n", r.Header.Get("X-Forwarded-Host"))
 	})

@@ -16,6 +16,7 @@ import (
 const gptbotHeaders = "User-Agent: GPTBot\r\nX-Forwarded-For: 198.51.100.17\r\n\r\n"
 
 func TestQueryEndsAnExemption(t *testing.T) {
+	t.Parallel()
 	root := t.TempDir()
 	testkit.Write(t, root, "index.php", "any page")
 	s := start(t, config{rules: "deny ai", site: "root " + root + "\ntry_files {path} /index.php?{query}\nfile_server"})
@@ -26,6 +27,7 @@ func TestQueryEndsAnExemption(t *testing.T) {
 }
 
 func TestPageToWhichEveryUnknownURLRedirectsIsNotExempt(t *testing.T) {
+	t.Parallel()
 	for target, body := range map[string]string{"/": disallowPrivate, "/login": "<!doctype html><p>Log in", "/start": "ok"} {
 		s := start(t, config{rules: "deny ai", site: "@unknown not path " + target + "\nredir @unknown " + target + "\nrespond `" + body + "`"})
 		s.expect(gptbot, "/robots.txt", 302)
@@ -34,6 +36,7 @@ func TestPageToWhichEveryUnknownURLRedirectsIsNotExempt(t *testing.T) {
 }
 
 func TestNoFormOfTargetTakesABotToAPathThatNginxServes(t *testing.T) {
+	t.Parallel()
 	backend := testkit.FreeAddr(t)
 	testkit.Nginx(t, backend, `server {
 		listen `+backend+`;
@@ -63,6 +66,7 @@ func TestNoFormOfTargetTakesABotToAPathThatNginxServes(t *testing.T) {
 }
 
 func TestMalformedQueryIsReadAsAnUpstreamWould(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{
 		rules: "allow @plain gptbot\nthrottle @facets ai 1/d\ndeny /closed ai",
 		site:  "@facets query sort=*\n@plain not query sort=*\nrespond ok",
@@ -77,6 +81,7 @@ func TestMalformedQueryIsReadAsAnUpstreamWould(t *testing.T) {
 }
 
 func TestNoHostEscapesACatchAllSitesRobotsTxt(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{site: withRobots(disallowAll)})
 	testkit.Equal(t, "a Host that is too long", s.get(gptbot, "/", "Host: "+strings.Repeat("a", 260)).status, 400)
 	for i := range 400 { // far more than may be fetched at once
@@ -85,6 +90,7 @@ func TestNoHostEscapesACatchAllSitesRobotsTxt(t *testing.T) {
 }
 
 func TestRobotsTxtThatAlwaysComesCompressedIsRead(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{site: "reverse_proxy " + upstream(t, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Encoding", "gzip")
 		compressor := gzip.NewWriter(w)
@@ -95,6 +101,7 @@ func TestRobotsTxtThatAlwaysComesCompressedIsRead(t *testing.T) {
 }
 
 func TestWhatHTTPAnswersDoesNotSpoilTheRulesForHTTPS(t *testing.T) {
+	t.Parallel()
 	for _, status := range []string{"403", "404"} {
 		s := start(t, config{site: "@http header X-Forwarded-Proto http\nroute {\nrespond @http " + status + "\n" + withRobots(disallowPrivate) + "\n}"})
 		s.get(gptbot, "/private", "X-Forwarded-Proto: http")
@@ -104,6 +111,7 @@ func TestWhatHTTPAnswersDoesNotSpoilTheRulesForHTTPS(t *testing.T) {
 }
 
 func TestOwnerIsToldWhenAnOriginLockKeepsOurOwnFetchOut(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{site: "@direct not header X-Origin-Key secret\nroute {\nrespond @direct 403\n" + withRobots(disallowPrivate) + "\n}"})
 	out, err := caddy(t, "", "botgate", "doctor", "--config", s.path)
 	testkit.Fails(t, err, "checks failed: 1")
@@ -117,6 +125,7 @@ func TestOwnerIsToldWhenAnOriginLockKeepsOurOwnFetchOut(t *testing.T) {
 }
 
 func TestBrakeWorksOrSaysWhyNot(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{blocks: "http://a.test:PORT {\nbotgate\n}\nhttp://watched.example:PORT {\nbotgate {\nmode observe\n}\n}"})
 	for args, want := range map[string]string{
 		"ai --host b.test":          "no site with the botgate directive takes the host b.test",
@@ -141,6 +150,7 @@ func TestBrakeWorksOrSaysWhyNot(t *testing.T) {
 }
 
 func TestDoctorFindsADirectiveThatNeverRuns(t *testing.T) {
+	t.Parallel()
 	for site, isDead := range map[string]bool{
 		"route {\nreverse_proxy app:3000\nbotgate\n}":                                      true,
 		"handle {\nfile_server\n}\nroute {\nbotgate\n}":                                    true,
@@ -157,6 +167,7 @@ func TestDoctorFindsADirectiveThatNeverRuns(t *testing.T) {
 }
 
 func TestOwnerIsToldWhenAKnownSignersDirectoryFails(t *testing.T) {
+	t.Parallel()
 	a := newAgent(t)
 	s := start(t, config{options: a.asBot()})
 	testkit.Contains(t, botgate(t, "doctor", "--config", s.path), "ok    signers")
@@ -172,6 +183,7 @@ func TestOwnerIsToldWhenAKnownSignersDirectoryFails(t *testing.T) {
 }
 
 func TestDoctorNamesWhyAStoreCannotRunTheScripts(t *testing.T) {
+	t.Parallel()
 	store := testkit.NewRedis(t, "--cluster-enabled", "yes")
 	out, err := caddy(t, "", "botgate", "doctor", "--config", caddyfile(t, config{options: "store redis://" + store.Addr}))
 	testkit.Fails(t, err, "checks failed: 1")

@@ -69,6 +69,7 @@ func (s *server) expectSigned(what string, signer webbotauth.Signer, c client, w
 }
 
 func TestKeyRotationAndOutage(t *testing.T) {
+	t.Parallel()
 	a := newAgent(t)
 	s, verified := start(t, config{options: a.asBot()}), "200 acme verified signature valid "+a.Agent
 	old := a.Signer
@@ -88,6 +89,7 @@ func TestKeyRotationAndOutage(t *testing.T) {
 }
 
 func TestReplayKeepsTheNameButNotTheProof(t *testing.T) {
+	t.Parallel()
 	a := newAgent(t)
 	s := start(t, config{options: a.asBot(), rules: "allow acme\ndeny any !search", site: "@acme botgate acme\nrespond @acme 201"})
 	request := sign(t, a.Signer, s.request(person, "/"))
@@ -108,6 +110,7 @@ func TestReplayKeepsTheNameButNotTheProof(t *testing.T) {
 }
 
 func TestKeyCountsOnlyUnderItsOwnSignersURL(t *testing.T) {
+	t.Parallel()
 	a, b := newAgent(t), newAgent(t)
 	s := start(t, config{options: a.options("discover any") + "\nbot acme {\nsigner " + a.Agent + "\n}"})
 	s.expectSigned("under its own", b.Signer, person, "200 unlisted signed valid "+b.Agent)
@@ -115,6 +118,7 @@ func TestKeyCountsOnlyUnderItsOwnSignersURL(t *testing.T) {
 }
 
 func TestSignatureDoesNotMakeAClientGooglebot(t *testing.T) {
+	t.Parallel()
 	a := newAgent(t)
 	s := start(t, config{options: a.asBot()})
 	s.expectSigned("from elsewhere", a.Signer, impostor, "403 googlebot spoofed valid "+a.Agent)
@@ -122,6 +126,7 @@ func TestSignatureDoesNotMakeAClientGooglebot(t *testing.T) {
 }
 
 func TestKeysAreFetchedOnlyForKnownSignersAndAllowedNetworks(t *testing.T) {
+	t.Parallel()
 	a := newAgent(t)
 	start(t, config{options: a.options("")}).expectSigned("unknown", a.Signer, person, "200 unlisted unverified unknown_signer unverified")
 	start(t, config{options: "signatures {\ndiscover any\nca " + a.ca + "\n}"}).
@@ -130,6 +135,7 @@ func TestKeysAreFetchedOnlyForKnownSignersAndAllowedNetworks(t *testing.T) {
 }
 
 func TestSignatureIsCheckedAgainstTheRequestAsSent(t *testing.T) {
+	t.Parallel()
 	a := newAgent(t)
 	a.Components = []string{"@target-uri", "@method", "@path", "@query"}
 	s := start(t, config{options: a.asBot(), blocks: ":PORT {\nrewrite /elsewhere?x=1\nmethod POST\nhandle {\nbotgate\nrespond {botgate.verdict}\n}\n}"})
@@ -142,6 +148,7 @@ func TestSignatureIsCheckedAgainstTheRequestAsSent(t *testing.T) {
 }
 
 func TestWrongBodyNeverReachesTheUpstreamWhole(t *testing.T) {
+	t.Parallel()
 	a := newAgent(t)
 	var whole atomic.Int64
 	s := start(t, config{options: a.asBot(), site: "reverse_proxy " + upstream(t, func(_ http.ResponseWriter, r *http.Request) {
@@ -168,6 +175,7 @@ func TestWrongBodyNeverReachesTheUpstreamWhole(t *testing.T) {
 }
 
 func TestBadSignatureHeadersGiveAReason(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{})
 	params := fmt.Sprintf(`;created=%d;expires=%d;keyid="k";tag="web-bot-auth"`, time.Now().Unix(), time.Now().Unix()+60)
 	for input, reason := range map[string]string{
@@ -183,6 +191,7 @@ func TestBadSignatureHeadersGiveAReason(t *testing.T) {
 }
 
 func TestMastodonsOwnSignatureIsNotOurs(t *testing.T) {
+	t.Parallel()
 	s := start(t, config{})
 	r := s.request(client{"http.rb/5.2 (Mastodon/4.3; +https://social.example/)", person.ip}, "/inbox",
 		`Signature: keyId="https://social.example/actor#main-key",algorithm="rsa-sha256",headers="(request-target) host",signature="AAAA"`)
@@ -199,6 +208,7 @@ func (a *agent) keygen() string {
 }
 
 func TestKeygenAndSign(t *testing.T) {
+	t.Parallel()
 	a := newAgent(t)
 	key := a.keygen()
 	s := start(t, config{options: a.asBot()})
@@ -215,6 +225,7 @@ func TestKeygenAndSign(t *testing.T) {
 
 // The npm package web-bot-auth is an independent implementation.
 func TestInteroperatesWithTheNPMPackage(t *testing.T) {
+	t.Parallel()
 	if _, err := exec.LookPath("node"); err != nil {
 		t.Skip("Node is not installed")
 	}

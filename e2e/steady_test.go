@@ -45,6 +45,7 @@ func load(t *testing.T, send func(i int) int, during func(progress func())) map[
 func (s *server) goroutines() float64 { return s.metric("go_goroutines") }
 
 func TestHundredReloadsUnderLoadLoseNoBudgetAndLeakNoGoroutine(t *testing.T) {
+	t.Parallel()
 	list := upstream(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, gptbot.ip) })
 	s := start(t, config{
 		global:  quietDecisions,
@@ -112,6 +113,7 @@ func (s *server) awaitFailedLookUps() (failed float64) {
 }
 
 func TestFloodOfImpostorsAsksAtMostOncePerAddressAndKeepsProofs(t *testing.T) {
+	t.Parallel()
 	dns := testkit.NewDNS(t)
 	dns.Host("203.0.113.2", "crawl-203-0-113-2.googlebot.com")
 	s := start(t, config{global: quietDecisions, options: "dns_timeout 500ms\nresolvers " + dns.Addr, site: "respond {botgate.verdict}"})
@@ -136,6 +138,7 @@ func slowServer(t *testing.T, held *atomic.Int64) http.HandlerFunc {
 }
 
 func TestFloodOfHostsCausesFewFetchesAndKeepsTheRealHostsRules(t *testing.T) {
+	t.Parallel()
 	var held atomic.Int64
 	s := start(t, config{global: quietDecisions, site: `@invented {
 			host *.example
@@ -145,16 +148,17 @@ func TestFloodOfHostsCausesFewFetchesAndKeepsTheRealHostsRules(t *testing.T) {
 			reverse_proxy @invented ` + upstream(t, slowServer(t, &held)) + "\n" + withRobots(disallowPrivate) + "\n}"})
 	s.expect(chatgptUser, "/private", 403)
 	s.flood(2000, func(i int) *http.Request { return s.request(gptbot, "/", fmt.Sprintf("Host: h%d.example", i)) })
-	testkit.Equal(t, "at most eight fetches at once", held.Load() <= 8, true)
+	testkit.AtMost(t, "at most eight fetches at once", held.Load(), 8)
 	s.expect(chatgptUser, "/private", 403)
 }
 
 func TestFloodOfSignerURLsCausesFewFetchesAndSparesKnownSigners(t *testing.T) {
+	t.Parallel()
 	known, invented := newAgent(t), newAgent(t)
 	s := start(t, config{global: quietDecisions, options: known.options("discover any"), rules: "allow " + known.Agent, site: "respond {botgate.verdict}"})
 	s.flood(2000, func(i int) *http.Request {
 		return sign(t, webbotauth.Signer{Key: invented.Key, Agent: fmt.Sprint(invented.Agent, "/", i)}, s.request(person, "/"))
 	})
-	testkit.Equal(t, "far fewer fetches than URLs", invented.fetches.Load() < 400, true)
+	testkit.Below(t, "far fewer fetches than URLs", invented.fetches.Load(), 400)
 	testkit.Equal(t, "the known signer", s.send(sign(t, known.Signer, s.request(person, "/"))).body, "signed")
 }

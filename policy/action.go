@@ -40,29 +40,6 @@ const (
 	paceStage
 )
 
-// condition names a test of a request. It is not a function value, because calling
-// one would move every request's Facts to the heap.
-type condition uint8
-
-const (
-	always condition = iota
-	ifDisallowed
-	ifDeclined
-	ifChallengeable
-)
-
-func (c condition) holds(r *Rule, f *Facts) bool {
-	switch c {
-	case ifDisallowed:
-		return breaksRobots(r, f)
-	case ifDeclined:
-		return isDeclined(r, f)
-	case ifChallengeable:
-		return mayChallenge(r, f)
-	}
-	return c == always
-}
-
 // actionSpec is all that the package knows about an action.
 type actionSpec struct {
 	action Action
@@ -73,8 +50,8 @@ type actionSpec struct {
 	options []string
 	// compile checks a rule's options, and fills in their defaults.
 	compile func(*Rule) error
-	// condition must hold besides the selector and the matcher.
-	condition condition
+	// condition, if set, must hold besides the selector and the matcher.
+	condition func(*Rule, *Facts) bool
 	// readsRobots means that the rule needs the site's robots.txt.
 	readsRobots bool
 	// message is the body of a refusal.
@@ -101,7 +78,7 @@ var actionSpecs = []*actionSpec{
 		action: EnforceRobots, stage: accessStage,
 		options:     []string{"named_only", "status"},
 		compile:     compileRefusal,
-		condition:   ifDisallowed,
+		condition:   breaksRobots,
 		readsRobots: true,
 		message:     "This site's robots.txt disallows this URL for this client.",
 	},
@@ -109,7 +86,7 @@ var actionSpecs = []*actionSpec{
 		action: EnforcePreferences, stage: accessStage,
 		options:     []string{"status"},
 		compile:     compileRefusal,
-		condition:   ifDeclined,
+		condition:   isDeclined,
 		readsRobots: true,
 		message:     "This site's robots.txt declines this client's use of this URL.",
 		searchSafe:  true, // isDeclined leaves search crawlers out
@@ -118,7 +95,7 @@ var actionSpecs = []*actionSpec{
 		action: Challenge, stage: challengeStage,
 		options:    []string{"over", "burst", "budget", "status", "body"},
 		compile:    compileChallenge,
-		condition:  ifChallengeable,
+		condition:  mayChallenge,
 		searchSafe: true, // mayChallenge leaves search crawlers out
 	},
 	{
@@ -185,10 +162,10 @@ func breaksRobots(r *Rule, f *Facts) bool {
 }
 
 func isDeclined(r *Rule, f *Facts) bool {
-	if f.Identity.ClaimsSearch() {
+	if f.Client.ClaimsSearch() {
 		return false
 	}
-	return f.Declined || f.DeclinedIfNamed && r.selector.names(&f.Identity)
+	return f.Declined || f.DeclinedIfNamed && r.selector.names(&f.Client)
 }
 
 func compileCrawlDelay(r *Rule) error {

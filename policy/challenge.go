@@ -46,7 +46,7 @@ func (r *Rule) PassBudget() (burst int, interval time.Duration) { return r.passB
 // mayChallenge leaves out the requests that could not answer a challenge, and
 // the crawlers that must never meet one.
 func mayChallenge(r *Rule, f *Facts) bool {
-	id := &f.Identity
+	id := &f.Client
 	switch {
 	case f.Method != http.MethodGet && f.Method != http.MethodHead:
 		return false // its body would be lost

@@ -68,7 +68,7 @@ func TestNoPolicyChallengesASearchCrawlerThatIsVerifiedOrInDoubt(t *testing.T) {
 			for _, form := range crawlerForms {
 				f := facts(id+" "+form.identity, "/a", "")
 				f.Method = method
-				f.Identity.Forwarded = form.forwarded
+				f.Client.Forwarded = form.forwarded
 				intent := p.Decide(f)
 				if len(intent.Challenge) > 0 {
 					t.Fatalf("%v challenges %s, %+v", intent.Challenge, id, form)
@@ -81,5 +81,5 @@ func TestNoPolicyChallengesASearchCrawlerThatIsVerifiedOrInDoubt(t *testing.T) {
 		}
 		othersChallenged += len(p.Decide(facts("googlebot unverified no_match", "/a", "")).Challenge)
 	})
-	testkit.Equal(t, "some generated policy challenged a client that only typed the name", othersChallenged > 0, true)
+	testkit.Above(t, "some generated policy challenged a client that only typed the name", othersChallenged, 0)
 }

@@ -1,76 +1,50 @@
 package policy
 
-import "github.com/botgate/botgate/verify"
+import (
+	"net/netip"
 
-// This file has the selector words for clients that name no bot.
-
-// clientTest is what one such word asks of a request.
-type clientTest struct {
-	kind   testKind
-	signal verify.BrowserSignal
-}
-
-type testKind uint8
-
-const (
-	noTest testKind = iota
-	namesBrowser
-	isSuspect
-	isFake
-	hasSignal
-	hasPass
+	"github.com/botgate/botgate/verify"
 )
 
-func (t clientTest) holds(id *verify.Identity) bool {
-	switch t.kind {
-	case namesBrowser:
-		return id.Browser.Mozilla()
-	case isSuspect:
-		return id.Browser.Suspect()
-	case isFake:
-		return id.Browser.Fake()
-	case hasSignal:
-		return id.Browser.Has(t.signal)
-	case hasPass:
-		return id.Passed
-	default:
-		return true
-	}
+// Client is all that a selector may ask about whoever sent a request.
+// The zero Client makes no claim, and nothing else is known of it.
+type Client struct {
+	verify.Identity
+	// Addr may be invalid.
+	Addr netip.Addr
+	// Browser says how well a client that makes no claim fits the browser that it names.
+	Browser verify.Browser
+	// Passed means that the client has met a challenge.
+	Passed bool
 }
 
-// verdicts returns those that a client can have, and pass the test.
-func (t clientTest) verdicts() []verify.Verdict {
-	if t.kind == hasPass {
-		return verdictWords["any"] // a bot that is not verified can be challenged too
-	}
-	return []verify.Verdict{verify.None}
+// clientWord is a selector word that asks about the client itself, and not about its catalogue entry.
+type clientWord struct {
+	holds func(*Client) bool
+	// verdicts are those of the clients that the word can select.
+	verdicts []verify.Verdict
+	// readsPass means that the gate must look for the client's pass.
+	readsPass bool
+	// tripsPeople means that real people can match, so a rule that refuses them gets a warning.
+	tripsPeople bool
 }
 
-// clientWords came after bot blocks did, so a bot with one of them as its id wins.
-var clientWords = func() map[string]clientTest {
-	words := map[string]clientTest{
-		"anonymous":    {kind: noTest},
-		"browser":      {kind: namesBrowser},
-		"suspect":      {kind: isSuspect},
-		"fake_browser": {kind: isFake},
-		"passed":       {kind: hasPass},
-	}
+var noClaim = []verify.Verdict{verify.None}
+
+// clientWords is the one table of such words.
+var clientWords = withSignalWords(map[string]clientWord{
+	"anonymous":    {verdicts: noClaim, holds: func(*Client) bool { return true }},
+	"browser":      {verdicts: noClaim, holds: func(c *Client) bool { return c.Browser.Mozilla() }},
+	"suspect":      {verdicts: noClaim, holds: func(c *Client) bool { return c.Browser.Suspect() }, tripsPeople: true},
+	"fake_browser": {verdicts: noClaim, holds: func(c *Client) bool { return c.Browser.Fake() }},
+	"passed":       {verdicts: verdictWords["any"], holds: func(c *Client) bool { return c.Passed }, readsPass: true},
+})
+
+func withSignalWords(words map[string]clientWord) map[string]clientWord {
 	for _, name := range verify.BrowserSignalNames() {
 		signal, _ := verify.ParseBrowserSignal(name)
-		words["signal:"+name] = clientTest{kind: hasSignal, signal: signal}
+		hasSignal := func(c *Client) bool { return c.Browser.Has(signal) }
+		words["signal:"+name] = clientWord{verdicts: noClaim, holds: hasSignal, tripsPeople: true}
 	}
 	return words
-}()
-
-// warnOfSuspects warns of a rule that refuses by signals which real people trip.
-func (p *Policy) warnOfSuspects(rule *Rule) {
-	for _, t := range rule.selector.terms {
-		for _, test := range t.tests {
-			if test.kind == isSuspect || test.kind == hasSignal {
-				p.warnings = append(p.warnings, rule.describe(`real people trip some browser signals, and this locks them out; `+
-					`"challenge" in its place lets them through`))
-				return
-			}
-		}
-	}
 }

@@ -11,7 +11,7 @@ import (
 
 // Facts are all that a decision depends on.
 type Facts struct {
-	Identity verify.Identity
+	Client Client
 	// Method and Path are as the client sent them, the path undecoded.
 	Method, Path string
 
@@ -80,9 +80,8 @@ func (p *Policy) Decide(f *Facts) Intent {
 }
 
 func (p *Policy) decideAccess(f *Facts) Intent {
-	for _, access := range p.access {
-		rule := access.Rule
-		if !access.verdicts.has(f.Identity.Verdict) || !access.condition.holds(rule, f) || !f.selects(rule) {
+	for _, rule := range p.access {
+		if !f.selects(rule) {
 			continue
 		}
 		if rule.Status == 0 {
@@ -98,13 +97,8 @@ func (p *Policy) decideAccess(f *Facts) Intent {
 // selected returns those of the rules that apply to the request.
 func (f *Facts) selected(rules []*Rule) []*Rule {
 	var selected []*Rule
-	for i, rule := range rules {
-		if !f.selects(rule) {
-			continue
-		}
-		if selected == nil {
-			selected = rules[i : i+1 : i+1] // one rule is usual, and needs no allocation
-		} else {
+	for _, rule := range rules {
+		if f.selects(rule) {
 			selected = append(selected, rule)
 		}
 	}
@@ -113,7 +107,7 @@ func (f *Facts) selected(rules []*Rule) []*Rule {
 
 // selects runs the request matcher last, because it costs most.
 func (f *Facts) selects(rule *Rule) bool {
-	if !rule.spec.condition.holds(rule, f) || !rule.selector.Matches(&f.Identity) {
+	if rule.spec.condition != nil && !rule.spec.condition(rule, f) || !rule.selector.Matches(&f.Client) {
 		return false
 	}
 	if rule.spec.readsRobots && f.isDelivery() {
@@ -125,7 +119,7 @@ func (f *Facts) selects(rule *Rule) bool {
 // isDelivery reports whether a bot is bringing the site something. That is no
 // crawl, so robots.txt does not bind it.
 func (f *Facts) isDelivery() bool {
-	bot := f.Identity.Bot
+	bot := f.Client.Bot
 	if f.Method != http.MethodPost || bot == nil {
 		return false
 	}
@@ -135,15 +129,15 @@ func (f *Facts) isDelivery() bool {
 // SignatureAvoids reports whether a valid signature could have spared a request
 // the refusal that rule gave it.
 func (p *Policy) SignatureAvoids(f Facts, rule *Rule) bool {
-	if f.Identity.Signature == verify.SignatureValid {
+	if f.Client.Signature == verify.SignatureValid {
 		return false
 	}
 	candidates := p.signers
-	if bot := f.Identity.Bot; bot != nil && !bot.IsUnlisted() {
+	if bot := f.Client.Bot; bot != nil && !bot.IsUnlisted() {
 		candidates = signedForms(bot) // under a catalogued name, only that bot's own signature counts
 	}
 	for _, id := range candidates {
-		f.Identity = id
+		f.Client = id
 		intent := p.Decide(&f)
 		if intent.Status == 0 && !slices.Contains(intent.Pace, rule) && !slices.Contains(intent.Challenge, rule) {
 			return true

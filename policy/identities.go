@@ -8,15 +8,15 @@ import (
 // This file makes up the identities on which rules are tried before any request arrives.
 
 // genuine is the identity of a bot's own request when all goes well.
-func genuine(bot *bots.Bot) verify.Identity {
+func genuine(bot *bots.Bot) Client {
 	if bot.Verifiable() {
-		return verify.Identity{Bot: bot, Verdict: verify.Verified}
+		return Client{Identity: verify.Identity{Bot: bot, Verdict: verify.Verified}}
 	}
-	return verify.Identity{Bot: bot, Verdict: verify.Unverified, Reason: verify.NoMethod}
+	return Client{Identity: verify.Identity{Bot: bot, Verdict: verify.Unverified, Reason: verify.NoMethod}}
 }
 
 // genuineForms returns the identities of a bot's own requests, signed or not.
-func genuineForms(bot *bots.Bot) []verify.Identity {
+func genuineForms(bot *bots.Bot) []Client {
 	if bot.TokenOnly() {
 		return nil
 	}
@@ -24,8 +24,8 @@ func genuineForms(bot *bots.Bot) []verify.Identity {
 }
 
 // signedForms returns the identities of a bot's own signed requests.
-func signedForms(bot *bots.Bot) []verify.Identity {
-	var forms []verify.Identity
+func signedForms(bot *bots.Bot) []Client {
+	var forms []Client
 	for _, signer := range bot.Signers {
 		forms = append(forms, signedBy(signer, bot))
 	}
@@ -34,8 +34,8 @@ func signedForms(bot *bots.Bot) []verify.Identity {
 
 // signedBy is the identity that a valid signature gives. bot is nil for a signer
 // outside the catalogue.
-func signedBy(signer string, bot *bots.Bot) verify.Identity {
-	id := verify.Identity{Bot: bot, Verdict: verify.Verified, Signature: verify.SignatureValid, Signer: signer}
+func signedBy(signer string, bot *bots.Bot) Client {
+	id := Client{Identity: verify.Identity{Bot: bot, Verdict: verify.Verified, Signature: verify.SignatureValid, Signer: signer}}
 	if bot == nil {
 		id.Bot = bots.Unlisted
 		id.Verdict = verify.Signed
@@ -44,14 +44,14 @@ func signedBy(signer string, bot *bots.Bot) verify.Identity {
 }
 
 // claimantForms returns the identities that a request under a bot's name can have.
-func claimantForms(bot *bots.Bot) []verify.Identity {
+func claimantForms(bot *bots.Bot) []Client {
 	if bot.TokenOnly() {
 		return nil
 	}
-	forms := []verify.Identity{genuine(bot), {Bot: bot, Verdict: verify.Unverified}}
+	forms := []Client{genuine(bot), {Identity: verify.Identity{Bot: bot, Verdict: verify.Unverified}}}
 	// A bot without addresses is disproven by an invalid signature.
 	if bot.MismatchIsFake || !bot.HasAddresses() {
-		forms = append(forms, verify.Identity{Bot: bot, Verdict: verify.Spoofed})
+		forms = append(forms, Client{Identity: verify.Identity{Bot: bot, Verdict: verify.Spoofed}})
 	}
 	return forms
 }

@@ -102,6 +102,10 @@ func (t *term) addSigner(url, termText string) error {
 
 func (v *Vocabulary) addWord(t *term, written string) error {
 	word := strings.ToLower(written)
+	if v.catalogue.Bot(word) != nil && !v.ignoresIDs {
+		t.traits = append(t.traits, trait{field: byID, value: word})
+		return nil
+	}
 	if trait, ok := v.words[word]; ok {
 		t.traits = append(t.traits, trait)
 		return nil
@@ -111,10 +115,8 @@ func (v *Vocabulary) addWord(t *term, written string) error {
 		return nil
 	}
 	if test, ok := clientWords[word]; ok {
-		t.narrowVerdicts(test.verdicts())
-		if test.kind != noTest {
-			t.tests = append(t.tests, test)
-		}
+		t.narrowVerdicts(test.verdicts)
+		t.tests = append(t.tests, test)
 		return nil
 	}
 	future, ok := futureTrait(word)
@@ -158,6 +160,9 @@ func (v *Vocabulary) unknownWord(written string) error {
 	}
 
 	known := slices.Sorted(maps.Keys(v.words))
+	for _, bot := range v.bots {
+		known = append(known, bot.ID)
+	}
 	known = append(known, slices.Sorted(maps.Keys(verdictWords))...)
 	known = append(known, slices.Sorted(maps.Keys(clientWords))...)
 	isTypo := slices.ContainsFunc(known, func(other string) bool {
@@ -174,7 +179,7 @@ func (v *Vocabulary) unknownWord(written string) error {
 func (v *Vocabulary) canMatch(t term) bool {
 	t.tests = nil // any client can pass or fail them
 	signed := signedBy(t.signer, v.catalogue.BySigner(t.signer))
-	person := verify.Identity{}
+	person := Client{}
 	if t.matches(&person) || t.matches(&signed) || anyIdentityMatches(t, claimantForms(bots.Unlisted)) {
 		return true
 	}
@@ -194,8 +199,8 @@ func (v *Vocabulary) canMatch(t term) bool {
 	return false
 }
 
-func anyIdentityMatches(t term, ids []verify.Identity) bool {
-	return slices.ContainsFunc(ids, func(id verify.Identity) bool { return t.matches(&id) })
+func anyIdentityMatches(t term, ids []Client) bool {
+	return slices.ContainsFunc(ids, func(id Client) bool { return t.matches(&id) })
 }
 
 func (v *Vocabulary) whyNever(t term) string {

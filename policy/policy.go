@@ -14,16 +14,15 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/botgate/botgate/verify"
 	"github.com/botgate/botgate/verify/bots"
 )
 
 // Defaults returns the rules that follow a site's own, unless it turns them off.
 func Defaults() []Rule {
 	return []Rule{
-		{Action: Deny, Who: []string{"spoofed"}},
-		{Action: EnforceRobots, Who: []string{"ai", "seo", "archive", "common+other"}, listedOnly: true},
-		{Action: EnforceRobots, Who: []string{"bots", "!claimed+search"}, NamedOnly: true},
+		{Action: Deny, Who: []string{"spoofed"}, isDefault: true},
+		{Action: EnforceRobots, Who: []string{"ai", "seo", "archive", "common+other"}, isDefault: true, listedOnly: true},
+		{Action: EnforceRobots, Who: []string{"bots", "!claimed+search"}, isDefault: true, NamedOnly: true},
 	}
 }
 
@@ -31,19 +30,10 @@ func Defaults() []Rule {
 type Policy struct {
 	rules []*Rule
 	// These hold the same rules, by stage.
-	access          []accessRule
-	challenge, pace []*Rule
-	warnings        []string
+	access, challenge, pace []*Rule
+	warnings                []string
 	// signers are the identities that a client could take on by signing.
-	signers []verify.Identity
-}
-
-// accessRule repeats what rules a rule out for most requests. Every request meets
-// the default rules, and this spares it the reading of their selectors.
-type accessRule struct {
-	*Rule
-	condition condition
-	verdicts  verdictSet
+	signers []Client
 }
 
 // New checks rules, and reports all of their problems together. A rule that
@@ -77,7 +67,7 @@ func (p *Policy) add(rule *Rule, vocabulary *Vocabulary) error {
 	p.rules = append(p.rules, rule)
 	switch rule.spec.stage {
 	case accessStage:
-		p.access = append(p.access, accessRule{Rule: rule, condition: rule.spec.condition, verdicts: rule.selector.possibleVerdicts()})
+		p.access = append(p.access, rule)
 	case challengeStage:
 		p.challenge = append(p.challenge, rule)
 	case paceStage:
@@ -88,8 +78,8 @@ func (p *Policy) add(rule *Rule, vocabulary *Vocabulary) error {
 
 // possibleSigners returns the identities that a client without a catalogued
 // name could have with a valid signature.
-func possibleSigners(rules []*Rule, catalogue *bots.Catalogue) []verify.Identity {
-	signers := []verify.Identity{signedBy("", nil)}
+func possibleSigners(rules []*Rule, catalogue *bots.Catalogue) []Client {
+	signers := []Client{signedBy("", nil)}
 	for _, rule := range rules {
 		for _, signer := range rule.selector.Signers() {
 			signers = append(signers, signedBy(signer, catalogue.BySigner(signer)))

@@ -18,7 +18,7 @@ import (
 	"github.com/botgate/botgate/verify/bots"
 )
 
-var vocabulary, _ = NewVocabulary(bots.Builtin())
+var vocabulary = NewVocabulary(bots.Builtin())
 
 func TestMain(m *testing.M) {
 	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "1000", "rapid.nofailfile": "true"} {
@@ -45,7 +45,7 @@ func compile(text string) (*Policy, error) {
 }
 
 // client reads "[bot verdict [reason [signer]]]".
-func client(text string) verify.Identity {
+func client(text string) Client {
 	words := append(strings.Fields(text), "", "", "", "")
 	verdict, _ := verify.ParseVerdict(words[1])
 	id := verify.Identity{Bot: bots.Builtin().Bot(words[0]), Verdict: verdict, Reason: verify.Reason(words[2]), Signer: words[3]}
@@ -55,7 +55,7 @@ func client(text string) verify.Identity {
 	if id.Signer != "" && id.Reason != verify.Replayed {
 		id.Signature = verify.SignatureValid
 	}
-	return id
+	return Client{Identity: id}
 }
 
 func TestSelectors(t *testing.T) {
@@ -86,28 +86,28 @@ func TestSelectors(t *testing.T) {
 
 func TestBadRulesSayWhyAndHowToMend(t *testing.T) {
 	for rules, want := range map[string][]string{
-		"deny gogglebot":                       {`unknown bot "gogglebot"; did you mean "googlebot"?`},
-		"deny operator:gogle":                  {`did you mean "operator:google"?`},
-		"allow slackbot":                       {"never match", `"claimed+slackbot"`},
-		"deny preview !slackbot":               {"never match", `"!claimed+slackbot"`},
-		"deny google-extended":                 {"only a robots.txt token"},
-		"deny gptbot+ccbot":                    {"put a space"},
-		"deny verified+spoofed":                {"put a space"},
-		"deny spoofed+twitterbot":              {"can have that verdict"},
-		"deny !search":                         {`"bots !search"`},
-		"deny ai ! search":                     {"without spaces"},
-		"deny":                                 {"say whom"},
-		"challenge signal:h2":                  {"unknown signal", "no_h2"},
-		"challenge browser+gptbot":             {"put a space"},
-		"deny any !passed":                     {"googlebot"},
-		"deny openai":                          {`did you mean "operator:openai"?`},
-		"deny teakettle":                       {`"bot teakettle { user_agent teakettle }"`},
-		"allow 10.0.0.0/8":                     {"client_ip 10.0.0.0/8"},
-		"deny http://a.example":                {"https://"},
-		"deny bots":                            {"deny bots: ", "bingbot", "googlebot", `"!search"`, `"search"`},
-		"deny token:googlebot googlebot":       {"applebot"},
-		"deny bots spoofed+search":             {"googlebot"},
-		"deny https://bot.duckduckgo.com":      {"duckduckbot"},
+		"deny gogglebot":           {`unknown bot "gogglebot"; did you mean "googlebot"?`},
+		"deny operator:gogle":      {`did you mean "operator:google"?`},
+		"allow slackbot":           {"never match", `"claimed+slackbot"`},
+		"deny preview !slackbot":   {"never match", `"!claimed+slackbot"`},
+		"deny google-extended":     {"only a robots.txt token"},
+		"deny gptbot+ccbot":        {"put a space"},
+		"deny verified+spoofed":    {"put a space"},
+		"deny spoofed+twitterbot":  {"can have that verdict"},
+		"deny !search":             {`"bots !search"`},
+		"deny ai ! search":         {"without spaces"},
+		"deny":                     {"say whom"},
+		"challenge signal:h2":      {"unknown signal", "no_h2"},
+		"challenge browser+gptbot": {"put a space"},
+		"deny any !passed":         {"googlebot"},
+		"deny openai":              {`did you mean "operator:openai"?`},
+		"deny teakettle":           {`"bot teakettle { user_agent teakettle }"`},
+		"allow 10.0.0.0/8":         {"client_ip 10.0.0.0/8"},
+		"deny http://a.example":    {"https://"},
+		"deny bots":                {"deny bots: ", "bingbot", "googlebot", `"!search"`, `"search"`},
+
+		"deny bots spoofed+search": {"googlebot"},
+
 		"enforce_robots operator:microsoft":    {"bingbot"},
 		"allow /a search; deny verified":       {"googlebot"},
 		"deny verified; allow verified+search": {"googlebot"},
@@ -156,8 +156,8 @@ type byPrefix string
 func (path byPrefix) InScope(r *Rule) bool { return strings.HasPrefix(string(path), r.Matcher) }
 
 func facts(who, path, robotsTxt string) *Facts {
-	f := &Facts{Identity: client(who), Method: "GET", Path: path, Scope: byPrefix(path)}
-	if bot := f.Identity.Bot; bot != nil {
+	f := &Facts{Client: client(who), Method: "GET", Path: path, Scope: byPrefix(path)}
+	if bot := f.Client.Bot; bot != nil {
 		f.RobotsGroup = robots.Parse([]byte(robotsTxt)).Group(bot.RobotsTokens...)
 		f.Robots = f.RobotsGroup.Check(path)
 	}
@@ -199,7 +199,7 @@ func TestDecide(t *testing.T) {
 		p, err := compile(c.rules)
 		testkit.Must(t, err)
 		f := facts(c.client, c.path, robotsTxt)
-		f.Identity.Forwarded = c.forwarded
+		f.Client.Forwarded = c.forwarded
 		testkit.Equal(t, fmt.Sprint(c), p.Decide(f).Status, c.status)
 	}
 }
@@ -304,7 +304,7 @@ func TestNoPolicyRefusesAVerifiedSearchCrawlerUnlessItNamesIt(t *testing.T) {
 			}
 		}
 	})
-	testkit.Equal(t, "some generated policy refused a crawler by name", named > 0, true)
+	testkit.Above(t, "some generated policy refused a crawler by name", named, 0)
 }
 
 func FuzzSelector(f *testing.F) {
@@ -355,4 +355,17 @@ func TestNewActionIsUnderTheSearchCheck(t *testing.T) {
 	actionSpecs = append(slices.Clip(before), &actionSpec{action: "tarpit", compile: compileRefusal})
 	_, err := compile("tarpit bots")
 	testkit.Fails(t, err, "could refuse verified search crawlers")
+}
+
+func TestOtherSearchCrawlersAreSparedWithAWarning(t *testing.T) {
+	for rules, crawler := range map[string]string{
+		"deny token:googlebot googlebot":  "applebot",
+		"deny https://bot.duckduckgo.com": "duckduckbot",
+		"deny operator:yandex":            "yandexbot",
+	} {
+		p, err := compile(rules)
+		testkit.Must(t, err)
+		testkit.Contains(t, strings.Join(p.Warnings(), "\n"), "spared once verified", crawler)
+		testkit.Equal(t, rules, p.Decide(facts(crawler+" verified", "/", "")).Status, 0)
+	}
 }

@@ -6,8 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/botgate/botgate/internal/released"
-	"github.com/botgate/botgate/verify"
 	"github.com/botgate/botgate/verify/bots"
 )
 
@@ -40,7 +38,7 @@ func (p *Policy) checkRefusal(rule *Rule, vocabulary *Vocabulary) error {
 	for _, bot := range vocabulary.bots {
 		switch {
 		case !p.refusesUnnamed(rule, bot):
-		case bot.Purpose == bots.Search && bot.Verifiable() && stopsLoading(bot):
+		case bot.Purpose == bots.Search && bot.Verifiable() && (bot.ID == "googlebot" || bot.ID == "bingbot"):
 			crawlers = append(crawlers, bot.ID)
 		case bot.Purpose == bots.Search && bot.Verifiable():
 			spared = append(spared, bot.ID)
@@ -78,7 +76,7 @@ func (p *Policy) refusesUnnamed(rule *Rule, bot *bots.Bot) bool {
 }
 
 // alwaysAllows reports whether one of the rules so far allows every request of a client.
-func (p *Policy) alwaysAllows(id *verify.Identity) bool {
+func (p *Policy) alwaysAllows(id *Client) bool {
 	return slices.ContainsFunc(p.rules, func(rule *Rule) bool {
 		return rule.Action == Allow && rule.Matcher == "" && rule.selector.Matches(id)
 	})
@@ -121,11 +119,13 @@ func (p *Policy) warnOfStarvation(rule *Rule, vocabulary *Vocabulary) {
 	p.warn(rule, `this all but stops search crawlers: %s. Add "!search" to spare them, or "search" if that is meant`, crawlers)
 }
 
-// stopsLoading reports whether it is an error, and not only a warning, for a rule
-// to reach a verifiable search crawler without naming it. Either way the crawler
-// is spared. But a newer catalogue must never stop a configuration from loading,
-// so only the first release's crawlers count, and those that the owner adds.
-func stopsLoading(crawler *bots.Bot) bool {
-	isOwners := bots.Builtin().Bot(crawler.ID) == nil
-	return crawler.Origin != bots.FromCatalogue && (isOwners || released.Provable(crawler.ID))
+// warnOfSuspects warns of a rule that refuses by signals which real people trip.
+func (p *Policy) warnOfSuspects(rule *Rule) {
+	for _, t := range rule.selector.terms {
+		if slices.ContainsFunc(t.tests, func(word clientWord) bool { return word.tripsPeople }) {
+			p.warnings = append(p.warnings, rule.describe(`real people trip some browser signals, and this locks them out; `+
+				`"challenge" in its place lets them through`))
+			return
+		}
+	}
 }

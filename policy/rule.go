@@ -37,6 +37,8 @@ type Rule struct {
 	Latency     time.Duration
 	Concurrency int
 
+	// isDefault means that no bot's id can change what the rule's words mean.
+	isDefault bool
 	// listedOnly keeps a default rule from acting on a purpose that a third party's feed gave.
 	listedOnly      bool
 	isBusyByDefault bool
@@ -90,6 +92,9 @@ func (r *Rule) compile(vocabulary *Vocabulary) error {
 	}
 	if err := r.spec.compile(r); err != nil {
 		return err
+	}
+	if r.isDefault {
+		vocabulary = vocabulary.withoutIDs()
 	}
 	selector, err := vocabulary.Parse(r.Who, r.spec.use)
 	if err != nil {

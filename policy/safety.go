@@ -16,13 +16,13 @@ import (
 // rejects most such rules, but cannot foresee a newer catalogue, or a crawler
 // that carries someone else's signature.
 func spared(f *Facts, rule *Rule) bool {
-	return f.Identity.VerifiedSearch() && !rule.selector.names(&f.Identity)
+	return f.Client.VerifiedSearch() && !rule.selector.names(&f.Client)
 }
 
 // refusal softens a rule's refusal where the client may be a crawler that the
 // site depends on. Google drops a URL that answers any 4xx but 429.
 func refusal(f *Facts, rule *Rule) Intent {
-	if f.mayBeVital() && !rule.selector.names(&f.Identity) {
+	if f.mayBeVital() && !rule.selector.names(&f.Client) {
 		return soften(rule)
 	}
 	return Intent{Rule: rule, Status: rule.Status, Message: rule.spec.message}
@@ -30,7 +30,7 @@ func refusal(f *Facts, rule *Rule) Intent {
 
 // mayBeVital reports whether the client may be a vital bot that we failed to verify.
 func (f *Facts) mayBeVital() bool {
-	return isVital(f.Identity.Bot) && f.Identity.Doubt() != ""
+	return isVital(f.Client.Bot) && f.Client.Doubt() != ""
 }
 
 // soften asks a client to come back, in place of a rule's own answer.

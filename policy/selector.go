@@ -37,7 +37,7 @@ type term struct {
 	// traits are what the bot must have. With none, people may match.
 	traits []trait
 	// tests are what the request must show, whoever it is from.
-	tests  []clientTest
+	tests  []clientWord
 	signer string
 	// verdicts is nil if no word gives any.
 	verdicts []verify.Verdict
@@ -52,11 +52,11 @@ func (s *Selector) String() string { return s.text }
 func (s *Selector) Warnings() []string { return slices.Clone(s.warnings) }
 
 // Matches reports whether the selector chooses a client.
-func (s *Selector) Matches(id *verify.Identity) bool {
+func (s *Selector) Matches(id *Client) bool {
 	return anyMatches(s.terms, id) && !anyMatches(s.exceptions, id)
 }
 
-func anyMatches(terms []term, id *verify.Identity) bool {
+func anyMatches(terms []term, id *Client) bool {
 	for i := range terms {
 		if terms[i].matches(id) {
 			return true
@@ -65,11 +65,11 @@ func anyMatches(terms []term, id *verify.Identity) bool {
 	return false
 }
 
-func (t *term) matches(id *verify.Identity) bool {
+func (t *term) matches(id *Client) bool {
 	return t.fits(id.Bot) && t.matchesSigner(id) && t.matchesVerdict(id) && t.passesTests(id)
 }
 
-func (t *term) passesTests(id *verify.Identity) bool {
+func (t *term) passesTests(id *Client) bool {
 	for _, test := range t.tests {
 		if !test.holds(id) {
 			return false
@@ -88,7 +88,7 @@ func (t *term) fits(bot *bots.Bot) bool {
 	return true
 }
 
-func (t *term) matchesSigner(id *verify.Identity) bool {
+func (t *term) matchesSigner(id *Client) bool {
 	if t.signer == "" {
 		return true
 	}
@@ -96,7 +96,7 @@ func (t *term) matchesSigner(id *verify.Identity) bool {
 	return t.signer == id.Signer && (t.use == ToRefuse || id.Signature == verify.SignatureValid)
 }
 
-func (t *term) matchesVerdict(id *verify.Identity) bool {
+func (t *term) matchesVerdict(id *Client) bool {
 	switch {
 	case t.verdicts != nil:
 		return slices.Contains(t.verdicts, id.Verdict)
@@ -110,30 +110,12 @@ func (t *term) matchesVerdict(id *verify.Identity) bool {
 	return id.Verdict == verify.Verified
 }
 
-// verdictSet has a bit for each verdict.
-type verdictSet uint8
-
-func (s verdictSet) has(verdict verify.Verdict) bool { return s&(1<<verdict) != 0 }
-
-// possibleVerdicts returns at least the verdicts of the clients that the selector can choose.
-func (s *Selector) possibleVerdicts() (set verdictSet) {
-	for _, t := range s.terms {
-		if t.verdicts == nil {
-			return ^verdictSet(0)
-		}
-		for _, verdict := range t.verdicts {
-			set |= 1 << verdict
-		}
-	}
-	return set
-}
-
 // needsProof reports whether the term selects only verified bots, without saying so.
 func (t *term) needsProof() bool { return t.use != ToRefuse && t.verdicts == nil && t.signer == "" }
 
 // names reports whether the selector picks the client's bot on purpose, by its
 // id or its purpose, rather than as one of a crowd.
-func (s *Selector) names(id *verify.Identity) bool {
+func (s *Selector) names(id *Client) bool {
 	if id.Bot == nil {
 		return false
 	}
@@ -158,31 +140,25 @@ func (s *Selector) Signers() []string {
 	return signers
 }
 
-// Needs says what must be found out about a request before a selector can judge it.
-type Needs struct {
-	// People means that the selector may choose a client that makes no claim.
-	People bool
-	// Browser and Pass mean that it reads Identity.Browser and Identity.Passed.
-	Browser, Pass bool
+// ReachesPeople reports whether the selector may choose a client that makes no claim.
+func (s *Selector) ReachesPeople() bool {
+	return slices.ContainsFunc(s.terms, func(t term) bool {
+		t.tests = nil // any client can pass them
+		return t.matches(&Client{})
+	})
 }
 
-// Needs returns what the selector needs.
-func (s *Selector) Needs() Needs {
-	var needs Needs
-	for _, t := range s.terms {
-		t.tests = nil
-		needs.People = needs.People || t.matches(&verify.Identity{})
-	}
+// ReadsPass reports whether the selector asks if a client has met a challenge.
+func (s *Selector) ReadsPass() bool {
 	for _, t := range slices.Concat(s.terms, s.exceptions) {
-		for _, test := range t.tests {
-			needs.Pass = needs.Pass || test.kind == hasPass
-			needs.Browser = needs.Browser || test.kind != hasPass
+		if slices.ContainsFunc(t.tests, func(word clientWord) bool { return word.readsPass }) {
+			return true
 		}
 	}
-	return needs
+	return false
 }
 
 // Reaches reports whether the selector can choose a request that really is the bot's.
 func (s *Selector) Reaches(bot *bots.Bot) bool {
-	return slices.ContainsFunc(genuineForms(bot), func(id verify.Identity) bool { return s.Matches(&id) })
+	return slices.ContainsFunc(genuineForms(bot), func(id Client) bool { return s.Matches(&id) })
 }

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -73,12 +72,22 @@ type Vocabulary struct {
 	catalogue *bots.Catalogue
 	bots      []*bots.Bot
 	words     map[string]trait
+	// ignoresIDs means that a word is never a bot's id. Otherwise an id wins over any other meaning.
+	ignoresIDs bool
 	// tolerant means that the catalogue may change, so no word is sure to be wrong.
 	tolerant bool
 }
 
-// NewVocabulary fails if a bot's id is already a word.
-func NewVocabulary(catalogue *bots.Catalogue) (*Vocabulary, error) {
+// IsWord reports whether a bot with this id would take the place of a selector word.
+func IsWord(id string) bool {
+	_, isClientWord := clientWords[id]
+	isTrait := id == "ai" || id == bots.Unlisted.ID ||
+		slices.Contains(bots.Classes(), bots.Class(id)) || slices.Contains(bots.Purposes(), bots.Purpose(id))
+	return isTrait || isClientWord || verdictWords[id] != nil
+}
+
+// NewVocabulary returns the words for a catalogue.
+func NewVocabulary(catalogue *bots.Catalogue) *Vocabulary {
 	v := &Vocabulary{catalogue: catalogue, bots: catalogue.Bots(), words: map[string]trait{}}
 	v.words[bots.Unlisted.ID] = trait{field: isUnlisted}
 	v.words["ai"] = trait{byPurposePrefix, "ai_"}
@@ -95,15 +104,13 @@ func NewVocabulary(catalogue *bots.Catalogue) (*Vocabulary, error) {
 			v.add("token:", byToken, token)
 		}
 	}
-	for _, bot := range v.bots {
-		_, isTaken := v.words[bot.ID]
-		isTaken = isTaken && bot.ID != string(bots.Webhook) // that word came after bot blocks did
-		if isTaken || verdictWords[bot.ID] != nil {
-			return nil, fmt.Errorf("bot %q: selectors already use that word; choose another id", bot.ID)
-		}
-		v.add("", byID, bot.ID)
-	}
-	return v, nil
+	return v
+}
+
+func (v *Vocabulary) withoutIDs() *Vocabulary {
+	plain := *v
+	plain.ignoresIDs = true
+	return &plain
 }
 
 // Tolerant returns the vocabulary for a catalogue that is refreshed from outside.

@@ -57,7 +57,7 @@ const (
 
 var browserLevelNames = [...]string{plausibleBrowser: "plausible", suspectBrowser: "suspect", fakeBrowser: "fake"}
 
-// CheckBrowser judges a request. It does not allocate.
+// CheckBrowser judges a request.
 func CheckBrowser(r *BrowserRequest) Browser {
 	if !strings.HasPrefix(r.UserAgent, "Mozilla/") {
 		return Browser{}

@@ -94,10 +94,7 @@ type Identity struct {
 	// Bot is a catalogue entry, bots.Unlisted, or nil.
 	Bot     *bots.Bot
 	Verdict Verdict
-	// Browser says how well a client that makes no claim fits the browser that it
-	// names, and Passed that a client has met a challenge. Identify sets neither.
-	Browser Browser
-	Passed  bool
+
 	// Forwarded means that the request shows a hop beyond the address that was
 	// judged, so that address may be a proxy's. Identify does not set it.
 	Forwarded bool

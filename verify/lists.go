@@ -46,16 +46,6 @@ func (v *Verifier) openLists() {
 	}
 	v.lists.ReadFiles()
 	v.indexBots()
-	v.screenLists()
-}
-
-// screenLists must follow any change to the lists that ListOf searches.
-func (v *Verifier) screenLists() {
-	var lists []*ranges.List
-	for _, named := range slices.Concat(v.proxies.lists, v.crawlerLists) {
-		lists = append(lists, named.list)
-	}
-	v.screen = ranges.NewScreen(lists)
 }
 
 func (v *Verifier) sourceOf(list bots.List) ranges.Source {
@@ -136,9 +126,7 @@ func (g *addressGroup) find(addr netip.Addr, now time.Time) finding {
 // ListOf returns the id of a crawler's or CDN's list that holds addr, or "".
 func (v *Verifier) ListOf(addr netip.Addr) (id string, isCDN bool) {
 	addr = netaddr.Client(addr)
-	if !v.screen.MayHold(addr) {
-		return "", false
-	}
+
 	now := v.config.Now()
 	if id := firstHolding(v.proxies.lists, addr, now); id != "" {
 		return id, true

@@ -29,7 +29,7 @@ func (v *Verifier) KnowProxies(fixed []netip.Prefix, sources ...string) (func() 
 	for _, id := range ids {
 		lists = append(lists, v.openList(id, v.proxySources[id]))
 	}
-	v.screenLists()
+
 	v.lists.ReadFiles()
 	v.lists.Restore(ids...)
 	return ranges.NewUnion(fixed, lists).Prefixes, nil

@@ -29,8 +29,7 @@ type Verifier struct {
 	// crawlerLists hold only bots' addresses, and proxies only those of CDNs and other proxies.
 	crawlerLists []namedList
 	proxies      addressGroup
-	// screen is that of both.
-	screen *ranges.Screen
+
 	// KnowProxies adds to proxySources, by list id, or to missingCDNs for a CDN without a source.
 	proxySources map[string]ranges.Source
 	missingCDNs  []bots.List

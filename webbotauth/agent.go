@@ -31,9 +31,6 @@ func ParseAgent(rawURL string) (Agent, error) { return parseAgent(rawURL, "") }
 
 // parseAgent also takes the type parameter of the mid-2026 drafts.
 func parseAgent(rawURL, kind string) (Agent, error) {
-	if isPlainOrigin(rawURL) && kind != "jwks_uri" { // most are, and need no parsing
-		return Agent{URL: rawURL + DirectoryPath, Signer: strings.Clone(rawURL)}, nil
-	}
 	u, err := url.Parse(rawURL)
 	if err != nil || u.Scheme != "https" || u.Hostname() == "" || u.User != nil || len(rawURL) > maxAgentBytes {
 		return Agent{}, fmt.Errorf("%.80q is not a signer's URL such as https://agent.example", rawURL)
@@ -51,15 +48,6 @@ func parseAgent(rawURL, kind string) (Agent, error) {
 		return Agent{URL: origin + path + "?" + u.RawQuery, Signer: origin + path}, nil
 	}
 	return Agent{URL: origin + path, Signer: origin + path}, nil
-}
-
-// isPlainOrigin reports whether a URL is https:// and a host name in lower case, and nothing more.
-func isPlainOrigin(rawURL string) bool {
-	host, ok := strings.CutPrefix(rawURL, "https://")
-	for _, c := range []byte(host) {
-		ok = ok && ('a' <= c && c <= 'z' || '0' <= c && c <= '9' || c == '.' || c == '-')
-	}
-	return ok && host != "" && len(rawURL) <= maxAgentBytes
 }
 
 // normalPath follows RFC 3986 section 6.2.2.

@@ -84,10 +84,7 @@ func parseComponent(item httpsfv.Item) (c component, err error) {
 		return c, errors.New("a component's name must be a string in lower case")
 	}
 	c.name = name
-	if len(item.Params.Names()) == 0 && needsNoEscape(name) {
-		c.identifier = `"` + name + `"` // the usual case, for a fraction of Marshal's cost
-		return c, nil
-	}
+
 	c.identifier, err = httpsfv.Marshal(item)
 	if err != nil {
 		return c, err

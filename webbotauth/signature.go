@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -110,40 +109,8 @@ func (s *Signature) parseInput(member httpsfv.Member) error {
 		s.components = append(s.components, c)
 	}
 	var err error
-	s.params, err = serialiseInput(list, s.components)
+	s.params, err = httpsfv.Marshal(list)
 	return err
-}
-
-// serialiseInput is httpsfv.Marshal, for a list whose items are known as components.
-// It writes the usual parameters itself, for a fraction of the cost.
-func serialiseInput(list httpsfv.InnerList, components []component) (string, error) {
-	out := append(make([]byte, 0, 512), '(')
-	for i := range components {
-		if i > 0 {
-			out = append(out, ' ')
-		}
-		out = append(out, components[i].identifier...)
-	}
-	out = append(out, ')')
-	for _, name := range list.Params.Names() {
-		value, _ := list.Params.Get(name)
-		number, isNumber := value.(int64)
-		text, isText := value.(string)
-		out = append(out, ';')
-		out = append(out, name...)
-		out = append(out, '=')
-		switch {
-		case isNumber:
-			out = strconv.AppendInt(out, number, 10)
-		case isText && needsNoEscape(text):
-			out = append(out, '"')
-			out = append(out, text...)
-			out = append(out, '"')
-		default:
-			return httpsfv.Marshal(list)
-		}
-	}
-	return string(out), nil
 }
 
 func timeParam(params *httpsfv.Params, name string) (time.Time, error) {

@@ -64,16 +64,6 @@ func marshal[T httpsfv.StructuredFieldValue](value T, err error) (string, error)
 	return httpsfv.Marshal(value)
 }
 
-// needsNoEscape reports whether text can stand in a structured field's quotes as it is.
-func needsNoEscape(text string) bool {
-	for i := range len(text) {
-		if c := text[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
-			return false
-		}
-	}
-	return true
-}
-
 func parseDictionary(lines []string) (*httpsfv.Dictionary, error) {
 	return parse(httpsfv.UnmarshalDictionary, lines)
 }

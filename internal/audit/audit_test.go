@@ -147,7 +147,7 @@ func TestRememberedIdentitiesAreBounded(t *testing.T) {
 		}
 		j.prepare(t.Context(), batch)
 	}
-	testkit.Equal(t, "identities are bounded", len(j.identities) < 2*maxRemembered, true)
+	testkit.Below(t, "identities are bounded", len(j.identities), 2*maxRemembered)
 }
 
 func TestLogTextStaysText(t *testing.T) {

@@ -97,7 +97,7 @@ func TestPeriodAndSiteChooseRequests(t *testing.T) {
 func TestBrowserSignalsNeedLoggedHeaders(t *testing.T) {
 	const headless = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) HeadlessChrome/140.0.0.0 Safari/537.36"
 	withHeaders := `{"ts":1797847201,"request":{"remote_ip":"203.0.113.1","method":"GET","uri":"/","headers":{"User-Agent":["` + headless + `"]}}}`
-	testkit.Equal(t, "signals in Caddy's log", len(run(t, verify.Config{}, Options{}, withHeaders).Anonymous.Signals) > 0, true)
+	testkit.Above(t, "signals in Caddy's log", len(run(t, verify.Config{}, Options{}, withHeaders).Anonymous.Signals), 0)
 	testkit.Equal(t, "grades in a combined log", len(run(t, verify.Config{}, Options{}, line("203.0.113.1", "/", 1, headless)).Anonymous.Browsers), 0)
 }
 
@@ -114,7 +114,7 @@ func TestOneBusyNetworkWithNoNameIsAmongThoseWhoCostMost(t *testing.T) {
 
 func TestEveryFormatGivesTheSameVerdicts(t *testing.T) {
 	paths, _ := filepath.Glob(testdata("logs/*.log"))
-	testkit.Equal(t, "there are samples", len(paths) > 0, true)
+	testkit.Above(t, "there are samples", len(paths), 0)
 	for _, path := range paths {
 		r := run(t, verify.Config{}, Options{}, string(testkit.Read(t, path)))
 		got := fmt.Sprint(r.People.Requests, r.Warnings)

@@ -16,6 +16,7 @@ import (
 	"github.com/botgate/botgate/internal/netaddr"
 	"github.com/botgate/botgate/verify"
 	"github.com/botgate/botgate/verify/bots"
+	"github.com/botgate/botgate/webbotauth"
 )
 
 const (
@@ -41,11 +42,6 @@ type judge struct {
 	recorded map[string]*bots.Bot
 	// loggedHeaders holds, by host, the browser headers that are known to reach the log.
 	loggedHeaders map[string]*verify.ProxyHeaders
-
-	// These describe the current entry.
-	headers accesslog.BrowserHeaders
-	visit   gate.Visit
-	known   gate.Known
 }
 
 // claimant is all that an unsigned request's identity depends on.
@@ -110,48 +106,39 @@ func (j *judge) identify(ctx context.Context, e *accesslog.Entry, lookups *errgr
 	return id
 }
 
+// visit takes the entry through the rules, or without rules only finds out who it is from.
+func (j *judge) visit(ctx context.Context, e *accesslog.Entry, known *gate.Known) (*gate.Visit, error) {
+	if j.rules == nil || e.URI == "" {
+		return j.gate.Begin(ctx, j.inputOf(e, known)), nil
+	}
+	return j.rules.Replay(ctx, e, func(in *gate.Input) {
+		in.Headers = gate.HeadersFiltered
+		if e.Detail == nil {
+			in.Headers = gate.HeadersUnknown
+		}
+		if e.Detail != nil && e.Detail.Resolved {
+			in.IsProxy = e.ProxyTest(j.options.IsProxy) // The log knows more proxies than the rules do.
+		}
+		// An old Caddy log leaves it to the replay to find the client.
+		if in.Addr == e.Addr || known == nil || known.Identity.Bot == nil || e.Decision != nil {
+			in.Known = known
+		}
+	})
+}
+
 // record overwrites r with the record of the batch's ith entry.
 func (j *judge) record(ctx context.Context, i int, e *accesslog.Entry, r *decision.Record) error {
 	doubt := j.doubtOf(e)
-	known := j.knownOf(j.claims[i], e, doubt)
-	var browser verify.Browser
-	if known != nil && known.Identity.Bot == nil {
-		browser = j.browserOf(e)
-		known.Identity.Browser = browser
+	v, err := j.visit(ctx, e, j.knownOf(j.claims[i], e, doubt))
+	if err != nil {
+		return err
 	}
-
-	switch {
-	case j.rules != nil && e.URI != "":
-		v, err := j.rules.Replay(ctx, e, func(in *gate.Input) {
-			in.Headers = gate.HeadersFiltered
-			if e.Detail == nil {
-				in.Headers = gate.HeadersUnknown
-			}
-			if e.Detail != nil && e.Detail.Resolved {
-				in.IsProxy = e.ProxyTest(j.options.IsProxy) // The log knows more proxies than the rules do.
-			}
-			// An old Caddy log leaves it to the replay to find the client.
-			if in.Addr == e.Addr || known == nil || known.Identity.Bot == nil || e.Decision != nil {
-				in.Known = known
-			}
-		})
-		if err != nil {
-			return err
-		}
-		j.describe(v, e, doubt, r)
-	case known != nil && known.Identity.Bot == nil: // Most requests are such, and need no visit.
-		*r = decision.Record{}
-		r.Time = e.Time
-		r.Method = e.Method
-		r.URI = e.URI
-		r.ClientIP = e.Addr
-		r.UserAgent = e.UserAgent
-		r.Action = decision.Allow
-	default:
-		j.visit = gate.Visit{}
-		j.gate.BeginIn(ctx, &j.visit, j.inputOf(e, known))
-		j.describe(&j.visit, e, doubt, r)
+	id := &v.Client().Identity
+	if j.options.Robots != nil && id.Bot != nil && e.URI != "" {
+		v.CheckRobots(j.options.Robots)
 	}
+	*r = v.Record()
+	addLogsDoubt(r, id, doubt)
 
 	r.Host = e.Host // A replay may have sent it under the site's name.
 	r.Referer = e.Referer
@@ -160,15 +147,12 @@ func (j *judge) record(ctx context.Context, i int, e *accesslog.Entry, r *decisi
 	if e.Detail != nil {
 		r.Response.ContentType = e.Detail.ContentType
 	}
-	if r.Bot == "" {
-		r.Doubt = doubt
-	}
+
 	// A replay judges a bare User-Agent for its rules. In a report, that would call every browser plausible.
 	if e.Detail == nil && e.Decision == nil {
-		browser = verify.Browser{}
+		r.Browser = ""
+		r.Signals = ""
 	}
-	r.Browser = browser.String()
-	r.Signals = browser.Signals()
 	if e.HadTicket && e.Status == http.StatusSeeOther && j.rules == nil {
 		r.PassEarned = "ticket" // The log does not say how.
 	}
@@ -192,28 +176,22 @@ func (j *judge) inputOf(e *accesslog.Entry, known *gate.Known) *gate.Input {
 		Known:     known,
 	}
 	if known == nil {
-		in.Header = e.Detail.Headers()
+		in.Header = e.Detail.Header
 		in.HTTPS = e.Detail.TLS
 		in.IsProxy = e.ProxyTest(j.options.IsProxy)
 	}
 	return in
 }
 
-// describe overwrites r with a visit.
-func (j *judge) describe(v *gate.Visit, e *accesslog.Entry, doubt string, r *decision.Record) {
-	id := v.Identity()
-	if j.options.Robots != nil && id.Bot != nil && e.URI != "" {
-		v.CheckRobots(j.options.Robots)
-	}
-	v.Describe(r)
+// addLogsDoubt adds the causes of doubt that only a log has, and that the gate does not know.
+func addLogsDoubt(r *decision.Record, id *verify.Identity, doubt string) {
+	isUnproven := id.MissedByAddress() || id.Reason == verify.ProxyAddress || id.Reason == verify.OldLog
 	switch {
 	case doubt == "":
-	case doubt == decision.UntrustedForwarder:
-		if id.Reason == verify.OldLog {
-			r.Doubt = doubt
-		}
-	case id.MissedByAddress() || id.Reason == verify.ProxyAddress || id.Reason == verify.OldLog:
-		r.Doubt = doubt // the gate does not know the causes that only a log has
+	case id.Bot == nil, doubt == decision.UntrustedForwarder && id.Reason == verify.OldLog:
+		r.Doubt = doubt
+	case doubt != decision.UntrustedForwarder && isUnproven:
+		r.Doubt = doubt
 		r.Reason = doubt
 	}
 }
@@ -239,25 +217,26 @@ func (j *judge) doubtOf(e *accesslog.Entry) string {
 
 // knownOf returns who an entry is from, or nil if it is signed and the gate must verify it.
 func (j *judge) knownOf(claim *verify.Identity, e *accesslog.Entry, doubt string) *gate.Known {
+	var known gate.Known
 	switch {
 	case e.Decision != nil:
-		j.known = gate.KnownFrom(e.Decision, j.recordedBot(e.Decision))
-	case e.Detail != nil && e.Detail.Signed:
-
+		known = gate.KnownFrom(e.Decision, j.recordedBot(e.Decision))
+	case e.Detail != nil && webbotauth.MayBeSigned(e.Detail.Header):
 		return nil
-	case claim == nil:
-		j.known = gate.Known{}
-	default:
-		j.known = gate.Known{Identity: *claim}
+	case claim != nil:
+		known.Identity = *claim
 	}
 
-	id := &j.known.Identity
+	id := &known.Identity
+	if id.Bot == nil {
+		known.Browser = j.browserOf(e)
+	}
 	id.Forwarded = doubt == decision.UntrustedForwarder
 	if doubt != "" && !id.Forwarded && id.MissedByAddress() { // the log hides the address, as a proxy can
 		id.Verdict = verify.Unverified
 		id.Reason = verify.ProxyAddress
 	}
-	return &j.known
+	return &known
 }
 
 func (j *judge) recordedBot(r *decision.Record) *bots.Bot {
@@ -296,7 +275,7 @@ func (j *judge) browserOf(e *accesslog.Entry) verify.Browser {
 				j.loggedHeaders[strings.Clone(e.Host)] = request.Proxy
 			}
 		}
-		request.Header = j.headers.Read(e.Detail)
+		request.Header = e.Detail.Header
 		request.HTTP1 = strings.HasPrefix(e.Proto, "HTTP/1")
 		request.HTTPS = e.Detail.TLS
 		if scheme := request.Header["X-Forwarded-Proto"]; len(scheme) > 0 && scheme[0] != "" {

@@ -180,9 +180,9 @@ func (a *audit) warnOfAddresses(r *stats.Report) {
 	case 2*r.PrivateRequests > r.Requests:
 		warn(r, "%s of the requests came from private addresses, probably a proxy's, so nothing can be proven about them. %s",
 			report.Percent(r.PrivateRequests, r.Requests), fix)
-	case report.SoleNetwork(r) != "":
+	case r.SoleNetwork() != "":
 		warn(r, "Nearly all requests came from %s. If that is your proxy, the impostors below may be real bots. %s",
-			report.SoleNetwork(r), logMore)
+			r.SoleNetwork(), logMore)
 	case doubted[decision.UntrustedForwarder] > 0:
 		warn(r, "%s not judged, because the address that sent them, such as %s, names another as the client. "+
 			"It is a proxy, or a client that pretends to be one. %s",

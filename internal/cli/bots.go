@@ -39,11 +39,7 @@ func reachedBy(who []string, catalogue *bots.Catalogue) ([]*bots.Bot, error) {
 	if bot := catalogue.Bot(strings.ToLower(who[0])); bot != nil && len(who) == 1 { // even one that no selector can reach
 		return []*bots.Bot{bot}, nil
 	}
-	vocabulary, err := policy.NewVocabulary(catalogue)
-	if err != nil {
-		return nil, err
-	}
-	selector, err := vocabulary.Parse(who, policy.ToRefuse)
+	selector, err := policy.NewVocabulary(catalogue).Parse(who, policy.ToRefuse)
 	if err != nil {
 		return nil, err
 	}

@@ -56,7 +56,7 @@ type Configuration interface {
 // Deployment is what a configuration says besides its rules.
 type Deployment struct {
 	// Sites holds each directive.
-	Sites []*gate.Site
+	Sites []*gate.Directive
 	// Warnings are those that loading it logs.
 	Warnings []string
 	// Unreachable says where the directives stand that no request can reach.

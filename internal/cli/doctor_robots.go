@@ -34,7 +34,7 @@ func (d *doctor) checkRobots(ctx context.Context, urls []string) {
 		data, err := downloadRobots(ctx, site)
 		d.judgeRobots(site, data, err)
 	}
-	if slices.ContainsFunc(d.Sites, func(s *gate.Site) bool { return s.RobotsFile == "" }) {
+	if slices.ContainsFunc(d.Sites, func(s *gate.Directive) bool { return s.RobotsFile == "" }) {
 		d.checkOwnFetch(urls)
 	}
 }
@@ -55,6 +55,9 @@ func (d *doctor) checkOwnFetch(urls []string) {
 	fetches, err := askServer[[]RobotsFetch](d.server, http.MethodGet, RobotsRoute+"?"+query.Encode(), nil)
 	if err != nil {
 		d.note(robotsSubject, "botgate's own fetch is not checked: "+printable.Text(err.Error()))
+	}
+	if len(urls) == 0 && slices.ContainsFunc(d.Sites, func(s *gate.Directive) bool { return len(s.Hosts()) == 0 }) {
+		d.note(robotsSubject, "a site block names no host, so it was asked only as localhost; name a real one, as in doctor https://example.com")
 	}
 	for _, fetch := range fetches {
 		if fetch.Problem != "" {

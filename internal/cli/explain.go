@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/botgate/botgate/internal/audit/accesslog"
-	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/gate"
 )
 
@@ -63,8 +62,7 @@ func (f *explainFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	var record decision.Record
-	v.Describe(&record)
+	record := v.Record()
 	if configuration.Siteless() > 0 {
 		return fmt.Errorf("no site in %s takes the host %q", f.Path, record.Host)
 	}

@@ -33,15 +33,14 @@ func columns(rows [][]string) string {
 
 // explainVisit gives each step that a visit took.
 func explainVisit(v *gate.Visit) string {
-	var record decision.Record
-	v.Describe(&record)
-	id := v.Identity()
+	record := v.Record()
+	id := &v.Client().Identity
 	rows := [][]string{{"Claim", claim(id.Bot)}}
 	if id.Signature != "" {
 		rows = append(rows, []string{"Signature", strings.Join(nonEmpty(string(id.Signature), id.Signer, id.SignatureError), "; ")})
 	}
-	if id.Bot == nil && id.Browser.Mozilla() {
-		rows = append(rows, []string{"Browser", browser(id.Browser)})
+	if id.Bot == nil && v.Client().Browser.Mozilla() {
+		rows = append(rows, []string{"Browser", browser(v.Client().Browser)})
 	}
 	rows = append(rows,
 		[]string{"Proof", proof(id)},
@@ -52,7 +51,7 @@ func explainVisit(v *gate.Visit) string {
 	}
 	rows = append(rows,
 		[]string{"Rule", cmp.Or(record.Rule, "none applies")},
-		[]string{"Answer", answer(&record, v.AcceptsSignature())},
+		[]string{"Answer", answer(&record)},
 	)
 	return columns(rows)
 }
@@ -116,7 +115,7 @@ func robotsStep(r gate.RobotsAnswer, id *verify.Identity) string {
 	}
 }
 
-func answer(d *decision.Record, acceptsSignature bool) string {
+func answer(d *decision.Record) string {
 	if !d.Refuses() {
 		return "allow: the request goes on to the site"
 	}
@@ -124,7 +123,7 @@ func answer(d *decision.Record, acceptsSignature bool) string {
 	if d.RetryAfter > 0 {
 		text += fmt.Sprintf(", Retry-After: %d", d.RetryAfter)
 	}
-	if acceptsSignature {
+	if d.AcceptsSignature {
 		text += ", Accept-Signature: " + webbotauth.AcceptSignature
 	}
 	if !d.Enforced {

@@ -94,7 +94,7 @@ func writeList(out *strings.Builder, heading string, ids []string) {
 }
 
 // describeComparison says where a directive's rules and its site's own robots.txt disagree.
-func describeComparison(site *gate.Site, own []byte) string {
+func describeComparison(site *gate.Directive, own []byte) string {
 	var out strings.Builder
 	name := cmp.Or(strings.Join(site.Hosts(), ", "), "any host")
 	writeFindings(&out, "Where the file and the rules for "+name+" disagree", site.Publisher().Disagreements(own, site.Publishes()))

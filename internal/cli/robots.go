@@ -78,14 +78,14 @@ func (f *robotsFlags) run(cmd *cobra.Command, args []string) error {
 }
 
 // sites returns the directives that the command is about. It contacts nobody.
-func (f *robotsFlags) sites() ([]*gate.Site, error) {
+func (f *robotsFlags) sites() ([]*gate.Directive, error) {
 	settings := f.Settings
 	settings.Log = silence()
 	configuration, err := f.loader.Open(settings)
 	if err != nil {
 		return nil, err
 	}
-	var sites []*gate.Site
+	var sites []*gate.Directive
 	for _, site := range configuration.Deployment().Sites {
 		if f.Host == "" || site.TakesHost(netaddr.CanonicalHost(f.Host)) {
 			sites = append(sites, site)
@@ -98,14 +98,14 @@ func (f *robotsFlags) sites() ([]*gate.Site, error) {
 }
 
 // ownRobots returns the site's own file, or nil if none was given.
-func ownRobots(site *gate.Site) ([]byte, error) {
+func ownRobots(site *gate.Directive) ([]byte, error) {
 	if site.RobotsFile == "" {
 		return nil, nil
 	}
 	return persist.ReadFile(site.RobotsFile)
 }
 
-func printComparison(cmd *cobra.Command, sites []*gate.Site) error {
+func printComparison(cmd *cobra.Command, sites []*gate.Directive) error {
 	var out strings.Builder
 	for _, site := range sites {
 		own, err := ownRobots(site)
@@ -117,7 +117,7 @@ func printComparison(cmd *cobra.Command, sites []*gate.Site) error {
 	return printOut(cmd, out.String())
 }
 
-func printPublished(cmd *cobra.Command, sites []*gate.Site) error {
+func printPublished(cmd *cobra.Command, sites []*gate.Directive) error {
 	files := map[string]bool{}
 	var body []byte
 	for _, site := range sites {

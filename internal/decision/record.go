@@ -87,6 +87,8 @@ type Unlogged struct {
 	WholeURI bool
 	// Softened means that a 429 was sent in place of a refusal, because of Doubt.
 	Softened bool
+	// AcceptsSignature means that a signature could have avoided the refusal.
+	AcceptsSignature bool
 	// PassEarned is set on the request that passed a challenge, and says how.
 	PassEarned string
 	Response   Response
@@ -144,7 +146,7 @@ func (r *Record) Notable() bool { return r.Bot != "" || r.Refuses() }
 
 // Sink receives a Record for each request that has ended.
 type Sink interface {
-	// Add is called from many goroutines. The record is reused afterwards, so
-	// Add must not keep or change it.
+	// Add is called from many goroutines. Other sinks get the same record, so
+	// Add must not change it.
 	Add(*Record)
 }

@@ -8,8 +8,11 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/gate/challenge"
+	"github.com/botgate/botgate/internal/gate/overload"
 	"github.com/botgate/botgate/internal/netaddr"
+	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/verify"
 	"github.com/botgate/botgate/webbotauth"
 )
@@ -20,11 +23,13 @@ type Visit struct {
 	gate     *Gate
 	snapshot *snapshot
 	in       Input
+	// request is done when the request is.
+	request context.Context
 
 	// mu keeps End apart from the methods that change the visit.
-	mu       sync.Mutex
-	identity verify.Identity
-	robots   RobotsAnswer
+	mu     sync.Mutex
+	client policy.Client
+	robots RobotsAnswer
 	// ruling is the one to log, of all the directives so far.
 	ruling *ruling
 	// paid holds the ids of the shared rules that have let the request through.
@@ -47,45 +52,47 @@ type Visit struct {
 
 	// slowable means that a pace rule, a brake or doubt could have refused the request.
 	slowable bool
-	ended    bool
+	// inFlight holds the counts that have the request now.
+	inFlight []*overload.InFlight
+
+	// response is what the client was sent.
+	response decision.Response
+	// isServing means that a call of Serve is running, and will end the visit.
+	isServing bool
+	// cancelEnd calls off EndWithRequest.
+	cancelEnd func() bool
+	ended     bool
 }
 
 // Begin finds out who a request is from. It may wait, for a bounded time, for a
 // list, DNS or keys.
 func (g *Gate) Begin(ctx context.Context, in *Input) *Visit {
-	v := new(Visit)
-	g.BeginIn(ctx, v, in)
-	return v
-}
-
-// BeginIn is Begin for a caller that has room for the visit, which must be zero.
-func (g *Gate) BeginIn(ctx context.Context, v *Visit, in *Input) {
-	v.gate = g
-	v.snapshot = g.current.Load()
-	v.in = *in
+	v := &Visit{gate: g, snapshot: g.current.Load(), in: *in, request: ctx}
 	v.in.Addr = netaddr.Client(in.Addr)
+	v.client.Addr = v.in.Addr
 	if in.Known != nil {
-		v.identity = in.Known.Identity
+		v.client.Identity = in.Known.Identity
+		v.client.Browser = in.Known.Browser
 		v.robots = in.Known.Robots
 	} else {
 		v.identify(ctx)
 	}
-	if v.identity.Verdict == verify.None && v.identity.Browser == (verify.Browser{}) && (g.needs.Browser || g.brakesPeople()) {
-		v.identity.Browser = g.checkBrowser(&v.in)
+	if in.Known == nil && v.client.Verdict == verify.None {
+		v.client.Browser = g.CheckBrowser(&v.in)
 	}
-	if g.needs.Pass {
+	if g.usesPasses {
 		v.readPass()
 	}
-
+	return v
 }
 
 func (v *Visit) identify(ctx context.Context) {
 	if webbotauth.MayBeSigned(v.in.Header) {
 		v.identifySigned(ctx)
 	} else {
-		v.identity = v.snapshot.verifier.Identify(ctx, v.in.verifyRequest())
+		v.client.Identity = v.snapshot.verifier.Identify(ctx, v.in.verifyRequest())
 	}
-	id := &v.identity
+	id := &v.client
 	if v.in.EarlyData && (id.Proof == verify.ByRange || id.Proof == verify.ByDNS) {
 		id.Verdict = verify.Unverified
 		id.Proof = ""
@@ -99,14 +106,14 @@ func (v *Visit) identify(ctx context.Context) {
 func (v *Visit) identifySigned(ctx context.Context) {
 	verifier := v.snapshot.verifier
 	request := v.in.signedRequest()
-	v.identity = verifier.Identify(ctx, request)
-	if v.identity.Signature == verify.SignatureInvalid && v.hostMayHaveMoved() {
+	v.client.Identity = verifier.Identify(ctx, request)
+	if v.client.Signature == verify.SignatureInvalid && v.hostMayHaveMoved() {
 		request.Message.Authority = v.in.ForwardedHost
-		v.identity = verifier.Identify(ctx, request)
+		v.client.Identity = verifier.Identify(ctx, request)
 	}
 	v.expectBody(ctx)
 
-	id := &v.identity
+	id := &v.client
 	if v.signedURLMayHaveChanged() {
 		id.Signature = verify.SignatureUnverified
 		if id.Verdict == verify.Spoofed && !id.Bot.HasAddresses() {
@@ -133,7 +140,7 @@ var urlComponent = regexp.MustCompile(`"@(path|query|query-param|target-uri|requ
 // signedURLMayHaveChanged reports whether a signature failed over a URL that we
 // know only from another proxy, which may have cleaned or rewritten it.
 func (v *Visit) signedURLMayHaveChanged() bool {
-	failed := v.identity.Signature == verify.SignatureInvalid && strings.HasPrefix(v.identity.SignatureError, string(webbotauth.BadSignature))
+	failed := v.client.Signature == verify.SignatureInvalid && strings.HasPrefix(v.client.SignatureError, string(webbotauth.BadSignature))
 	return failed && v.in.Relay != NoRelay && slices.ContainsFunc(v.in.Header["Signature-Input"], urlComponent.MatchString)
 }
 
@@ -151,5 +158,5 @@ func (in *Input) signedRequest() verify.Request {
 	return request
 }
 
-// Identity returns who the visit is from. The caller must not change it.
-func (v *Visit) Identity() *verify.Identity { return &v.identity }
+// Client returns who the visit is from. The caller must not change it.
+func (v *Visit) Client() *policy.Client { return &v.client }

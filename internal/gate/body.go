@@ -42,7 +42,7 @@ func (b *bodyCheck) setEnforced(enforced bool) {
 
 // expectBody prepares the check. An empty body can be checked at once.
 func (v *Visit) expectBody(ctx context.Context) {
-	digest := v.identity.Digest
+	digest := v.client.Digest
 	if digest == nil || v.in.Body == BodyUnseen {
 		return
 	}
@@ -56,21 +56,27 @@ func (v *Visit) expectBody(ctx context.Context) {
 
 // withdrawSignature identifies the visit anew, without its signature, if its body was wrong.
 func (v *Visit) withdrawSignature(ctx context.Context) {
-	if v.body.isWrong() && v.identity.Digest != nil {
-		v.identity = v.snapshot.verifier.WrongBody(ctx, v.in.signedRequest())
+	if v.body.isWrong() && v.client.Digest != nil {
+		v.client.Identity = v.snapshot.verifier.WrongBody(ctx, v.in.signedRequest())
 	}
 }
 
-// ChecksBody reports whether the request's body must be read through CheckBody.
-func (v *Visit) ChecksBody() bool { return v.body != nil && v.in.Body == BodyFollows }
-
-// CheckBody returns a reader that fails before the end of a body which is not
-// the signed one, and then calls onWrong. length is the Content-Length, or -1.
-func (v *Visit) CheckBody(body io.Reader, length int64, onWrong func()) io.Reader {
-	return &checkedReader{check: v.body, raw: body, checked: v.body.digest.Check(body, length), onWrong: onWrong}
+// guardBody has a signed body checked as it streams. A wrong one also cancels the
+// request, because a handler may ignore the read error and pass on what it got.
+// The request is changed in place, so that placeholders read the same body.
+func (v *Visit) guardBody(r *http.Request) {
+	if v.body == nil || v.in.Body != BodyFollows {
+		return
+	}
+	ctx, cancel := context.WithCancel(r.Context())
+	*r = *r.WithContext(ctx)
+	checked := v.body.digest.Check(r.Body, r.ContentLength)
+	r.Body = &checkedReader{Closer: r.Body, check: v.body, raw: r.Body, checked: checked, onWrong: cancel}
 }
 
+// checkedReader fails before the end of a body which is not the signed one.
 type checkedReader struct {
+	io.Closer
 	check        *bodyCheck
 	raw, checked io.Reader
 	onWrong      func()
@@ -88,18 +94,16 @@ func (r *checkedReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// BodyIsWrong reports whether the body has turned out not to be the signed one.
-// It may be called from any goroutine.
-func (v *Visit) BodyIsWrong() bool { return v.body.isWrong() }
+// mustRefuseBody reports whether the body has turned out not to be the signed
+// one, and no directive has answered that yet.
+func (v *Visit) mustRefuseBody() bool { return v.body.isWrong() && !v.wasRefused() }
 
-// RefuseBody returns the answer for a request whose body is wrong, and that has
-// had no other answer yet.
-func (v *Visit) RefuseBody(ctx context.Context, exchange Exchange) *Response {
+func (v *Visit) refuseBody(exchange Exchange) *Response {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.withdrawSignature(ctx)
+	v.withdrawSignature(v.request)
 	r := new(wrongBodyRuling)
-	if v.identity.VerifiedSearch() {
+	if v.client.VerifiedSearch() {
 		r.status = http.StatusBadGateway // its address proves it, so something on the way changed the body
 	}
 	v.mergeRuling(r, false)

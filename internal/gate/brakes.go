@@ -6,7 +6,6 @@ import (
 	"github.com/botgate/botgate/internal/netaddr"
 	"github.com/botgate/botgate/internal/store"
 	"github.com/botgate/botgate/policy"
-	"github.com/botgate/botgate/verify"
 )
 
 // maxBrakeWait keeps Retry-After short enough for a lifted brake to be noticed.
@@ -42,7 +41,7 @@ func (g *Gate) currentBrakes() *parsedBrakes {
 			continue
 		}
 		parsed.brakes = append(parsed.brakes, parsedBrake{Brake: brake, selector: selector})
-		if selector.Needs().People && brake.Until.After(parsed.peopleUntil) {
+		if selector.ReachesPeople() && brake.Until.After(parsed.peopleUntil) {
 			parsed.peopleUntil = brake.Until
 		}
 	}
@@ -61,7 +60,7 @@ func (g *Gate) brakesPeople() bool {
 }
 
 // brakeWait returns how long the brakes ask a client to stay away, or 0.
-func (g *Gate) brakeWait(id *verify.Identity, in *Input) time.Duration {
+func (g *Gate) brakeWait(id *policy.Client, in *Input) time.Duration {
 	var wait time.Duration
 	brakes := g.currentBrakes().brakes
 	for i := range brakes {

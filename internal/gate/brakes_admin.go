@@ -84,11 +84,11 @@ func (g *Gate) checkEffect(selector *policy.Selector, host string) error {
 		}
 	}
 	var hasSite bool
-	for _, site := range g.sites {
-		if host != "" && !site.TakesHost(host) {
+	for _, d := range g.directives {
+		if host != "" && !d.TakesHost(host) {
 			continue
 		}
-		if !site.Observe {
+		if !d.Observe {
 			return nil
 		}
 		hasSite = true

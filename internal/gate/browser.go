@@ -8,8 +8,8 @@ import (
 	"github.com/botgate/botgate/verify"
 )
 
-// checkBrowser judges a request that names no bot. It does not allocate.
-func (g *Gate) checkBrowser(in *Input) verify.Browser {
+// CheckBrowser says how well a request that names no bot fits the browser that it names.
+func (g *Gate) CheckBrowser(in *Input) verify.Browser {
 	request := verify.BrowserRequest{
 		UserAgent: in.UserAgent,
 		Method:    in.Method,

@@ -42,15 +42,12 @@ func (g *Gate) nextSnapshot(last *snapshot) (*snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	next, err := newSnapshot(verifier, true)
-	if err != nil {
-		return nil, err
-	}
+	next := newSnapshot(verifier, true)
 	warned := map[string]bool{}
-	for _, site := range g.sites {
-		before := last.sites[site.index].policy
-		rules, problems := next.recompile(site.Rules, before)
-		next.addSite(site.SiteConfig, rules)
+	for _, d := range g.directives {
+		before := last.directives[d.index].policy
+		rules, problems := next.recompile(d.Rules, before)
+		next.addDirective(d.DirectiveConfig, rules)
 		for _, problem := range problems {
 			if !warned[problem] && !slices.Contains(before.Warnings(), problem) {
 				warned[problem] = true

@@ -2,8 +2,8 @@ package gate
 
 import (
 	"context"
+	"net/http"
 	"net/netip"
-	"slices"
 	"time"
 
 	"github.com/botgate/botgate/internal/decision"
@@ -49,11 +49,13 @@ func (g *Gate) sharePassKeys(ctx context.Context, add []string) ([]string, error
 	return all, err
 }
 
-// UsesPasses reports whether URLs may carry tickets, which the upstream must not see.
-func (g *Gate) UsesPasses() bool { return g.needs.Pass }
-
-func mentionsTicket(in *Input) bool {
-	return challenge.HasTicket(in.URI) || slices.ContainsFunc(in.Header["Referer"], challenge.HasTicket)
+// hideTicket takes a challenge's ticket out of all that the site could be sent.
+func hideTicket(r *http.Request) {
+	for i, referer := range r.Header["Referer"] {
+		r.Header["Referer"][i] = challenge.Strip(referer)
+	}
+	r.URL.RawQuery = challenge.StripQuery(r.URL.RawQuery)
+	r.RequestURI = challenge.Strip(r.RequestURI)
 }
 
 func (v *Visit) challengeRequest() challenge.Request {
@@ -76,7 +78,7 @@ func (v *Visit) readPass() {
 		v.ticketURI = v.in.URI
 		v.in.URI = challenge.Strip(v.in.URI)
 	}
-	if v.identity.Verdict != verify.Verified {
+	if v.client.Verdict != verify.Verified {
 		request := v.challengeRequest()
 		v.holdPass(v.gate.state.passKeys.Pass(&request))
 	}
@@ -85,22 +87,22 @@ func (v *Visit) readPass() {
 func (v *Visit) holdPass(pass challenge.Pass) {
 	if pass.Valid() {
 		v.pass = pass
-		v.identity.Passed = true
+		v.client.Passed = true
 	}
 }
 
 // redeemTicket answers a client that has come back from the challenge page, or returns nil.
-func (v *Visit) redeemTicket(ctx context.Context, s *Site) *Response {
-	if !s.challenges || s.Observe || v.identity.Verdict == verify.Verified || v.identity.MayBeSearch() {
+func (v *Visit) redeemTicket(ctx context.Context, d *Directive) *Response {
+	if !d.challenges || d.Observe || v.client.Verdict == verify.Verified || v.client.MayBeSearch() {
 		return nil
 	}
 	request := v.challengeRequest()
 	request.URI = v.ticketURI
 	v.ticketURI = ""
-	redeemed := v.gate.state.passKeys.Redeem(&request, s.PassLifetime)
+	redeemed := v.gate.state.passKeys.Redeem(&request, d.PassLifetime)
 	if v.gate.state.holdPress(ctx, redeemed.Wait) {
 		request.Time = request.Time.Add(redeemed.Wait)
-		redeemed = v.gate.state.passKeys.Redeem(&request, s.PassLifetime)
+		redeemed = v.gate.state.passKeys.Redeem(&request, d.PassLifetime)
 	}
 	if redeemed.Response != nil && len(redeemed.Response.Header.Get("Location")) > maxLocation {
 		return nil
@@ -129,17 +131,17 @@ func (s *State) holdPress(ctx context.Context, wait time.Duration) bool {
 
 // challenge lets a request by on its pass, or else on the allowance, and
 // challenges it if neither has room. It returns nil for a request that may go on.
-func (v *Visit) challenge(s *Site, id *verify.Identity, rules []*policy.Rule) *ruling {
+func (v *Visit) challenge(d *Directive, id *policy.Client, rules []*policy.Rule) *ruling {
 	if len(rules) == 0 || !v.gate.state.passKeys.Ready() {
 		return nil
 	}
-	if v.pass.Valid() && v.spendPass(s, rules) {
+	if v.pass.Valid() && v.spendPass(d, rules) {
 		return nil
 	}
 	if id.Bot == nil && v.isAtCrawlersAddress() {
 		return nil // search engines check pages under a browser's name
 	}
-	rule := v.spendAllowance(s, rules)
+	rule := v.spendAllowance(d, rules)
 	if rule == nil {
 		return nil
 	}
@@ -148,7 +150,7 @@ func (v *Visit) challenge(s *Site, id *verify.Identity, rules []*policy.Rule) *r
 
 // spendPass reports whether the pass has room under every rule. A navigation
 // may use only the first half, so that the page's other requests never run dry.
-func (v *Visit) spendPass(s *Site, rules []*policy.Rule) bool {
+func (v *Visit) spendPass(d *Directive, rules []*policy.Rule) bool {
 	isNavigation := challenge.IsNavigation(v.in.Header)
 	charges := make([]store.Charge, 0, 2)
 	for _, rule := range rules {
@@ -158,7 +160,7 @@ func (v *Visit) spendPass(s *Site, rules []*policy.Rule) bool {
 		if isNavigation {
 			rate.Reserve = burst / 2
 		}
-		budget := store.Budget{Rule: s.ruleIDs[rule.Index()], Addr: netip.AddrFrom16(v.pass.ID)}
+		budget := store.Budget{Rule: d.ruleIDs[rule.Index()], Addr: netip.AddrFrom16(v.pass.ID)}
 		charges = append(charges, store.Charge{Budget: budget, Rate: rate})
 	}
 	wait, _ := v.gate.memory.Spend(v.in.Time, charges) // each node has its own
@@ -166,18 +168,18 @@ func (v *Visit) spendPass(s *Site, rules []*policy.Rule) bool {
 }
 
 // spendAllowance returns the rule that has no allowance left, or nil.
-func (v *Visit) spendAllowance(s *Site, rules []*policy.Rule) *policy.Rule {
+func (v *Visit) spendAllowance(d *Directive, rules []*policy.Rule) *policy.Rule {
 	charges := make([]store.Charge, 0, 2)
 	for _, rule := range rules {
 		if rule.Over == "" {
 			return rule
 		}
 		charges = append(charges, store.Charge{
-			Budget: store.Budget{Rule: s.ruleIDs[rule.Index()], Name: allowanceBudget},
+			Budget: store.Budget{Rule: d.ruleIDs[rule.Index()], Name: allowanceBudget},
 			Rate:   store.Rate{Interval: rule.Interval(), Burst: rule.Burst},
 		})
 	}
-	if wait, index := v.gate.spend(v.in.Time, charges); wait > 0 {
+	if wait, index := v.gate.store.Spend(v.in.Time, charges); wait > 0 {
 		return rules[index]
 	}
 	return nil

@@ -18,17 +18,14 @@ type Compiler struct {
 	compiled   map[string]*policy.Policy
 }
 
-// NewCompiler fails if a bot's id is already a selector word. With hasFeeds, a
-// rule may name a bot that the catalogue lacks today, and gets a warning for that.
-func NewCompiler(catalogue *bots.Catalogue, hasFeeds bool) (*Compiler, error) {
-	vocabulary, err := policy.NewVocabulary(catalogue)
-	if err != nil {
-		return nil, err
-	}
+// NewCompiler returns a compiler for a catalogue. With hasFeeds, a rule may name
+// a bot that the catalogue lacks today, and gets a warning for that.
+func NewCompiler(catalogue *bots.Catalogue, hasFeeds bool) *Compiler {
+	vocabulary := policy.NewVocabulary(catalogue)
 	if hasFeeds {
 		vocabulary = vocabulary.Tolerant()
 	}
-	return &Compiler{catalogue: catalogue, vocabulary: vocabulary, compiled: map[string]*policy.Policy{}}, nil
+	return &Compiler{catalogue: catalogue, vocabulary: vocabulary, compiled: map[string]*policy.Policy{}}
 }
 
 // Compile returns the policy for a list of rules. Its warnings point at the

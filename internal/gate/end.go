@@ -2,131 +2,101 @@ package gate
 
 import (
 	"cmp"
-	"sync"
 
 	"github.com/botgate/botgate/internal/decision"
-	"github.com/botgate/botgate/verify"
 )
 
-// records are reused, because most are only counted.
-var records = sync.Pool{New: func() any { return new(decision.Record) }}
-
-// NeedsResponse reports whether End must be told what the site answered. Finding
-// that out costs an adapter something, so it can otherwise pass a zero Response.
-func (v *Visit) NeedsResponse() bool { return v.gate.watchers != nil || v.mayEndRefusal() }
-
-// End hands the visit's record to the sinks, once every directive has had its
-// say. Only the first call counts.
-func (v *Visit) End(response decision.Response) {
+// End hands the visit's record to the sinks. Serve calls it, so an adapter need
+// do so only for a request that may have met no directive. Only the first call counts.
+func (v *Visit) End() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.ended {
 		return
 	}
 	v.ended = true
-	g := v.gate
-	if v.body.isWrong() {
-		v.withdrawSignature(g.life)
-	}
 
+	g := v.gate
+	v.withdrawSignature(g.life)
 	if v.mayEndRefusal() {
-		v.endRefusal(response)
+		v.endRefusal(v.response)
 	}
-	if v.WasRefused() && v.ruling.action == decision.Throttle && v.identity.MayBeSearch() {
+	if v.wasRefused() && v.ruling.action == decision.Throttle && v.client.MayBeSearch() {
 		v.noteSlowed()
 	}
 	if v.in.Known == nil { // an audit has its report for that
 		g.warnOfSetup(v)
 	}
 
-	isNotable := v.identity.Bot != nil || v.ruling.refuses() || v.earned != 0
+	isNotable := v.client.Bot != nil || v.ruling.refuses() || v.earned != 0
 	if !isNotable && g.watchers == nil {
 		return
 	}
-	record := records.Get().(*decision.Record)
-	defer records.Put(record)
-	v.Describe(record)
-	record.Response = response
+	record := v.Record()
+
 	if isNotable {
-		for _, sink := range g.sinks {
-			sink.Add(record)
+		for _, sink := range g.config.Sinks {
+			sink.Add(&record)
 		}
 	}
-	if g.watchers != nil {
-		g.tellWatchers(record)
-	}
-}
-
-func (g *Gate) tellWatchers(record *decision.Record) {
-	record.Response.Duration = g.Now().Sub(record.Time)
 	for _, sink := range g.watchers {
-		sink.Add(record)
+		sink.Add(&record)
 	}
 }
 
-// Describe overwrites a record with the visit as it stands.
-func (v *Visit) Describe(r *decision.Record) {
-	id := &v.identity
-	v.gate.describeRequest(r, &v.in, id.Browser)
-	r.Verdict = id.Verdict.String()
-	r.Proof = string(id.Proof)
-	r.Reason = string(id.Reason)
-	r.Evidence = id.Evidence
-	r.Signature = string(id.Signature)
-	r.SignatureError = id.SignatureError
-	r.Signer = id.Signer
-	r.Doubt = string(id.Doubt())
-
-	r.Action = decision.Allow
-	r.Enforced = !v.observed
-	if ruling := v.ruling; ruling != nil {
-		r.Action = cmp.Or(ruling.action, decision.Allow)
-		r.Rule = ruling.name
-		r.Status = ruling.status
-		r.RetryAfter = ruling.retryAfter()
-		r.Softened = ruling.softened
+// Record describes the visit as it stands. Every record is made here.
+func (v *Visit) Record() decision.Record {
+	client := &v.client
+	r := decision.Record{
+		Version:        decision.Version,
+		Host:           v.in.Host,
+		Method:         v.in.Method,
+		URI:            v.in.URI,
+		ClientIP:       v.in.Addr,
+		UserAgent:      v.in.UserAgent,
+		Verdict:        client.Verdict.String(),
+		Proof:          string(client.Proof),
+		Reason:         string(client.Reason),
+		Signature:      string(client.Signature),
+		SignatureError: client.SignatureError,
+		Signer:         client.Signer,
+		Evidence:       client.Evidence,
+		Browser:        client.Browser.String(),
+		Signals:        client.Browser.Signals(),
+		Doubt:          string(client.Doubt()),
+		RobotsRule:     v.robots.Text,
+		Preference:     v.robots.Preference.Text,
+		Action:         decision.Allow,
+		Enforced:       !v.observed,
+		Unlogged: decision.Unlogged{
+			Time:       v.in.Time,
+			Referer:    v.in.Header.Get("Referer"),
+			WholeURI:   v.gate.config.WholeURLs,
+			PassEarned: v.earned.String(),
+			Response:   v.response,
+		},
 	}
-
-	r.RobotsRule = v.robots.Text
-	r.Preference = v.robots.Preference.Text
-	if bot := id.Bot; bot != nil {
+	if bot := client.Bot; bot != nil {
 		r.Bot = bot.ID
 		r.Operator = bot.Operator
 		r.Class = string(bot.Class)
 		r.Purpose = string(bot.Purpose)
-	}
-	if v.earned != 0 {
-		r.PassEarned = v.earned.String()
 	}
 	if v.robots.Disallowed {
 		r.Robots = decision.RobotsDisallowed
 	} else if v.robots.Known {
 		r.Robots = decision.RobotsAllowed
 	}
+	if ruling := v.ruling; ruling != nil {
+		r.Action = cmp.Or(ruling.action, decision.Allow)
+		r.Rule = ruling.name
+		r.Status = ruling.status
+		r.RetryAfter = ruling.retryAfter()
+		r.Softened = ruling.softened
+		r.AcceptsSignature = ruling.acceptSignature
+	}
+	return r
 }
 
-// describeRequest overwrites a record with what the client sent.
-func (g *Gate) describeRequest(r *decision.Record, in *Input, browser verify.Browser) {
-	*r = decision.Record{}
-	r.Version = decision.Version
-	r.Time = in.Time
-	r.Host = in.Host
-	r.Method = in.Method
-	r.URI = in.URI
-	r.WholeURI = g.config.WholeURLs
-	r.ClientIP = in.Addr
-	r.UserAgent = in.UserAgent
-	if browser.Mozilla() {
-		r.Browser = browser.String()
-		r.Signals = browser.Signals()
-	}
-	if g.watchers != nil {
-		r.Referer = firstValue(in.Header, "Referer")
-	}
-}
-
-// AcceptsSignature reports whether the visit's refusal asks for a signature.
-func (v *Visit) AcceptsSignature() bool { return v.ruling != nil && v.ruling.acceptSignature }
-
-// WasRefused reports whether a directive has answered the request with a refusal.
-func (v *Visit) WasRefused() bool { return v.ruling.refuses() && !v.observed }
+// wasRefused reports whether a directive has answered the request with a refusal.
+func (v *Visit) wasRefused() bool { return v.ruling.refuses() && !v.observed }

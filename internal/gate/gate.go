@@ -1,12 +1,15 @@
 // Package gate is the way of a request, and the only place where its steps are
 // put in order:
 //
-//	v := gate.Begin(ctx, input)       // who is it?
-//	v.Apply(ctx, site, exchange)      // for each directive: access, challenge, pace, search safety
-//	v.End(response)                   // once: one record goes to the sinks
+//	if directive.Ignores(header) { … }   // most people: straight to the site
+//	v := gate.Begin(ctx, input)          // who is it?
+//	v.Serve(w, r, directive, exchange)   // access, challenge, pace, and then the site
 //
-// The Caddy handler, the request matcher, explain and the audit are adapters. Each
-// fills an Input and sends what Apply returns, so they cannot disagree.
+// Serve is called for each directive that the request meets. When the outermost
+// call returns, one record goes to the log, the metrics and the dashboard.
+//
+// The Caddy handler, the request matcher, explain and the audit are adapters.
+// Each only describes its request, so they cannot disagree.
 //
 // A Gate belongs to one configuration. What must outlive a reload is in State.
 package gate
@@ -63,19 +66,15 @@ type Config struct {
 // Gate is one configuration's gate. Add its sites, then call Start. From then on
 // it is safe for concurrent use.
 type Gate struct {
-	// Every request reads these, so they stand together, in few cache lines.
 	current atomic.Pointer[snapshot]
 	brakes  atomic.Pointer[parsedBrakes]
-	now     func() time.Time
 	memory  *store.Memory
-	shared  *store.Shared
-	// needs is what any rule, matcher or placeholder needs to know of a request.
-	needs          policy.Needs
-	visitsEveryone bool
-	// sinks receive the notable records, and watchers those of every request, people's too.
-	sinks, watchers []decision.Sink
+	// usesPasses means that some rule or matcher challenges, or asks who has passed.
+	usesPasses bool
+	// watchers receive the record of every request, people's too.
+	watchers []decision.Sink
 
-	// store is shared, or memory if that is nil.
+	// store is the shared store, or else memory.
 	store      store.Store
 	config     Config
 	state      *State
@@ -84,8 +83,8 @@ type Gate struct {
 
 	feeds *catalogue.Follower
 	// swapping is held while a new snapshot is made.
-	swapping sync.Mutex
-	sites    []*Site
+	swapping   sync.Mutex
+	directives []*Directive
 	// namedHosts and namedSigners are those that sites and selectors name.
 	namedHosts, namedSigners map[string]bool
 	// robotsFiles holds each robots_file once, by path.
@@ -113,11 +112,9 @@ func New(config Config) (*Gate, error) {
 		config.Now = time.Now
 	}
 	g := &Gate{
-		config:       config,
-		state:        config.State,
-		shared:       config.Shared,
-		now:          config.Now,
-		sinks:        config.Sinks,
+		config: config,
+		state:  config.State,
+
 		memory:       config.State.Memory,
 		store:        config.State.Memory,
 		log:          cmp.Or(config.Verify.Log, slog.New(slog.DiscardHandler)),
@@ -136,11 +133,7 @@ func New(config Config) (*Gate, error) {
 	if err != nil {
 		return nil, err
 	}
-	first, err := newSnapshot(verifier, config.Catalogue.Catalogue != "" || config.Catalogue.Names != "")
-	if err != nil {
-		return nil, err
-	}
-	g.current.Store(first)
+	g.current.Store(newSnapshot(verifier, config.Catalogue.Catalogue != "" || config.Catalogue.Names != ""))
 	g.rememberHeaders("")
 	g.life, g.endLife = context.WithCancel(context.Background())
 	return g, nil
@@ -174,7 +167,7 @@ func (g *Gate) openVerifier() (*verify.Verifier, error) {
 }
 
 // Now reads the clock of requests.
-func (g *Gate) Now() time.Time { return g.now() }
+func (g *Gate) Now() time.Time { return g.config.Now() }
 
 // Verifier returns the verifier in use.
 func (g *Gate) Verifier() *verify.Verifier { return g.current.Load().verifier }
@@ -194,9 +187,7 @@ func (g *Gate) Selector(who []string) (*policy.Selector, error) {
 
 // prepareFor has the gate find out what a selector needs, and fetch the keys of the signers that it names.
 func (g *Gate) prepareFor(selector *policy.Selector) {
-	needs := selector.Needs()
-	g.needs.Browser = g.needs.Browser || needs.Browser
-	g.needs.Pass = g.needs.Pass || needs.Pass
+	g.usesPasses = g.usesPasses || selector.ReadsPass()
 	for _, signer := range selector.Signers() {
 		g.Verifier().KnowSigner(signer)
 		g.namedSigners[signer] = true
@@ -205,14 +196,4 @@ func (g *Gate) prepareFor(selector *policy.Selector) {
 
 // Watch adds a sink that receives the record of every request that meets a
 // directive, with its response. That makes people's requests cost more. Call it before Start.
-func (g *Gate) Watch(sink decision.Sink) {
-	g.watchers = append(g.watchers, sink)
-	g.needs.Browser = true
-}
-
-// VisitEveryone gives every request a Visit with browser signals, although no
-// rule may need one. Call it before Start.
-func (g *Gate) VisitEveryone() {
-	g.visitsEveryone = true
-	g.needs.Browser = true
-}
+func (g *Gate) Watch(sink decision.Sink) { g.watchers = append(g.watchers, sink) }

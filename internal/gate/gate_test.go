@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"math/rand/v2"
 	"net/http"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,90 +14,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/robots/siterobots"
 	"github.com/botgate/botgate/internal/testkit"
 	"github.com/botgate/botgate/policy"
-	"github.com/botgate/botgate/verify"
 	"github.com/botgate/botgate/verify/bots"
 )
-
-// node is one Caddy, on a fake clock.
-type node struct {
-	*Gate
-	t       testing.TB
-	clock   testkit.Clock
-	log     testkit.Log
-	storage verify.Storage
-	observe bool
-	state   *State
-	rules   []policy.Rule
-	site    *Site
-	origin  http.Handler
-}
-
-func newNode(t testing.TB, rules ...policy.Rule) *node {
-	n := &node{t: t, storage: testkit.Storage(t.TempDir()), state: NewState(), rules: rules, origin: http.NotFoundHandler()}
-	n.reload()
-	t.Cleanup(func() { n.Stop() })
-	return n
-}
-
-// reload follows Caddy's order: the new gate starts before the old one stops.
-func (n *node) reload() {
-	old := n.Gate
-	g, err := New(Config{State: n.state, FetchRobots: true, Now: n.clock.Now, Verify: verify.Config{
-		Offline: true, RangesDir: filepath.Join(testkit.Root(), "testdata/ranges"), Storage: n.storage, Log: n.log.Logger(), Now: n.clock.Now,
-	}})
-	testkit.Must(n.t, err)
-	n.site, err = g.NewSite(SiteConfig{Rules: append(n.rules, policy.Defaults()...), Observe: n.observe})
-	testkit.Must(n.t, err)
-	var keys []string
-	for _, rule := range n.site.Policy().Rules() {
-		keys = append(keys, rule.String())
-	}
-	n.site.Bind(Binding{Hosts: []string{"site.example"}, RuleKeys: keys})
-	n.Gate = g
-	g.Start()
-	if old != nil {
-		old.Stop()
-	}
-}
-
-func (n *node) restart() {
-	n.Stop()
-	n.Gate, n.state = nil, NewState()
-	n.reload()
-}
-
-func (n *node) InScope(*policy.Rule) bool { return false }
-func (n *node) Err() error                { return nil }
-func (n *node) Origin() http.Handler      { return n.origin }
-func (n *node) Expand(text string) string { return text }
-
-func (n *node) input(userAgent, ip, uri string) *Input {
-	return &Input{Time: n.clock.Now(), UserAgent: userAgent, Addr: netip.MustParseAddr(ip), Host: "site.example", Method: "GET", URI: uri}
-}
-
-// serveWith takes a request through the gate, to a site that answers with status.
-func (n *node) serveWith(in *Input, status int) (record decision.Record) {
-	v := n.Begin(n.t.Context(), in)
-	response, err := v.Apply(n.t.Context(), n.site, n)
-	testkit.Must(n.t, err)
-	if response == nil && n.site.Sheds() {
-		n.site.Leave()
-		n.site.NoteLatency(n.clock.Now().Sub(in.Time))
-	}
-	v.End(decision.Response{Status: status})
-	v.Describe(&record)
-	return record
-}
-
-func (n *node) serve(in *Input) decision.Record { return n.serveWith(in, http.StatusOK) }
-
-func (n *node) googlebot(uri string) *decision.Record {
-	return new(n.serve(n.input("Googlebot", "192.0.2.1", uri)))
-}
 
 func throttleSearch(rate string) policy.Rule {
 	return policy.Rule{Action: policy.Throttle, Who: []string{"search"}, Rate: rate}
@@ -137,8 +57,10 @@ func TestThirtyDaysAtTenTimesTheBudgetRefuseNoURLPastMaxRefusal(t *testing.T) {
 		}
 	}
 	t.Logf("the latest refusal came %s after a URL's first; %v", longest, counts)
-	testkit.Equal(t, "the latest refusal is just within max_refusal", 11*time.Hour < longest && longest < defaultMaxRefusal, true)
-	testkit.Equal(t, "most requests are refused", counts["429 throttle search 20/h"] > 90_000 && counts["503 brake"] > 10_000, true)
+	testkit.Below(t, "the latest refusal is just within max_refusal", 11*time.Hour, longest)
+	testkit.Below(t, "the latest refusal is just within max_refusal", longest, defaultMaxRefusal)
+	testkit.Above(t, "most requests are refused", counts["429 throttle search 20/h"], 90_000)
+	testkit.Above(t, "most requests are refused", counts["503 brake"], 10_000)
 }
 
 func TestRetryAfterIsTheWaitRoundedUp(t *testing.T) {
@@ -172,12 +94,10 @@ func TestTwoHoursOfSlowingWarnOnce(t *testing.T) {
 
 func TestShedRecoversWhenOnlyBotsKnockAndSpendsNoBudget(t *testing.T) {
 	n := newNode(t, throttleSearch("1/d"), policy.Rule{Action: policy.Shed, Who: []string{"bots"}, Latency: time.Second, Concurrency: 1})
-	n.site.Enter()
-	testkit.Equal(t, "while one is in flight", n.googlebot("/").Status, 503)
-	began := n.clock.Now()
-	n.clock.Advance(2 * time.Second)
-	n.site.Leave()
-	n.site.NoteLatency(n.clock.Now().Sub(began))
+	n.send(n.input("Firefox", "203.0.113.1", "/"), nil, func(http.ResponseWriter, *http.Request) {
+		testkit.Equal(t, "while one is in flight", n.googlebot("/").Status, 503)
+		n.clock.Advance(2 * time.Second)
+	})
 	n.reload()
 	for range 10 {
 		testkit.Equal(t, "after a slow response", n.googlebot("/").Status, 503)
@@ -213,7 +133,7 @@ func TestRobotsTxtIsRefreshedInTheBackgroundAfterTenMinutes(t *testing.T) {
 	for _, wait := range []time.Duration{0, 9 * time.Minute, time.Minute, 0, siterobots.RetryAfter, 0} {
 		n.clock.Advance(wait)
 		status := n.serve(n.input("GPTBot", "198.51.100.17", "/")).Status
-		n.site.robots.Join(siterobots.Address{Host: "site.example"})
+		n.directive.robots.Join(siterobots.Address{Host: "site.example"})
 		got = append(got, fmt.Sprint(status, "/", fetches.Load()))
 	}
 	testkit.Equal(t, "statuses and fetches", strings.Join(got, " "), "403/1 403/1 403/2 403/2 403/3 0/3")
@@ -260,7 +180,7 @@ func BenchmarkParallel(b *testing.B) {
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			n := newNode(b, policy.Rule{Action: policy.Throttle, Who: []string{"bots"}, Rate: "1000000/s", Burst: 1 << 40})
-			ctx := b.Context()
+
 			b.ResetTimer()
 			b.RunParallel(func(pb *testing.PB) {
 				for template := n.input(c.userAgent, cmp.Or(c.ip, "::"), "/"); pb.Next(); {
@@ -268,25 +188,23 @@ func BenchmarkParallel(b *testing.B) {
 					if c.ip == "" {
 						v.Addr = testkit.Addr(rand.IntN(10_000))
 					}
-					visit := n.Begin(ctx, &v)
-					if response, _ := visit.Apply(ctx, n.site, n); response != nil {
-						b.Error(response)
+					if record := n.serve(&v); record.Refuses() {
+						b.Error(record)
 					}
-					visit.End(decision.Response{})
 				}
 			})
 		})
 	}
 }
 
-func TestPeopleLeaveTheSlowPathWhenTheirBrakeExpires(t *testing.T) {
+func TestPeopleAreIgnoredAgainWhenTheirBrakeExpires(t *testing.T) {
 	n := newNode(t)
 	person := http.Header{"User-Agent": {"Firefox"}}
 	_, err := n.Brake([]string{"any"}, "", time.Hour)
 	testkit.Must(t, err)
-	testkit.Equal(t, "while it lasts", n.site.Concerns(person), true)
+	testkit.Equal(t, "while it lasts", n.directive.Ignores(person), false)
 	n.clock.Advance(time.Hour)
-	testkit.Equal(t, "afterwards", n.site.Concerns(person), false)
+	testkit.Equal(t, "afterwards", n.directive.Ignores(person), true)
 }
 
 func TestObserveStartsNoClock(t *testing.T) {
@@ -320,8 +238,7 @@ func TestServerErrorDoesNotEndARefusal(t *testing.T) {
 }
 
 func TestIdenticalRuleListsAreCompiledOnce(t *testing.T) {
-	compiler, err := NewCompiler(bots.Builtin(), false)
-	testkit.Must(t, err)
+	compiler := NewCompiler(bots.Builtin(), false)
 	compile := func(source string, status int) *policy.Policy {
 		p, err := compiler.Compile([]policy.Rule{{Action: policy.Deny, Who: []string{"ai"}, Status: status, Source: source}})
 		testkit.Must(t, err)

@@ -58,7 +58,7 @@ const (
 	RelaysAll
 )
 
-// Headers says how far a missing header can be laid at the client's door.
+// Headers says whether a header that is missing was really not sent.
 type Headers uint8
 
 // The states of a request's headers.
@@ -83,6 +83,7 @@ const (
 // Known is what a log has recorded, or an audit has already found out, about a request.
 type Known struct {
 	Identity verify.Identity
+	Browser  verify.Browser
 	// Robots stands unless the site has a robots.txt to check.
 	Robots RobotsAnswer
 }
@@ -94,7 +95,7 @@ func KnownFrom(r *decision.Record, bot *bots.Bot) Known {
 		Result: robots.Result{Disallowed: r.Robots == decision.RobotsDisallowed, Text: r.RobotsRule},
 	}}
 	if bot == nil {
-		known.Identity.Browser = verify.ParseBrowser(r.UserAgent, r.Browser, r.Signals)
+		known.Browser = verify.ParseBrowser(r.UserAgent, r.Browser, r.Signals)
 		return known // a verdict without a bot is about nobody
 	}
 	if r.Preference != "" {
@@ -112,17 +113,6 @@ func KnownFrom(r *decision.Record, bot *bots.Bot) Known {
 		Signer:         r.Signer,
 	}
 	return known
-}
-
-// UserAgent returns a request's User-Agent, or "".
-func UserAgent(header http.Header) string { return firstValue(header, "User-Agent") }
-
-// firstValue is header.Get without the cost of canonicalising the name.
-func firstValue(header http.Header, name string) string {
-	if values := header[name]; len(values) > 0 {
-		return values[0]
-	}
-	return ""
 }
 
 // maxParameters is where Go's query parser, and so Caddy's matcher, gives up.

@@ -21,7 +21,7 @@ func (g *Gate) Start() {
 		Now:       g.config.Now,
 	})
 
-	if g.needs.Pass {
+	if g.usesPasses {
 		g.keepPassKeys()
 	}
 

@@ -2,39 +2,26 @@ package gate
 
 import (
 	"io"
+	"net/http"
+	"slices"
 	"sync"
 	"time"
+
+	"github.com/botgate/botgate/internal/gate/overload"
 )
 
 // This file measures a site's load, for its shed rules.
 
-// Sheds reports whether the site's load is measured. If so, each request that
-// the site lets through is in flight until its Work ends.
-func (s *Site) Sheds() bool { return s.inFlight != nil }
+func (d *Directive) sheds() bool { return d.inFlight != nil }
 
-// Enter counts a request that needed no visit as in flight.
-func (s *Site) Enter() {
-	if s.Sheds() {
-		s.inFlight.Enter(0)
-	}
-}
-
-// SharedLoad names the count of requests in flight if other directives may use
-// it too, and is "" otherwise. A request must be in that count only once.
-func (s *Site) SharedLoad() string {
-	if !s.isShared {
-		return ""
-	}
-	return s.loadKey
-}
-
-// Work is the time that a site spends on one request, until its response begins.
+// work is the time that a site spends on one request, until its response begins.
 // It leaves out the waits for the request's body: a client's slowness is not the
-// site's. It is safe for concurrent use, since a proxy reads the body on another goroutine.
-type Work struct {
-	site *Site
-	// isCounted means that the work counts as in flight here, and not in another directive.
-	isCounted bool
+// site's. It is safe for concurrent use, since a proxy reads the body on another
+// goroutine. A nil work measures nothing.
+type work struct {
+	directive *Directive
+	// inFlight is nil if an outer directive has the request in the same count.
+	inFlight *overload.InFlight
 
 	mu sync.Mutex
 	// since is when the site last began to work, and zero while it waits for the client.
@@ -43,77 +30,88 @@ type Work struct {
 	ended bool
 }
 
-// BeginWork starts the clock of a request that the site has let through. isRepeat
-// means that another directive has it in the same count already.
-func (s *Site) BeginWork(isRepeat bool) *Work {
-	if isRepeat {
-		s.Leave()
+// beginWork starts the clock of a request that the directive has let through.
+func (v *Visit) beginWork(d *Directive, r *http.Request) *work {
+	if !d.sheds() {
+		return nil
 	}
-	return &Work{site: s, isCounted: !isRepeat, since: s.gate.Now()}
+	if !v.entered {
+		d.inFlight.Enter(0)
+	}
+	w := &work{directive: d, since: d.gate.Now()}
+	if slices.Contains(v.inFlight, d.inFlight) {
+		d.inFlight.Leave()
+	} else {
+		w.inFlight = d.inFlight
+		v.inFlight = append(v.inFlight, d.inFlight)
+	}
+	if r.ContentLength != 0 {
+		r.Body = upload{ReadCloser: r.Body, work: w}
+	}
+	return w
 }
 
-// End stops the clock. Only the first call counts.
-func (w *Work) End(isTimed bool) {
+// endWork is called when the site has returned, whether or not it has answered.
+func (v *Visit) endWork(w *work) {
+	w.end(true)
+	if w != nil && w.inFlight != nil {
+		v.inFlight = v.inFlight[:len(v.inFlight)-1]
+	}
+}
+
+// end stops the clock. Only the first call counts.
+func (w *work) end(isTimed bool) {
+	if w == nil {
+		return
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.pauseLocked()
-	if isTimed && !w.ended {
-		w.site.NoteLatency(w.took)
+	for _, latency := range w.directive.latency {
+		if latency != nil && isTimed && !w.ended {
+			latency.Record(w.directive.gate.Now(), w.took)
+		}
 	}
 	w.ended = true
 }
 
-func (w *Work) pause() {
+func (w *work) pause() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.pauseLocked()
 }
 
-func (w *Work) pauseLocked() {
+func (w *work) pauseLocked() {
 	if w.since.IsZero() {
 		return
 	}
-	w.took += w.site.gate.Now().Sub(w.since)
+	w.took += w.directive.gate.Now().Sub(w.since)
 	w.since = time.Time{}
-	if w.isCounted {
-		w.site.Leave()
+	if w.inFlight != nil {
+		w.inFlight.Leave()
 	}
 }
 
-func (w *Work) resume() {
+func (w *work) resume() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.ended || !w.since.IsZero() {
 		return
 	}
-	w.since = w.site.gate.Now()
-	if w.isCounted {
-		w.site.Enter()
+	w.since = w.directive.gate.Now()
+	if w.inFlight != nil {
+		w.inFlight.Enter(0)
 	}
 }
 
-// Upload returns the request's body, which stops the clock while it waits for the client.
-func (w *Work) Upload(body io.ReadCloser) io.ReadCloser { return upload{ReadCloser: body, work: w} }
-
+// upload is a request's body, which stops the clock while it waits for the client.
 type upload struct {
 	io.ReadCloser
-	work *Work
+	work *work
 }
 
 func (u upload) Read(p []byte) (int, error) {
 	u.work.pause()
 	defer u.work.resume()
 	return u.ReadCloser.Read(p)
-}
-
-// Leave ends a request's time in flight.
-func (s *Site) Leave() { s.inFlight.Leave() }
-
-// NoteLatency records how long the site took to begin a response, which it does now.
-func (s *Site) NoteLatency(took time.Duration) {
-	for _, latency := range s.latency {
-		if latency != nil {
-			latency.Record(s.gate.Now(), took)
-		}
-	}
 }

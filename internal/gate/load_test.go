@@ -2,6 +2,7 @@ package gate
 
 import (
 	"io"
+	"net/http"
 	"testing"
 	"time"
 
@@ -19,17 +20,17 @@ func (f readerFunc) Read([]byte) (int, error) {
 func TestAClientsSlownessIsNotTheSites(t *testing.T) {
 	for siteTakes, want := range map[time.Duration]int{400 * time.Millisecond: 0, 600 * time.Millisecond: 503} {
 		n := newNode(t, policy.Rule{Action: policy.Shed, Who: []string{"bots"}, Latency: 500 * time.Millisecond, Concurrency: 1})
-		n.site.Enter()
-		work := n.site.BeginWork(false)
-		_, err := io.ReadAll(work.Upload(io.NopCloser(readerFunc(func() {
+		body := readerFunc(func() {
 			n.clock.Advance(time.Minute)
 			testkit.Equal(t, "while the client sends", n.googlebot("/").Status, 0)
 			n.clock.Advance(time.Minute)
-		}))))
-		testkit.Must(t, err)
-		testkit.Equal(t, "while the site works", n.googlebot("/").Status, 503)
-		n.clock.Advance(siteTakes)
-		work.End(true)
+		})
+		n.send(n.input("Firefox", "203.0.113.1", "/"), body, func(_ http.ResponseWriter, r *http.Request) {
+			_, err := io.ReadAll(r.Body)
+			testkit.Must(t, err)
+			testkit.Equal(t, "while the site works", n.googlebot("/").Status, 503)
+			n.clock.Advance(siteTakes)
+		})
 		testkit.Equal(t, "after "+siteTakes.String(), n.googlebot("/").Status, want)
 	}
 }

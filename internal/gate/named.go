@@ -10,21 +10,21 @@ import (
 // sees to it that a request which meets two of them pays only once.
 
 // unpaid returns those of a site's rules that the visit has not yet got past.
-func (v *Visit) unpaid(s *Site, rules []*policy.Rule) []*policy.Rule {
+func (v *Visit) unpaid(d *Directive, rules []*policy.Rule) []*policy.Rule {
 	if v.paid == nil {
 		return rules
 	}
 	return slices.DeleteFunc(slices.Clone(rules), func(rule *policy.Rule) bool {
-		return v.paid[s.ruleIDs[rule.Index()]]
+		return v.paid[d.ruleIDs[rule.Index()]]
 	})
 }
 
 // notePaid remembers the challenge and pace rules that the visit has got past.
-func (v *Visit) notePaid(s *Site, intent *policy.Intent) {
+func (v *Visit) notePaid(d *Directive, intent *policy.Intent) {
 	for _, rule := range slices.Concat(intent.Challenge, intent.Pace) {
 		if v.paid == nil {
 			v.paid = map[uint64]bool{}
 		}
-		v.paid[s.ruleIDs[rule.Index()]] = true
+		v.paid[d.ruleIDs[rule.Index()]] = true
 	}
 }

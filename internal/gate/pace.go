@@ -3,7 +3,6 @@ package gate
 import (
 	"cmp"
 	"net/netip"
-	"slices"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -45,7 +44,7 @@ func (v *Visit) slowDown(rule *policy.Rule, wait time.Duration) *ruling {
 
 // pace asks the brakes, the load and then the budgets, so that a request which
 // is refused for any reason spends nothing. It returns nil for one that may go on.
-func (v *Visit) pace(s *Site, id *verify.Identity, rules []*policy.Rule) *ruling {
+func (v *Visit) pace(d *Directive, id *policy.Client, rules []*policy.Rule) *ruling {
 	if wait := v.gate.brakeWait(id, &v.in); wait > 0 {
 		v.slowable = true
 		return v.slowDown(nil, wait)
@@ -55,12 +54,12 @@ func (v *Visit) pace(s *Site, id *verify.Identity, rules []*policy.Rule) *ruling
 	}
 	v.slowable = true
 
-	if refusal := v.shed(s, rules); refusal != nil {
+	if refusal := v.shed(d, rules); refusal != nil {
 		return refusal
 	}
-	refusal := v.spend(s, id, rules)
+	refusal := v.spend(d, id, rules)
 	if refusal != nil && v.entered {
-		s.Leave()
+		d.inFlight.Leave()
 		v.entered = false
 	}
 	return refusal
@@ -68,13 +67,13 @@ func (v *Visit) pace(s *Site, id *verify.Identity, rules []*policy.Rule) *ruling
 
 // shed refuses the request if the site is too busy. Where there is a limit on
 // concurrency, checking it also takes one of its places.
-func (v *Visit) shed(s *Site, rules []*policy.Rule) *ruling {
-	if !s.Sheds() {
+func (v *Visit) shed(d *Directive, rules []*policy.Rule) *ruling {
+	if !d.sheds() {
 		return nil
 	}
 	var strictest *policy.Rule
 	for _, rule := range rules {
-		if rule.Latency > 0 && s.latency[rule.Index()].High(v.in.Time) {
+		if rule.Latency > 0 && d.latency[rule.Index()].High(v.in.Time) {
 			return v.slowDown(rule, overload.Window)
 		}
 		if rule.Concurrency > 0 && (strictest == nil || rule.Concurrency < strictest.Concurrency) {
@@ -84,7 +83,7 @@ func (v *Visit) shed(s *Site, rules []*policy.Rule) *ruling {
 	if strictest == nil {
 		return nil
 	}
-	v.entered = s.inFlight.Enter(strictest.Concurrency)
+	v.entered = d.inFlight.Enter(strictest.Concurrency)
 	if !v.entered {
 		return v.slowDown(strictest, overload.Window)
 	}
@@ -93,7 +92,7 @@ func (v *Visit) shed(s *Site, rules []*policy.Rule) *ruling {
 
 // spend takes the request from every budget that it is charged to and returns nil,
 // or takes it from none and returns the refusal.
-func (v *Visit) spend(s *Site, id *verify.Identity, rules []*policy.Rule) *ruling {
+func (v *Visit) spend(d *Directive, id *policy.Client, rules []*policy.Rule) *ruling {
 	charges := make([]store.Charge, 0, 2)
 	charged := make([]*policy.Rule, 0, 4)
 	for _, rule := range rules {
@@ -102,14 +101,14 @@ func (v *Visit) spend(s *Site, id *verify.Identity, rules []*policy.Rule) *rulin
 			rate.Interval = v.robots.Group.Delay
 		}
 		if rate.Interval > 0 {
-			charges = append(charges, store.Charge{Budget: v.budget(s, id, rule), Rate: rate})
+			charges = append(charges, store.Charge{Budget: v.budget(d, id, rule), Rate: rate})
 			charged = append(charged, rule)
 		}
 	}
 	if len(charges) == 0 {
 		return nil
 	}
-	wait, index := v.gate.spend(v.in.Time, charges)
+	wait, index := v.gate.store.Spend(v.in.Time, charges)
 	if wait > 0 {
 		return v.slowDown(charged[index], wait)
 	}
@@ -118,23 +117,15 @@ func (v *Visit) spend(s *Site, id *verify.Identity, rules []*policy.Rule) *rulin
 	for i := range charges {
 		if charges[i].Name == siteSearchBudget {
 			charges[i].Name = siteBudget
-			v.gate.spend(v.in.Time, charges[i:i+1])
+			v.gate.store.Spend(v.in.Time, charges[i:i+1])
 		}
 	}
 	return nil
 }
 
-// spend calls the store by its own type. Through an interface, charges would move to the heap.
-func (g *Gate) spend(now time.Time, charges []store.Charge) (wait time.Duration, index int) {
-	if g.shared != nil {
-		return g.shared.Spend(now, slices.Clone(charges))
-	}
-	return g.memory.Spend(now, charges)
-}
-
 // budget goes by name only with proof. Otherwise anyone could spend Googlebot's budget.
-func (v *Visit) budget(s *Site, id *verify.Identity, rule *policy.Rule) store.Budget {
-	ruleID := s.ruleIDs[rule.Index()]
+func (v *Visit) budget(d *Directive, id *policy.Client, rule *policy.Rule) store.Budget {
+	ruleID := d.ruleIDs[rule.Index()]
 	if rule.EachHost {
 		ruleID ^= xxhash.Sum64String(netaddr.CanonicalHost(v.in.Host))
 	}

@@ -39,20 +39,20 @@ func newMergeCache() *otter.Cache[mergeKey, merged] {
 }
 
 // Publisher returns what writes the site's rules as robots.txt, whether or not it publishes them.
-func (s *Site) Publisher() *publish.Publisher {
-	return s.gate.current.Load().sites[s.index].publisher()
+func (d *Directive) Publisher() *publish.Publisher {
+	return d.gate.current.Load().directives[d.index].publisher()
 }
 
 // Publishes reports whether the site serves its rules in robots.txt.
-func (s *Site) Publishes() bool { return s.PublishRobots && !s.Observe && !s.isPartial }
+func (d *Directive) Publishes() bool { return d.PublishRobots && !d.Observe && !d.isPartial }
 
-func (s *Site) publishesAt(in *Input) bool {
+func (d *Directive) publishesAt(in *Input) bool {
 	isRead := in.Method == http.MethodGet || in.Method == http.MethodHead
-	return s.Publishes() && isRead && strings.TrimSuffix(in.URI, "?") == siterobots.Path
+	return d.Publishes() && isRead && strings.TrimSuffix(in.URI, "?") == siterobots.Path
 }
 
 // publishRobots answers a request for robots.txt, or returns nil to leave that to the site.
-func (v *Visit) publishRobots(ctx context.Context, s *Site, origin siterobots.Origin) *Response {
+func (v *Visit) publishRobots(ctx context.Context, d *Directive, origin siterobots.Origin) *Response {
 	g := v.gate
 	if v.in.Relay == RelaysRefusals {
 		if g.warnings.due("publish", v.in.Time) {
@@ -60,7 +60,7 @@ func (v *Visit) publishRobots(ctx context.Context, s *Site, origin siterobots.Or
 		}
 		return nil
 	}
-	own := v.ownRobots(ctx, s, origin)
+	own := v.ownRobots(ctx, d, origin)
 	if _, ok := own.Body(); !ok {
 		return nil
 	}
@@ -71,7 +71,7 @@ func (v *Visit) publishRobots(ctx context.Context, s *Site, origin siterobots.Or
 		}
 		return nil
 	}
-	file := g.merge(v.snapshot.sites[s.index].publisher(), own, &v.in)
+	file := g.merge(v.snapshot.directives[d.index].publisher(), own, &v.in)
 	if file.body == nil {
 		return nil
 	}
@@ -86,17 +86,17 @@ func (v *Visit) publishRobots(ctx context.Context, s *Site, origin siterobots.Or
 }
 
 // ownRobots returns the site's own file, or nil if that is not known.
-func (v *Visit) ownRobots(ctx context.Context, s *Site, origin siterobots.Origin) *siterobots.Copy {
-	if s.robotsFile != nil {
-		return s.robotsFile.Copy()
+func (v *Visit) ownRobots(ctx context.Context, d *Directive, origin siterobots.Origin) *siterobots.Copy {
+	if d.robotsFile != nil {
+		return d.robotsFile.Copy()
 	}
 	if !v.gate.config.FetchRobots {
 		return nil
 	}
 	// The rules are checked against this copy, which must not be older than the one that the crawler reads.
-	latest := s.robots.Latest(ctx, v.in.Time, v.robotsAddress(), origin)
+	latest := d.robots.Latest(ctx, v.in.Time, v.robotsAddress(), origin)
 	if public := v.publicRobotsAddress(); public != v.robotsAddress() {
-		return s.robots.Latest(ctx, v.in.Time, public, origin)
+		return d.robots.Latest(ctx, v.in.Time, public, origin)
 	}
 	return latest
 }

@@ -16,8 +16,8 @@ import (
 // a clock, the page passes once that has run out, and serving the page stops it.
 
 // limitRefusal is the last step of every request to come back later.
-func (v *Visit) limitRefusal(s *Site, facts *policy.Facts, refusal *ruling) *ruling {
-	if !refusal.softened && !v.identity.MayBeSearch() {
+func (v *Visit) limitRefusal(d *Directive, facts *policy.Facts, refusal *ruling) *ruling {
+	if !refusal.softened && !v.client.MayBeSearch() {
 		return refusal
 	}
 	v.slowable = true
@@ -25,23 +25,23 @@ func (v *Visit) limitRefusal(s *Site, facts *policy.Facts, refusal *ruling) *rul
 	if !recorded {
 		v.gate.warnRecordsFull(v)
 	}
-	left := s.MaxRefusal - v.in.Time.Sub(since)
+	left := d.MaxRefusal - v.in.Time.Sub(since)
 	if recorded && left > 0 {
 		refusal.wait = min(refusal.wait, left)
 		return refusal
 	}
 
 	passed := &ruling{name: "max_refusal"}
-	if !refusal.softened && v.identity.Doubt() != verify.UntrustedForwarder {
+	if !refusal.softened && v.client.Doubt() != verify.UntrustedForwarder {
 		return passed
 	}
 	// Anyone can type a crawler's name and a forwarding header. So such a client
 	// gets the page only if it would have got it without the name.
 	nameless := *facts
-	nameless.Identity = verify.Identity{Passed: facts.Identity.Passed}
+	nameless.Client.Identity = verify.Identity{}
 
-	intent := v.snapshot.sites[s.index].policy.Decide(&nameless)
-	unnamed := v.carryOut(s, &nameless.Identity, &intent)
+	intent := v.snapshot.directives[d.index].policy.Decide(&nameless)
+	unnamed := v.carryOut(d, &nameless.Client, &intent)
 	if unnamed.refuses() {
 		return refusal
 	}
@@ -54,8 +54,8 @@ func (v *Visit) page() store.Page {
 	if v.in.Method != http.MethodGet && v.in.Method != http.MethodHead {
 		uri = v.in.Method + " " + uri // a POST to a page does not serve that page
 	}
-	bot, host := v.identity.Bot.ID, netaddr.CanonicalHost(v.in.Host)
-	if v.identity.Verdict == verify.Verified {
+	bot, host := v.client.Bot.ID, netaddr.CanonicalHost(v.in.Host)
+	if v.client.Verdict == verify.Verified {
 		return store.PageOf(bot, host, uri)
 	}
 	return store.UnprovenPageOf(bot, host, uri)
@@ -63,14 +63,14 @@ func (v *Visit) page() store.Page {
 
 // mayEndRefusal reports whether serving the request could stop a clock.
 func (v *Visit) mayEndRefusal() bool {
-	mayHaveClock := v.gate.memory.HasRefusals() || v.slowable && v.gate.shared != nil
-	if !mayHaveClock || v.WasRefused() || v.in.Method == http.MethodHead {
+	mayHaveClock := v.gate.memory.HasRefusals() || v.slowable && v.gate.config.Shared != nil
+	if !mayHaveClock || v.wasRefused() || v.in.Method == http.MethodHead {
 		return false
 	}
 	if v.in.Relay != NoRelay && !v.in.HTTPS {
 		return false // we will not see the site's answer, which is likely a redirect to HTTPS
 	}
-	return v.identity.VerifiedSearch() || v.identity.Doubt() != ""
+	return v.client.VerifiedSearch() || v.client.Doubt() != ""
 }
 
 // endRefusal stops the page's clock if the page was served. A redirect is not the
@@ -91,10 +91,10 @@ func (v *Visit) endRefusal(response decision.Response) {
 // noteSlowed keeps track of how long a search crawler has been slowed on a host.
 func (v *Visit) noteSlowed() {
 	host := strings.ToValidUTF8(netaddr.CanonicalHost(v.in.Host), "?") // it becomes a metric's label
-	if v.identity.Verdict != verify.Verified && !v.gate.namedHosts[host] {
+	if v.client.Verdict != verify.Verified && !v.gate.namedHosts[host] {
 		host = "*" // an unproven client must not fill the table with hosts of its own
 	}
-	bot := v.identity.Bot.ID
+	bot := v.client.Bot.ID
 	before, after := v.gate.memory.NoteSlowed(v.in.Time, bot, host)
 	if before <= slowedWarning && after > slowedWarning {
 		v.gate.log.Warn("a search crawler has been slowed for over two hours. It is crawling this whole host less, "+

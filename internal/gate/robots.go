@@ -29,30 +29,30 @@ func (v *Visit) Robots() RobotsAnswer { return v.robots }
 
 // CheckRobots looks the visit up in a robots.txt.
 func (v *Visit) CheckRobots(file *robots.File) {
-	names := v.snapshot.names.of(v.identity.Bot, v.in.UserAgent)
+	names := v.client.Bot.RobotsNames(v.in.UserAgent)
 	v.robots.Known = true
 	v.robots.Group = file.Group(names...)
 	v.robots.Result = v.robots.Group.Check(v.in.URI)
-	v.robots.Preference = publish.Declined(file, v.identity.Bot, names, v.in.URI)
+	v.robots.Preference = publish.Declined(file, v.client.Bot, names, v.in.URI)
 }
 
 // consultRobots gives the visit the answer of the site's robots.txt. That is
 // fetched for bots, and for people only where their request depends on it.
 // Without a file the visit keeps the answer that it has, such as a replayed log's.
-func (v *Visit) consultRobots(ctx context.Context, s *Site, path string, origin siterobots.Origin) {
+func (v *Visit) consultRobots(ctx context.Context, d *Directive, path string, origin siterobots.Origin) {
 	if path == siterobots.Path {
-		v.fetchRobots(ctx, s, origin) // whoever asks for it may follow its redirect
-	} else if strings.HasSuffix(path, "robots.txt") && v.mayFollowNewRedirect(s) {
-		s.robots.Latest(ctx, v.in.Time, v.robotsAddress(), origin)
+		v.fetchRobots(ctx, d, origin) // whoever asks for it may follow its redirect
+	} else if strings.HasSuffix(path, "robots.txt") && v.mayFollowNewRedirect(d) {
+		d.robots.Latest(ctx, v.in.Time, v.robotsAddress(), origin)
 	}
-	if v.identity.Bot == nil && !s.robotsBindPeople {
+	if v.client.Bot == nil && !d.robotsBindPeople {
 		return
 	}
 	var found *siterobots.Copy
-	if s.robotsFile != nil {
-		found = s.robotsFile.Copy()
+	if d.robotsFile != nil {
+		found = d.robotsFile.Copy()
 	} else {
-		found = v.hostsRobots(ctx, s, origin)
+		found = v.hostsRobots(ctx, d, origin)
 	}
 	if found != nil && found.Rules != nil {
 		v.CheckRobots(found.Rules)
@@ -60,39 +60,39 @@ func (v *Visit) consultRobots(ctx context.Context, s *Site, path string, origin 
 }
 
 // hostsRobots returns the file of the host that the client asked for, or nil.
-func (v *Visit) hostsRobots(ctx context.Context, s *Site, origin siterobots.Origin) *siterobots.Copy {
-	found := v.fetchRobots(ctx, s, origin)
+func (v *Visit) hostsRobots(ctx context.Context, d *Directive, origin siterobots.Origin) *siterobots.Copy {
+	found := v.fetchRobots(ctx, d, origin)
 	if address := v.publicRobotsAddress(); address.ForwardedHost != "" && v.gate.config.FetchRobots {
-		found = s.robots.Load(ctx, v.in.Time, address, origin)
+		found = d.robots.Load(ctx, v.in.Time, address, origin)
 	}
-	if found == nil && !v.identity.MayBeSearch() { // a search crawler is never refused on a guess
-		return s.robots.Universal()
+	if found == nil && !v.client.MayBeSearch() { // a search crawler is never refused on a guess
+		return d.robots.Universal()
 	}
 	return found
 }
 
 // mayFollowNewRedirect reports whether /robots.txt may have begun to redirect to
 // this other robots.txt since we last looked.
-func (v *Visit) mayFollowNewRedirect(s *Site) bool {
-	return v.gate.config.FetchRobots && !s.robots.IsRedirectTarget(v.in.Host, v.in.URI)
+func (v *Visit) mayFollowNewRedirect(d *Directive) bool {
+	return v.gate.config.FetchRobots && !d.robots.IsRedirectTarget(v.in.Host, v.in.URI)
 }
 
 // learnsOfRedirect fetches robots.txt for a person who is about to be refused,
 // and reports whether it turns out to redirect to the URL that they asked for.
-func (v *Visit) learnsOfRedirect(ctx context.Context, s *Site, origin siterobots.Origin, facts *policy.Facts) bool {
-	if v.identity.Bot != nil || v.robots.Known || s.robotsFile != nil {
+func (v *Visit) learnsOfRedirect(ctx context.Context, d *Directive, origin siterobots.Origin, facts *policy.Facts) bool {
+	if v.client.Bot != nil || v.robots.Known || d.robotsFile != nil {
 		return false
 	}
-	v.fetchRobots(ctx, s, origin)
-	facts.RobotsRedirect = s.robots.IsRedirectTarget(v.in.Host, v.in.URI)
+	v.fetchRobots(ctx, d, origin)
+	facts.RobotsRedirect = d.robots.IsRedirectTarget(v.in.Host, v.in.URI)
 	return facts.RobotsRedirect
 }
 
-func (v *Visit) fetchRobots(ctx context.Context, s *Site, origin siterobots.Origin) *siterobots.Copy {
+func (v *Visit) fetchRobots(ctx context.Context, d *Directive, origin siterobots.Origin) *siterobots.Copy {
 	if !v.gate.config.FetchRobots {
 		return nil
 	}
-	return s.robots.Load(ctx, v.in.Time, v.robotsAddress(), origin)
+	return d.robots.Load(ctx, v.in.Time, v.robotsAddress(), origin)
 }
 
 func (v *Visit) robotsAddress() siterobots.Address {

@@ -16,7 +16,7 @@ import (
 
 func publishingNode(t *testing.T, origin http.HandlerFunc) *node {
 	n := newNode(t, policy.Rule{Action: policy.Deny, Who: []string{"ai_training"}})
-	n.site.PublishRobots = true
+	n.directive.PublishRobots = true
 	n.origin = origin
 	return n
 }
@@ -25,12 +25,8 @@ func publishingNode(t *testing.T, origin http.HandlerFunc) *node {
 func (n *node) published(host string) string {
 	in := n.input("Googlebot", "192.0.2.1", "/robots.txt")
 	in.Host = host
-	response, err := n.Begin(n.t.Context(), in).Apply(n.t.Context(), n.site, n)
-	testkit.Must(n.t, err)
-	if response == nil {
-		return ""
-	}
-	return string(response.Body)
+	w, _ := n.send(in, nil, answerWith(http.StatusOK))
+	return w.Body.String()
 }
 
 func TestNoHostGetsAnotherHostsRobotsTxt(t *testing.T) {
@@ -84,4 +80,41 @@ func TestAFileThatMayBeMeantOnlyForUsIsNotPublished(t *testing.T) {
 	testkit.Equal(t, "a file that closes the site", n.published("site.example"), "")
 	testkit.Contains(t, n.log.String(), "depends on the User-Agent")
 	testkit.Contains(t, n.published("private"), "Disallow: /private")
+}
+
+func TestWhatIsPublishedForEachAnswerOfTheSite(t *testing.T) {
+	const own = "User-agent: *\nDisallow: /private"
+	var status int
+	var body string
+	site := func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Location", "https://elsewhere.example/robots.txt")
+		w.WriteHeader(status)
+		fmt.Fprint(w, body)
+	}
+	n := publishingNode(t, site)
+	huge := own + "\n" + strings.Repeat("# filler\n", 60_000)
+	var served string
+	for _, step := range []struct {
+		status     int
+		body, want string
+	}{
+		{503, "", "503 ours=false site's=false"},
+		{404, "not found", "200 ours=true site's=false"},
+		{200, "<!doctype html><p>Welcome", "200 ours=true site's=false"},
+		{200, own, "200 ours=true site's=true"},
+		{500, "", "200 ours=true site's=true"},
+		{429, "", "200 ours=true site's=true"},
+		{302, "", "302 ours=false site's=false"},
+		{200, huge, "200 ours=false site's=true"},
+	} {
+		status, body = step.status, step.body
+		n.clock.Advance(time.Minute)
+		w, _ := n.send(n.input("Googlebot", "192.0.2.1", "/robots.txt"), nil, site)
+		served = w.Body.String()
+		got := fmt.Sprintf("%d ours=%t site's=%t", w.Code, strings.Contains(served, "GPTBot"), strings.Contains(served, own))
+		testkit.Equal(t, fmt.Sprintf("after %d %.20q", step.status, step.body), got, step.want)
+		testkit.Lacks(t, served, "Welcome")
+	}
+	testkit.Equal(t, "the huge file is whole", served == huge, true)
+	testkit.Equal(t, "warnings", n.log.Count("robots.txt untouched"), 1)
 }

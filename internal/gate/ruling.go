@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/botgate/botgate/internal/decision"
-	"github.com/botgate/botgate/internal/gate/challenge"
 	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/webbotauth"
 )
@@ -72,8 +71,6 @@ type Response struct {
 	Status int
 	Header http.Header
 	Body   []byte
-	// Buffer, if set, holds the body. Release it once that is sent.
-	Buffer *challenge.Buffer
 }
 
 // response makes the answer for a refusal.

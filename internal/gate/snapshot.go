@@ -11,38 +11,35 @@ import (
 )
 
 // snapshot is all that depends on the catalogue. A visit reads one snapshot from
-// start to end, so a new one can take its place under load. But for its cache of
-// names, it does not change once requests read it.
+// start to end, so a new one can take its place under load. It does not change
+// once requests read it.
 type snapshot struct {
 	catalogue *bots.Catalogue
 	verifier  *verify.Verifier
 	compiler  *Compiler
 	// searchLists says which address lists are a search crawler's.
 	searchLists map[string]bool
-	// sites is by Site.index.
-	sites []siteRules
-	names recentNames
+	// directives is by Directive.index.
+	directives []directiveRules
+
 	// publishers holds one for each distinct set of rules.
 	publishers map[string]func() *publish.Publisher
 }
 
-// siteRules is one directive's rules, as checked against the snapshot's catalogue.
-type siteRules struct {
+// directiveRules is one directive's rules, as checked against the snapshot's catalogue.
+type directiveRules struct {
 	policy *policy.Policy
 	// publisher does its work at the first call, since most sites never need it.
 	publisher func() *publish.Publisher
 }
 
-func newSnapshot(verifier *verify.Verifier, hasFeeds bool) (*snapshot, error) {
+func newSnapshot(verifier *verify.Verifier, hasFeeds bool) *snapshot {
 	catalogue := verifier.Catalogue()
-	compiler, err := NewCompiler(catalogue, hasFeeds)
-	if err != nil {
-		return nil, err
-	}
+
 	s := &snapshot{
 		catalogue:   catalogue,
 		verifier:    verifier,
-		compiler:    compiler,
+		compiler:    NewCompiler(catalogue, hasFeeds),
 		searchLists: map[string]bool{},
 		publishers:  map[string]func() *publish.Publisher{},
 	}
@@ -51,15 +48,15 @@ func newSnapshot(verifier *verify.Verifier, hasFeeds bool) (*snapshot, error) {
 			s.searchLists[id] = s.searchLists[id] || bot.Purpose == bots.Search
 		}
 	}
-	return s, nil
+	return s
 }
 
-func (s *snapshot) addSite(config SiteConfig, rules *policy.Policy) {
+func (s *snapshot) addDirective(config DirectiveConfig, rules *policy.Policy) {
 	key := fmt.Sprintf("%p %#v %#v", rules, config.RulePaths, config.PublishExcept)
 	if s.publishers[key] == nil {
 		s.publishers[key] = sync.OnceValue(func() *publish.Publisher {
 			return publish.New(publish.Config{Policy: rules, Catalogue: s.catalogue, Paths: config.RulePaths, Except: config.PublishExcept})
 		})
 	}
-	s.sites = append(s.sites, siteRules{policy: rules, publisher: s.publishers[key]})
+	s.directives = append(s.directives, directiveRules{policy: rules, publisher: s.publishers[key]})
 }

@@ -23,7 +23,7 @@ func (g *Gate) Status() decision.Status {
 		Brakes:          g.Brakes(),
 		Slowed:          g.memory.Slowed(g.Now()),
 		Refusals:        g.memory.RefusalUsage(g.Now()),
-		NoPassKey:       g.needs.Pass && !g.state.passKeys.Ready(),
+		NoPassKey:       g.usesPasses && !g.state.passKeys.Ready(),
 		Robots:          g.robotsProblems(),
 		UntrustedHop:    g.untrustedHop.Load(),
 		UserAgentHidden: hidden,
@@ -41,9 +41,9 @@ func (g *Gate) countBots() map[bots.Origin]int {
 
 func (g *Gate) robotsProblems() []decision.RobotsStatus {
 	problems := g.state.robots.UnnamedProblems(g.robotsOwner())
-	for _, site := range g.sites {
-		if site.robotsFile == nil {
-			problems = append(problems, site.robots.Problems()...)
+	for _, d := range g.directives {
+		if d.robotsFile == nil {
+			problems = append(problems, d.robots.Problems()...)
 		}
 	}
 	slices.SortFunc(problems, func(a, b decision.RobotsStatus) int { return strings.Compare(a.URL, b.URL) })

@@ -39,7 +39,7 @@ func (w *warnings) due(topic string, now time.Time) bool {
 
 // warnOfSetup tells the owner when a visit shows that the gate cannot do its work.
 func (g *Gate) warnOfSetup(v *Visit) {
-	id := &v.identity
+	id := &v.client
 	g.noteHiddenUserAgent(&v.in)
 	if id.Reason == verify.ProxyAddress && !v.in.EarlyData {
 		g.warnOfHiddenAddress(v)
@@ -74,13 +74,13 @@ func (g *Gate) warnOfHiddenAddress(v *Visit) {
 		message = "a bot's address is one that Cloudflare made up for an IPv6 client, so it cannot be verified. " + decision.PseudoIPv4Fix
 	}
 	if g.warnings.due(message, v.in.Time) {
-		g.log.Warn(message, "client_ip", v.in.Addr.String(), "bot", v.identity.Bot.ID)
+		g.log.Warn(message, "client_ip", v.in.Addr.String(), "bot", v.client.Bot.ID)
 	}
 }
 
 func (g *Gate) warnRecordsFull(v *Visit) {
 	if g.warnings.due("records", v.in.Time) {
 		g.log.Warn("too many URLs are being kept from search crawlers to keep track of, so further ones pass; "+
-			"raise their budgets, or disallow the crawl trap in robots.txt", "bot", v.identity.Bot.ID, "verdict", v.identity.Verdict.String())
+			"raise their budgets, or disallow the crawl trap in robots.txt", "bot", v.client.Bot.ID, "verdict", v.client.Verdict.String())
 	}
 }

@@ -5,15 +5,13 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
-	"net"
 	"net/netip"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/botgate/botgate/internal/store/valkey"
 	"github.com/botgate/botgate/verify"
 )
 
@@ -45,7 +43,7 @@ func (c check) run(ctx context.Context, l *link) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*l.timeout)
 	defer cancel()
 	if err := ping(ctx, l); err != nil {
-		return explain(err)
+		return valkey.Explain(err)
 	}
 	now := time.Now()
 	calls := c.calls(now)
@@ -57,13 +55,13 @@ func (c check) run(ctx context.Context, l *link) error {
 	keys = slices.Compact(keys)
 
 	// Deleting comes first too, so that nothing is written that could not be deleted.
-	client := l.clients.Load().background
+	client := l.clients.Load().Background
 	if err := client.Del(ctx, keys...).Err(); err != nil {
-		return explain(err)
+		return valkey.Explain(err)
 	}
 	err := c.exercise(ctx, client, now, calls)
 	cleanUpErr := client.Del(ctx, keys...).Err()
-	return explain(cmp.Or(err, cleanUpErr))
+	return valkey.Explain(cmp.Or(err, cleanUpErr))
 }
 
 // ping reports whether the server answers in time for a request. The first try
@@ -72,7 +70,7 @@ func ping(ctx context.Context, l *link) error {
 	for range maxSlowPings {
 		began := time.Now()
 		limited, cancel := context.WithTimeout(ctx, l.timeout)
-		err := l.clients.Load().requests.Ping(limited).Err()
+		err := l.clients.Load().Requests.Ping(limited).Err()
 		cancel()
 		if err != nil || time.Since(began) <= l.silence {
 			return err
@@ -122,69 +120,4 @@ func (c check) exercise(ctx context.Context, client *redis.Client, now time.Time
 	pipe.SRem(ctx, c.prefix+brakesKey, "check")
 	_, err := pipe.Exec(ctx)
 	return err
-}
-
-// failoverPhrases are in the errors of a primary that has become a replica.
-var failoverPhrases = []string{"READONLY", "MASTERDOWN"}
-
-func mentions(err error, phrases []string) bool {
-	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(err.Error(), phrase) })
-}
-
-// causes says what a server's errors mean for the owner, by phrases in them.
-var causes = []struct {
-	phrases []string
-	advice  string
-}{
-	{
-		phrases: []string{"CROSSSLOT", "CLUSTERDOWN", "MOVED ", "cluster mode"},
-		advice:  "the server is in cluster mode, which botgate cannot use; give it a server with cluster-enabled no",
-	},
-	{
-		phrases: failoverPhrases,
-		advice: "the server is a read-only replica. After a failover that passes by itself; " +
-			"if it lasts, give a name that follows the primary, or Sentinel's URL",
-	},
-	{
-		phrases: []string{"all sentinels"},
-		advice:  "no Sentinel names a primary; check the URL's addresses, password and master_name",
-	},
-	{
-		phrases: []string{"NOPERM", "ACL failure", "user executing the script"},
-		advice:  "the user's ACL forbids a command or key that botgate needs; allow those that docs/cluster.md lists",
-	},
-	{
-		phrases: []string{"NOAUTH", "WRONGPASS", "without any password configured"},
-		advice:  "the server does not accept the user and password; correct them in the store's URL",
-	},
-	{
-		phrases: []string{"OOM "},
-		advice:  "the server is out of memory; raise its maxmemory",
-	},
-	{
-		phrases: []string{"unknown command", "Unknown Redis command"},
-		advice:  "the server lacks a command that botgate needs; enable those that docs/cluster.md lists",
-	},
-	{
-		phrases: []string{"WRONGTYPE"},
-		advice:  "another program has written to a key that begins with " + livePrefix + "; delete that key",
-	},
-}
-
-// explain puts the cause and the fix in front of a server's error, if it knows them.
-func explain(err error) error {
-	if err == nil {
-		return nil
-	}
-	for _, cause := range causes {
-		if mentions(err, cause.phrases) {
-			return fmt.Errorf("%s (%w)", cause.advice, err)
-		}
-	}
-	return err
-}
-
-func isTimeout(err error) bool {
-	netErr, ok := errors.AsType[net.Error](err)
-	return (ok && netErr.Timeout()) || errors.Is(err, redis.ErrPoolTimeout)
 }

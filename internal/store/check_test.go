@@ -23,7 +23,7 @@ func documentedACL(t *testing.T) []string {
 
 // withUser gives the server a user with some ACL rules, and returns that user's URL.
 func withUser(t *testing.T, server *testkit.Redis, rules []string) string {
-	admin := newNode(t, server).link.clients.Load().requests
+	admin := newNode(t, server).link.clients.Load().Requests
 	testkit.Must(t, admin.ACLSetUser(t.Context(), "botgate", append([]string{"reset", "on", ">secret"}, rules...)...).Err())
 	return "redis://botgate:secret@" + server.Addr + "/1"
 }
@@ -56,7 +56,7 @@ func TestEveryCommandInAScriptIsInTheDocumentedACL(t *testing.T) {
 func TestCheckLeavesNoKeyBehind(t *testing.T) {
 	s := newNode(t, testkit.NewRedis(t))
 	testkit.Must(t, newCheck().run(t.Context(), s.link))
-	testkit.Equal(t, "keys", s.link.clients.Load().requests.DBSize(t.Context()).Val(), 0)
+	testkit.Equal(t, "keys", s.link.clients.Load().Requests.DBSize(t.Context()).Val(), 0)
 }
 
 func TestUnfitServerIsNamedOnceAndNeverJoined(t *testing.T) {
@@ -90,7 +90,7 @@ func TestServerThatPassesTheCheckButRejectsRequestsDoesNotFlap(t *testing.T) {
 	var clock testkit.Clock
 	var log testkit.Log
 	s := newNode(t, testkit.NewRedis(t))
-	testkit.Must(t, s.link.clients.Load().requests.Set(t.Context(), livePrefix+namedBudgetsKey, "not a set", 0).Err())
+	testkit.Must(t, s.link.clients.Load().Requests.Set(t.Context(), livePrefix+namedBudgetsKey, "not a set", 0).Err())
 	for range 50 {
 		s.Sync(t.Context(), clock.Now(), log.Logger())
 		s.Spend(clock.Now(), []Charge{named("bot", time.Hour, 1)})
@@ -99,7 +99,7 @@ func TestServerThatPassesTheCheckButRejectsRequestsDoesNotFlap(t *testing.T) {
 	testkit.Equal(t, "log lines", log.Count("\n"), 1)
 	testkit.Contains(t, log.String(), "delete that key")
 
-	testkit.Must(t, s.link.clients.Load().requests.FlushAll(t.Context()).Err())
+	testkit.Must(t, s.link.clients.Load().Requests.FlushAll(t.Context()).Err())
 	clock.Advance(rejectionPause)
 	s.Sync(t.Context(), clock.Now(), log.Logger())
 	testkit.Must(t, s.Err())

@@ -12,6 +12,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/botgate/botgate/internal/store/valkey"
 	"github.com/botgate/botgate/internal/testkit"
 )
 
@@ -95,5 +96,5 @@ func TestSentinelLeadsToTheNewPrimary(t *testing.T) {
 
 func TestSentinelThatIsDownIsNamedAsTheCause(t *testing.T) {
 	testkit.Fails(t, Check(t.Context(), "redis://"+testkit.FreeAddr(t)+"?master_name=gate"), "no Sentinel names a primary")
-	testkit.Fails(t, CheckURL("redis://a:26379?master_name="), "master_name=<name>")
+	testkit.Fails(t, valkey.CheckURL("redis://a:26379?master_name="), "master_name=<name>")
 }

@@ -6,13 +6,13 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/botgate/botgate/internal/store/valkey"
 )
 
 const (
 	// maxSilence is how long a request waits for a server that answers nobody.
 	maxSilence = 100 * time.Millisecond
-	// callTimeout bounds one call, with its wait for a connection and any handshake.
-	callTimeout = time.Second
 )
 
 // link is the connection to a server. It tells a busy server from a broken one.
@@ -21,12 +21,12 @@ const (
 // requests, since it is then only in a queue. If the server is silent for
 // maxSilence, the link is stalled: requests are answered from memory, while the
 // calls that were sent go on. An answer to any of them ends the stall. An error,
-// or silence until callTimeout, is an outage, which lasts until Sync ends it.
+// or silence until valkey.CallTimeout, is an outage, which lasts until Sync ends it.
 //
 // It is safe for concurrent use.
 type link struct {
 	url              string
-	clients          atomic.Pointer[clients]
+	clients          atomic.Pointer[valkey.Clients]
 	silence, timeout time.Duration
 
 	epoch      time.Time
@@ -36,24 +36,24 @@ type link struct {
 }
 
 func newLink(rawURL string) (*link, error) {
-	l := &link{url: rawURL, silence: maxSilence, timeout: callTimeout, epoch: time.Now()}
+	l := &link{url: rawURL, silence: maxSilence, timeout: valkey.CallTimeout, epoch: time.Now()}
 	return l, l.reconnect()
 }
 
 // reconnect replaces every connection. After a failover the old ones lead to a
 // replica, and only a new one looks up the primary's address again.
 func (l *link) reconnect() error {
-	next, err := newClients(l.url)
+	next, err := valkey.NewClients(l.url)
 	if err != nil {
 		return err
 	}
 	if last := l.clients.Swap(next); last != nil {
-		_ = last.close() // they may be broken already
+		_ = last.Close() // they may be broken already
 	}
 	return nil
 }
 
-func (l *link) close() error { return l.clients.Load().close() }
+func (l *link) close() error { return l.clients.Load().Close() }
 
 func (l *link) err() error {
 	if err := l.failure.Load(); err != nil {
@@ -63,7 +63,7 @@ func (l *link) err() error {
 }
 
 // fail begins an outage, unless there is one.
-func (l *link) fail(err error) { l.failure.CompareAndSwap(nil, new(explain(err))) }
+func (l *link) fail(err error) { l.failure.CompareAndSwap(nil, new(valkey.Explain(err))) }
 
 // noteAnswer records that the server is answering requests.
 func (l *link) noteAnswer() {
@@ -119,12 +119,12 @@ func (l *link) send(call scriptCall, answer chan<- []int64) {
 	ctx, cancel := context.WithTimeout(context.Background(), l.timeout)
 	defer cancel()
 	clients := l.clients.Load()
-	result, err := call.run(ctx, clients.requests)
+	result, err := call.run(ctx, clients.Requests)
 	switch {
 	case err == nil:
 		l.noteAnswer()
 		answer <- result
-	case isTimeout(err) && l.silentFor() < l.timeout/2:
+	case valkey.IsTimeout(err) && l.silentFor() < l.timeout/2:
 		// The queue was too long for this call, but the server is working.
 	case clients != l.clients.Load():
 		// The connection has been replaced, so this says nothing about the server.
@@ -142,7 +142,7 @@ func (l *link) inBackground(ctx context.Context, work func(context.Context, *red
 	limited, cancel := context.WithTimeout(ctx, l.timeout)
 	defer cancel()
 	clients := l.clients.Load()
-	err := work(limited, clients.background)
+	err := work(limited, clients.Background)
 	if err != nil && ctx.Err() == nil && clients == l.clients.Load() {
 		l.fail(err)
 	}

@@ -85,7 +85,7 @@ func TestBrakeArrivesWhileRefusalsAreStillBeingUploaded(t *testing.T) {
 	for n := range records {
 		s.local.Refused(now, pageNumber(n))
 	}
-	uploaded := func() int64 { return s.link.clients.Load().requests.ZCard(t.Context(), livePrefix+"refused").Val() }
+	uploaded := func() int64 { return s.link.clients.Load().Requests.ZCard(t.Context(), livePrefix+"refused").Val() }
 
 	s.Sync(t.Context(), now, quiet)
 	newNode(t, server).SetBrake(now, Brake{Who: "ai", Until: now.Add(time.Hour)})
@@ -118,7 +118,7 @@ func TestNodesExchangeABoundedSetOfPassKeys(t *testing.T) {
 	for i := range 40 {
 		exchange(a, fmt.Sprint(i), time.Hour)
 	}
-	testkit.Equal(t, "kept", a.link.clients.Load().requests.ZCard(t.Context(), livePrefix+passKeysKey).Val(), maxPassKeys)
+	testkit.Equal(t, "kept", a.link.clients.Load().Requests.ZCard(t.Context(), livePrefix+passKeysKey).Val(), maxPassKeys)
 
 	_, err := a.ExchangeKeys(t.Context(), clock.Now(), []PassKey{{Secret: make([]byte, 257)}})
 	testkit.Fails(t, err, "the limit is 256")

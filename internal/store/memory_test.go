@@ -36,8 +36,8 @@ func TestMillionAddressesKeepTheirBudgetsUnderACap(t *testing.T) {
 	admitted(million, 2*million)
 	grown := heapInUse() - before
 	t.Logf("%d of 100,000 forgotten among a million; %.1f MiB after two million", forgotten, float64(grown)/(1<<20))
-	testkit.Equal(t, "under 3% forgotten", forgotten < 3000, true)
-	testkit.Equal(t, "under 25 MiB", grown < 25<<20, true)
+	testkit.Below(t, "under 3% forgotten", forgotten, 3000)
+	testkit.Below(t, "under 25 MiB", grown, 25<<20)
 	runtime.KeepAlive(m)
 }
 

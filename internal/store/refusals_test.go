@@ -40,7 +40,7 @@ func TestCrawlTrapNeitherEndsThrottlingNorBreaksThePromise(t *testing.T) {
 				testkit.Equal(t, "new pages passed", s.ask(pageOf, 0, 100), 0)
 				testkit.Equal(t, "old pages passed at once", s.ask(pageOf, 0, 10), 0)
 				s.Advance(maxRefusal)
-				testkit.Equal(t, "new pages passed later", s.ask(pageOf, 100, 130) <= 3, true)
+				testkit.AtMost(t, "new pages passed later", s.ask(pageOf, 100, 130), 3)
 				testkit.Equal(t, "old pages passed in time", s.ask(pageOf, 0, 100), 100)
 			})
 		})
@@ -80,7 +80,7 @@ func TestFloodOfUnprovenClientsLeavesVerifiedRecordsAndItsOwnThrottlesAlone(t *t
 		s.Advance(maxRefusal)
 		testkit.Equal(t, "the verified record", refusedFor(s.store(), s.Now(), pageNumber(0)), s.Now().Sub(began))
 		testkit.Equal(t, "new verified pages passed", s.ask(pageNumber, 1, 30), 0)
-		testkit.Equal(t, "under a tenth of new unproven pages passed", s.ask(unprovenNumber, 2000, 2300) < 30, true)
+		testkit.Below(t, "under a tenth of new unproven pages passed", s.ask(unprovenNumber, 2000, 2300), 30)
 		s.Advance(maxRefusal)
 		testkit.Equal(t, "the latest unproven page passed", s.ask(unprovenNumber, 2299, 2300), 1)
 	})
@@ -97,7 +97,8 @@ func TestUsageRisesUntilTheFilterIsTooFullToTrust(t *testing.T) {
 		m.Refused(clock.Now(), pageNumber(n))
 	}
 	overflow := m.RefusalUsage(clock.Now())[0].Overflow
-	testkit.Equal(t, fmt.Sprint(overflow, " is about a half"), overflow > 0.45 && overflow < 0.55, true)
+	testkit.Above(t, fmt.Sprint(overflow, " is about a half"), overflow, 0.45)
+	testkit.Below(t, fmt.Sprint(overflow, " is about a half"), overflow, 0.55)
 	for n := range 1000 {
 		m.Refused(clock.Now(), pageNumber(n))
 	}
@@ -170,7 +171,7 @@ func TestNoNodeEverDatesARefusalTooLate(t *testing.T) {
 			}
 			syncAll()
 		case dice == 1:
-			testkit.Must(t, nodes[i].link.clients.Load().requests.FlushAll(t.Context()).Err())
+			testkit.Must(t, nodes[i].link.clients.Load().Requests.FlushAll(t.Context()).Err())
 			for j, old := range nodes {
 				nodes[j] = newNode(t, server)
 				nodes[j].local, _ = restarted(t, old.local, clock.Now())
@@ -223,8 +224,8 @@ func BenchmarkCrawlTrap(b *testing.B) {
 				b.ReportMetric(mebibytes, "MiB")
 				b.ReportMetric(float64(savedSize)/(1<<20), "MiB-saved")
 				b.ReportMetric(100*float64(refused)/sample, "%-of-new-refused")
-				testkit.Equal(b, "at most 32 MiB", mebibytes <= 32, true)
-				testkit.Equal(b, "90% of new URLs refused", refused >= sample*9/10, true)
+				testkit.AtMost(b, "at most 32 MiB", mebibytes, 32)
+				testkit.AtLeast(b, "90% of new URLs refused", refused, sample*9/10)
 				testkit.Equal(b, "URLs refused past max_refusal", late, 0)
 			}
 		})

@@ -25,18 +25,9 @@ func keyOf(node string) string { return "botgate/state/" + node + ".json" }
 const (
 	stateVersion = 1
 	saveEvery    = time.Second
-	// storageWait is how long storage may hold up a start, a stop or a command.
-	storageWait = time.Second
-	// storageTimeout is how long storage gets for work that nobody waits for.
-	storageTimeout = 10 * time.Second
 	// A larger document is written less often, but at least once in maxSavePause.
 	bytesSavedPerSecond = 10_000 * packedRefusal
 	maxSavePause        = time.Minute
-)
-
-var (
-	errStorageHangs = errors.New("the storage does not answer")
-	errSaverStopped = errors.New("this configuration has ended")
 )
 
 // SaverConfig is what one configuration gives its Saver.
@@ -56,10 +47,8 @@ type SaverConfig struct {
 // Saver keeps a Memory's refusals, brakes and slow periods in Caddy's storage
 // while one configuration runs.
 //
-// Storage may hang, and may ignore its context. So one goroutine does all the
-// reading and writing, and a caller waits for it for a second at most. What
-// cannot be saved stays in the Memory, until this Saver or the next one succeeds.
-// The document is never written before it has been read.
+// What cannot be saved stays in the Memory, until this Saver or the next one
+// succeeds. The document is never written before it has been read.
 //
 // A Saver is safe for concurrent use. A nil Saver saves nothing.
 type Saver struct {
@@ -70,18 +59,10 @@ type Saver struct {
 	log      *slog.Logger
 	now      func() time.Time
 
-	// Each request carries the channel for its answer.
-	requests chan chan error
-	life     context.Context
-	cancel   context.CancelFunc
-	ended    chan struct{}
+	keeper   persist.Keeper
 	stopping sync.Once
-
-	urgent  atomic.Bool // somebody asked for a save that has not begun
-	hanging atomic.Bool // the present attempt is late, so nobody need wait for it again
-	failing atomic.Bool // the owner has been warned
-	leaving atomic.Bool // the process is stopping, so a save also writes the handover
-	due     time.Time   // of the next routine save; only the goroutine uses it
+	leaving  atomic.Bool // the process is stopping, so a save also writes the handover
+	due      time.Time   // of the next routine save; only the keeper uses it
 }
 
 // savers is what the Savers of one Memory share. During a reload two of them run.
@@ -118,23 +99,20 @@ func (m *Memory) StartSaver(config SaverConfig) *Saver {
 		document: m.savers.documentIn(config.StorageID),
 		log:      cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
 		now:      config.Now,
-		requests: make(chan chan error),
-		ended:    make(chan struct{}),
 	}
 	if s.now == nil {
 		s.now = time.Now
 	}
-	s.life, s.cancel = context.WithCancel(context.Background())
 	m.savers.running.Add(1)
-
-	restored := make(chan struct{})
-	go s.run(restored)
-	select {
-	case <-restored:
-	case <-time.After(storageWait):
-		s.noteHang()
-	}
+	s.keeper = persist.Keeper{Work: s.save, Every: saveEvery, OnFailure: s.warn}
+	s.keeper.Start()
+	s.keeper.AwaitFirst()
 	return s
+}
+
+func (s *Saver) warn(err error) {
+	s.log.Warn("cannot keep state in Caddy's storage, so a restart would forget brakes and refusals; trying again",
+		"error", err.Error())
 }
 
 // Save writes the document now, if it has changed. After an error the change
@@ -143,33 +121,10 @@ func (s *Saver) Save() error {
 	if s == nil {
 		return nil
 	}
-	if err := s.saveAndWait(); err != nil {
+	if err := s.keeper.Flush(); err != nil {
 		return fmt.Errorf("cannot save state in Caddy's storage, so a restart would forget this change: %w", err)
 	}
 	return nil
-}
-
-func (s *Saver) saveAndWait() error {
-	s.urgent.Store(true)
-	if s.hanging.Load() {
-		return errStorageHangs
-	}
-	requests := s.requests
-	answer := make(chan error, 1)
-	timeout := time.After(storageWait)
-	for {
-		select {
-		case requests <- answer:
-			requests = nil // ask once
-		case err := <-answer:
-			return err
-		case <-s.life.Done():
-			return errSaverStopped
-		case <-timeout:
-			s.noteHang()
-			return errStorageHangs
-		}
-	}
 }
 
 // Stop saves for the last time, and ends the Saver's goroutine. If another
@@ -182,72 +137,12 @@ func (s *Saver) Stop() {
 }
 
 func (s *Saver) stop() {
-	timeout := time.After(storageWait)
 	othersRunning := s.memory.savers.running.Add(-1)
 	if othersRunning == 0 {
 		s.leaving.Store(true)
-		s.report(s.saveAndWait())
+		_ = s.keeper.Flush() // it has warned of a failure
 	}
-	s.cancel()
-	if s.hanging.Load() {
-		return
-	}
-	select {
-	case <-s.ended:
-	case <-timeout:
-	}
-}
-
-func (s *Saver) run(restored chan<- struct{}) {
-	defer close(s.ended)
-	_ = s.attempt(s.restore) // a failure is logged, and the next save tries again
-	close(restored)
-
-	tick := time.Tick(saveEvery)
-	for s.life.Err() == nil {
-		select {
-		case answer := <-s.requests:
-			answer <- s.attempt(s.save)
-		case <-tick:
-			if s.urgent.Load() || !time.Now().Before(s.due) {
-				_ = s.attempt(s.save)
-			}
-		case <-s.life.Done():
-		}
-	}
-}
-
-// attempt runs one piece of work on the storage, and warns if it fails or hangs.
-func (s *Saver) attempt(work func(context.Context) error) error {
-	if s.life.Err() != nil {
-		return errSaverStopped
-	}
-	ctx, cancel := context.WithTimeout(s.life, storageTimeout)
-	defer cancel()
-	watchdog := time.AfterFunc(storageTimeout, s.noteHang)
-	defer watchdog.Stop()
-
-	err := work(ctx)
-	s.hanging.Store(false)
-	s.report(err)
-	return err
-}
-
-func (s *Saver) noteHang() {
-	s.hanging.Store(true)
-	s.report(errStorageHangs)
-}
-
-// report warns once for each run of failures.
-func (s *Saver) report(err error) {
-	if s.life.Err() != nil {
-		return
-	}
-	wasFailing := s.failing.Swap(err != nil)
-	if err != nil && !wasFailing {
-		s.log.Warn("cannot keep state in Caddy's storage, so a restart would forget brakes and refusals; trying again",
-			"error", err.Error())
-	}
+	s.keeper.Stop()
 }
 
 // restore adds the document to the Memory, unless that has been done.
@@ -260,10 +155,10 @@ func (s *Saver) restore(ctx context.Context) error {
 		snapshot, err = s.handover.Load(ctx, s.log)
 		s.document.markOutdated() // with a document of its own, a restart will not read the handover again
 	}
-	if s.life.Err() != nil {
+	if errors.Is(ctx.Err(), context.Canceled) {
 		// Load removes a corrupt document. This late, it may have removed the next Saver's.
 		s.document.markOutdated()
-		return errSaverStopped
+		return ctx.Err()
 	}
 	if err != nil {
 		return err
@@ -276,11 +171,15 @@ func (s *Saver) restore(ctx context.Context) error {
 	return nil
 }
 
-func (s *Saver) save(ctx context.Context) error {
+func (s *Saver) save(ctx context.Context, isAsked bool) error {
+	wasRead := s.document.isRead.Load()
 	if err := s.restore(ctx); err != nil {
 		return err
 	}
-	s.urgent.Store(false)
+	isDue := wasRead && !time.Now().Before(s.due)
+	if !isDue && !isAsked {
+		return nil
+	}
 	if !s.document.holds(s.memory.Version()) {
 		if err := s.write(ctx); err != nil {
 			return fmt.Errorf("writing %s: %w", s.file.Key, err)

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/botgate/botgate/internal/store/valkey"
 	"github.com/botgate/botgate/internal/testkit"
 	"github.com/botgate/botgate/verify"
 )
@@ -61,7 +62,7 @@ func TestServerThatRefusesWritesIsLeftAlone(t *testing.T) {
 	var log testkit.Log
 	s := newNode(t, testkit.NewRedis(t, "--maxmemory", "1"))
 	commands := func() string {
-		_, stats, _ := strings.Cut(s.link.clients.Load().requests.Info(t.Context(), "commandstats").Val(), "cmdstat_evalsha")
+		_, stats, _ := strings.Cut(s.link.clients.Load().Requests.Info(t.Context(), "commandstats").Val(), "cmdstat_evalsha")
 		return strings.Fields(stats)[0]
 	}
 	s.SetBrake(time.Now(), Brake{Who: "ai", Until: time.Now().Add(time.Hour)})
@@ -83,7 +84,7 @@ func TestStateOfVersion1Opens(t *testing.T) {
 		{"ZADD", "botgate:v1:refused", clock.Now().Add(-time.Hour).UnixMilli(), "7"},
 		{"SADD", "botgate:v1:brakes", `{"who":"ai","until":"2026-12-02T00:00:00Z","changed":"2026-12-01T00:00:00Z","keep":"2026-12-02T00:00:00Z"}`},
 	} {
-		testkit.Must(t, s.link.clients.Load().requests.Do(t.Context(), command...).Err())
+		testkit.Must(t, s.link.clients.Load().Requests.Do(t.Context(), command...).Err())
 	}
 	s.Sync(t.Context(), clock.Now(), quiet)
 	wait, _ := s.Spend(clock.Now(), []Charge{named("bot", time.Minute, 1)})
@@ -95,7 +96,7 @@ func TestStateOfVersion1Opens(t *testing.T) {
 
 func TestBadURLDoesNotLeakItsPassword(t *testing.T) {
 	for _, url := range []string{"redis://:hunter2%@host", "http://:hunter2@host", "redis://:a/hunter2@host", "redis://:1/hunter2@host", "redis://:1?hunter2@host"} {
-		err := CheckURL(url)
+		err := valkey.CheckURL(url)
 		testkit.Fails(t, err, "redis://[user:password@]")
 		testkit.Equal(t, url+" leaks", strings.Contains(err.Error(), "hunter2"), false)
 	}

@@ -158,7 +158,7 @@ func TestFloodOfAddressesResetsNeitherABotNorAHeavyUser(t *testing.T) {
 		}
 		testkit.Equal(t, "waits", [2]time.Duration{s.wait(bot), s.wait(heavy)}, [2]time.Duration{time.Second, time.Hour})
 		if shared, ok := s.store().(*Shared); ok {
-			testkit.Equal(t, "budgets held", shared.link.clients.Load().requests.ZCard(t.Context(), livePrefix+addressBudgetsKey).Val(), int64(small.budgets))
+			testkit.Equal(t, "budgets held", shared.link.clients.Load().Requests.ZCard(t.Context(), livePrefix+addressBudgetsKey).Val(), int64(small.budgets))
 		}
 	})
 }

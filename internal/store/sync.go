@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/botgate/botgate/internal/store/valkey"
 )
 
 const (
@@ -67,7 +69,7 @@ func (s *Shared) noteOutage(now time.Time, log *slog.Logger) {
 		log.Warn("the store is unavailable; this node carries on from memory, and rejoins by itself", "error", err.Error())
 	}
 	_, rejected := errors.AsType[redis.Error](err)
-	rejected = rejected && !mentions(err, failoverPhrases)
+	rejected = rejected && !valkey.IsFailover(err)
 	if s.sync.joined && rejected && now.Sub(s.sync.joinedAt) < rejectionPause {
 		s.sync.stayAway = now.Add(rejectionPause)
 	}

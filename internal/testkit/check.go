@@ -96,3 +96,19 @@ func AllocatedMiB(work func()) uint64 {
 	runtime.ReadMemStats(&after)
 	return (after.TotalAlloc - before.TotalAlloc) >> 20
 }
+
+// Below fails unless got is less than limit.
+func Below[T cmp.Ordered](t testing.TB, what string, got, limit T) {
+	t.Helper()
+	if got >= limit {
+		t.Errorf("%s: got %v, want below %v", what, got, limit)
+	}
+}
+
+// Above fails unless got is more than limit.
+func Above[T cmp.Ordered](t testing.TB, what string, got, limit T) {
+	t.Helper()
+	if got <= limit {
+		t.Errorf("%s: got %v, want above %v", what, got, limit)
+	}
+}

@@ -223,7 +223,8 @@ func FuzzCheck(f *testing.F) {
 			}
 		}
 		testkit.Equal(t, "result", group.match(target, false), best.source)
-		testkit.Equal(t, "delay in range", group.Delay >= 0 && group.Delay <= maxDelay, true)
+		testkit.AtLeast(t, "delay in range", group.Delay, 0)
+		testkit.AtMost(t, "delay in range", group.Delay, maxDelay)
 	})
 }
 

@@ -103,6 +103,8 @@ type Bot struct {
 
 	// UserAgents are the tokens that claim this bot.
 	UserAgents []string `toml:"user_agent"`
+	// OwnersTokens are those of them that the owner's configuration gives.
+	OwnersTokens []string `toml:"-"`
 	// Anchor is "start" or "exact" where a token counts only in that position.
 	// With "contact", it counts only at the start of a User-Agent that has a +http address.
 	Anchor string `toml:"anchor"`

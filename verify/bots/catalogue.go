@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/botgate/botgate/internal/released"
 	"github.com/botgate/botgate/internal/text/suggest"
 )
 
@@ -21,10 +19,6 @@ type Catalogue struct {
 	byID     map[string]*Bot
 	bySigner map[string]*Bot
 	agents   *automaton
-
-	recent    recentClaims
-	claimable []*Bot // every answer of Claim
-	indexOf   map[*Bot]uint64
 }
 
 // Bots returns every bot, in order of id.
@@ -40,8 +34,7 @@ func (c *Catalogue) Bot(id string) *Bot { return c.byID[id] }
 func (c *Catalogue) BySigner(signer string) *Bot { return c.bySigner[signer] }
 
 // With returns a catalogue in which the given bots and lists are added, or
-// replace those with the same id. Two bots may not share a token or a signer, but
-// a given bot takes one that became built in after the first release.
+// replace those with the same id. Two bots may not share a token or a signer.
 func (c *Catalogue) With(bots []Bot, lists []List) (*Catalogue, error) {
 	next := &Catalogue{byID: map[string]*Bot{}, bySigner: map[string]*Bot{}}
 	maps.Copy(next.byID, c.byID)
@@ -78,31 +71,17 @@ func (c *Catalogue) index() error {
 		}
 	}
 	c.agents = newAutomaton(byToken)
-	c.recent.seed = maphash.MakeSeed()
-	c.claimable = append([]*Bot{nil, Unlisted}, c.bots...)
-	c.indexOf = map[*Bot]uint64{}
-	for i, bot := range c.claimable {
-		c.indexOf[bot] = uint64(i)
-	}
+
 	return nil
 }
 
 // assign gives a token or a signer to a bot.
 func assign(owners map[string]*Bot, name string, bot *Bot) error {
-	other := owners[name]
-	switch {
-	case other == nil || other == bot || other.yields(name, bot):
-		owners[name] = bot
-	case !bot.yields(name, other):
+	if other := owners[name]; other != nil && other != bot {
 		return fmt.Errorf("bots %q and %q both claim %q; give it to one of them", other.ID, bot.ID, name)
 	}
+	owners[name] = bot
 	return nil
-}
-
-// yields reports whether b gives up a token or a signer that another bot has too.
-// What became built in after the first release must not break a caller's own bot.
-func (b *Bot) yields(name string, to *Bot) bool {
-	return b.Origin == FromBuiltin && to.Origin == FromConfig && released.Owner(name) != b.ID
 }
 
 var (

@@ -1,52 +1,14 @@
 package bots
 
 import (
-	"hash/maphash"
+	"slices"
 	"strings"
-	"sync/atomic"
-
-	"github.com/botgate/botgate/internal/released"
 )
 
 // botWords are the words by which a client outside the catalogue says that it is a bot.
 var botWords = []string{"bot", "crawl", "crawler", "spider", contactPrefix}
 
 const contactPrefix = "+http"
-
-// Claim returns the bot that a User-Agent claims to be, Unlisted, or nil for a
-// client that does not say that it is a bot. The leftmost token wins, then the
-// longest. It does not allocate.
-func (c *Catalogue) Claim(userAgent string) *Bot {
-	hash := maphash.String(c.recent.seed, userAgent)
-	if index, ok := c.recent.get(hash); ok {
-		return c.claimable[index]
-	}
-	bot := c.scan(userAgent)
-	c.recent.put(hash, c.indexOf[bot])
-	return bot
-}
-
-// recentClaims remembers the answers for recent User-Agents. Most traffic repeats
-// a few, and between requests the automaton's table falls out of the CPU's cache.
-// A slot holds the upper 44 bits of a hash that clients cannot predict, and an
-// index into Catalogue.claimable.
-type recentClaims struct {
-	seed  maphash.Seed
-	slots [1 << 12]atomic.Uint64
-}
-
-const indexMask = 1<<20 - 1
-
-func (r *recentClaims) get(hash uint64) (index uint64, ok bool) {
-	slot := r.slots[hash%uint64(len(r.slots))].Load()
-	return slot & indexMask, slot&^indexMask == hash&^indexMask
-}
-
-func (r *recentClaims) put(hash, index uint64) {
-	if index <= indexMask {
-		r.slots[hash%uint64(len(r.slots))].Store(hash&^indexMask | index)
-	}
-}
 
 // leftmost keeps the best of the tokens that it is offered: the leftmost, then the longest.
 type leftmost struct {
@@ -60,11 +22,13 @@ func (l *leftmost) offer(bot *Bot, start, end int) {
 	}
 }
 
-func (c *Catalogue) scan(userAgent string) *Bot {
-	// listed has every bot but those of the names feed, which are in named.
-	// senior has the bots that a configuration's own bot does not push aside.
-	var listed, senior, named leftmost
-	var saysBot, hasConfigured bool
+// Claim returns the bot that a User-Agent claims to be, Unlisted, or nil for a
+// client that does not say that it is a bot. The leftmost token wins, then the
+// longest. But a token that the owner has given wins over any but a search
+// crawler's, since the owner's bot may be built on a tool that names itself first.
+func (c *Catalogue) Claim(userAgent string) *Bot {
+	var configured, listed, named leftmost
+	var saysBot bool
 	c.agents.scan(userAgent, func(p pattern, start int) {
 		end := start + len(p.text)
 		switch {
@@ -75,18 +39,14 @@ func (c *Catalogue) scan(userAgent string) *Bot {
 			named.offer(p.bot, start, end)
 		default:
 			listed.offer(p.bot, start, end)
-			isOriginal := released.HasBot(p.bot.ID)
-			isAmendment := isOriginal && released.Owner(p.text) != p.bot.ID // a block may have added the token
-			isConfigured := p.bot.Origin == FromConfig || isAmendment
-			hasConfigured = hasConfigured || isConfigured
-			if isConfigured || isOriginal {
-				senior.offer(p.bot, start, end)
+			if slices.ContainsFunc(p.bot.OwnersTokens, func(token string) bool { return strings.EqualFold(token, p.text) }) {
+				configured.offer(p.bot, start, end)
 			}
 		}
 	})
 	switch {
-	case hasConfigured: // a newer catalogue must not take clients away from a bot block
-		return senior.bot
+	case configured.bot != nil && listed.bot.Purpose != Search:
+		return configured.bot
 	case listed.bot != nil || !saysBot:
 		return listed.bot
 	case named.bot != nil:

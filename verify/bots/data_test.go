@@ -36,19 +36,3 @@ func TestAPodcastPlayerIsAFeedReaderOnlyWhereItWouldBeUnlisted(t *testing.T) {
 		testkit.Equal(t, name+" without an address", Builtin().Claim(name+"/3 CFNetwork/1410"), nil)
 	}
 }
-
-func TestACallersBotTakesOnlyWhatWasBuiltInLater(t *testing.T) {
-	for _, id := range []string{"a", "z"} {
-		mine := Bot{ID: id, Class: Special, Purpose: Other}
-		mine.UserAgents = []string{"DeepSeekBot"}
-		mine.Signers = []string{"https://api.manus.im"}
-		c, err := Builtin().With([]Bot{mine}, nil)
-		testkit.Must(t, err)
-		testkit.Equal(t, "the token's bot", idOf(c.Claim("DeepSeekBot/1.0")), id)
-		testkit.Equal(t, "the signer's bot", idOf(c.BySigner("https://api.manus.im")), id)
-
-		mine.UserAgents = []string{"GPTBot"}
-		_, err = Builtin().With([]Bot{mine}, nil)
-		testkit.Fails(t, err, `both claim "gptbot"`)
-	}
-}

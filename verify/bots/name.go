@@ -10,8 +10,7 @@ import (
 // this User-Agent, in order: the name that it sends, then its RobotsTokens. An
 // unlisted bot has only the name that it sends, and a nil Bot has none.
 //
-// The result must not be modified. The call does not allocate if the name that
-// the bot sends is its first token, as it is for most.
+// The result must not be modified.
 func (b *Bot) RobotsNames(userAgent string) []string {
 	if b == nil {
 		return nil
@@ -51,14 +50,6 @@ func (b *Bot) sentName(ua string) string {
 
 // findToken returns the leftmost of the bot's tokens in ua, then the longest, or "".
 func (b *Bot) findToken(ua string) (start int, token string) {
-	// Most bots have one token and spell it as the catalogue does, which is quick to find.
-	if len(b.UserAgents) == 1 {
-		token = b.UserAgents[0]
-		start = strings.Index(ua, token)
-		if start >= 0 && isToken(ua, start, start+len(token), b.Anchor) {
-			return start, token
-		}
-	}
 	for start := range len(ua) {
 		longest := ""
 		for _, token := range b.UserAgents {

@@ -1,12 +1,14 @@
 package forwardauth
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/tls"
 	"fmt"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"strings"
 
 	"github.com/botgate/botgate/internal/persist"
 	"github.com/botgate/botgate/internal/robots/siterobots"
@@ -20,24 +22,37 @@ var fetchToken = rand.Text()
 
 // Site is the server behind the proxy, of which the gate asks only robots.txt.
 type Site struct {
-	proxy *httputil.ReverseProxy // nil if the site has no URL
+	// proxies is by the scheme of the visitor's request. It is empty if the site has no URL.
+	proxies map[string]*httputil.ReverseProxy
 }
 
-// NewSite takes the site's URL, or "" if there is none.
-func NewSite(rawURL string) (*Site, error) {
-	if rawURL == "" {
-		return new(Site), nil
+// NewSite takes the site's URLs, with spaces between them: none, one, or one for each scheme.
+func NewSite(urls string) (*Site, error) {
+	site := &Site{proxies: map[string]*httputil.ReverseProxy{}}
+	for rawURL := range strings.FieldsSeq(urls) {
+		scheme, proxy, err := newProxy(rawURL)
+		if err != nil {
+			return nil, err
+		}
+		if site.proxies[scheme] != nil {
+			return nil, fmt.Errorf("there are two %s URLs; give one URL, or one for http and one for https", scheme)
+		}
+		site.proxies[scheme] = proxy
 	}
+	return site, nil
+}
+
+func newProxy(rawURL string) (scheme string, _ *httputil.ReverseProxy, _ error) {
 	target, err := url.Parse(rawURL)
 	isHTTP := err == nil && (target.Scheme == "http" || target.Scheme == "https")
 	if !isHTTP || target.Host == "" || target.Path != "" && target.Path != "/" {
-		return nil, fmt.Errorf(`%q is not a site's URL; write one without a path, such as "http://app:3000"`, rawURL)
+		return "", nil, fmt.Errorf(`%q is not a site's URL; write one without a path, such as "http://app:3000"`, rawURL)
 	}
 	transport := &http.Transport{DisableKeepAlives: true, DisableCompression: true}
 	if persist.IsLoopback(target) {
 		transport.TLSClientConfig = &tls.Config{InsecureSkipVerify: true} //nolint:gosec // its certificate is for the public name, and nobody is in between
 	}
-	return &Site{proxy: &httputil.ReverseProxy{
+	return target.Scheme, &httputil.ReverseProxy{
 		Transport: transport,
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetURL(target)
@@ -48,16 +63,21 @@ func NewSite(rawURL string) (*Site, error) {
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			siterobots.Fail(w, fmt.Sprintf("the site at %s cannot be asked (%v)", target.Redacted(), err))
 		},
-	}}, nil
+	}, nil
 }
 
-// Fetch sends a request on to the site.
+// Fetch sends a request on to the site, under the visitor's scheme if it can. A
+// server answers for a host that lacks that scheme with some other host's file.
 func (s *Site) Fetch(w http.ResponseWriter, r *http.Request) {
-	if s.proxy == nil {
+	proxy := cmp.Or(s.proxies["http"], s.proxies["https"])
+	if r.TLS != nil {
+		proxy = cmp.Or(s.proxies["https"], proxy)
+	}
+	if proxy == nil {
 		siterobots.Fail(w, `there is nobody to ask; add "site <url>" to botgate_forward_auth, or give the rules in robots_file`)
 		return
 	}
-	s.proxy.ServeHTTP(w, r)
+	proxy.ServeHTTP(w, r)
 }
 
 // IsOwnFetch reports whether a check is about a request that Fetch sent.

@@ -52,7 +52,7 @@ func Open(v *verify.Verifier, words []string) (*Ranges, error) {
 	return &Ranges{current: current}, nil
 }
 
-// Prefixes returns the current prefixes, which must not be modified. It does not allocate.
+// Prefixes returns the current prefixes, which must not be modified.
 func (r *Ranges) Prefixes() []netip.Prefix { return r.current() }
 
 // Contains reports whether addr is a proxy's.

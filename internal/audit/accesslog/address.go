@@ -16,7 +16,7 @@ var crossedOut = regexp.MustCompile(`(?i)^(\d+(\.\d+)*(\.[x*]+)+|[0-9a-f:]+:[x*]
 
 // lastHop splits a list such as "client, proxy1, proxy2" before its last element.
 func lastHop(list string) (before, last string) {
-	i := lastIndexOfRare(list, ',')
+	i := strings.LastIndexByte(list, ',')
 	return list[:max(i, 0)], strings.TrimSpace(list[i+1:])
 }
 

@@ -49,10 +49,10 @@ func readChunk(scanner *bufio.Scanner, layout *Layout, guess carried) *chunk {
 	c := chunks.Get().(*chunk)
 	c.lines = c.lines[:0]
 	c.size = 0
-	var texts textBlocks
+
 	for len(c.lines) < chunkLines && c.size < chunkBytes && scanner.Scan() {
 		if !bytes.Equal(scanner.Bytes(), skipped) {
-			c.lines = append(c.lines, line{text: texts.copy(scanner.Bytes())})
+			c.lines = append(c.lines, line{text: scanner.Text()})
 			c.size += len(scanner.Bytes())
 		}
 	}
@@ -62,21 +62,6 @@ func readChunk(scanner *bufio.Scanner, layout *Layout, guess carried) *chunk {
 	c.guess = guess
 	c.parser.custom = layout
 	return c
-}
-
-// textBlocks makes strings that lie side by side, to save an allocation for each.
-type textBlocks struct{ block strings.Builder }
-
-const blockSize = 8 << 10
-
-func (t *textBlocks) copy(text []byte) string {
-	if t.block.Cap()-t.block.Len() < len(text) {
-		t.block.Reset()
-		t.block.Grow(max(len(text), blockSize))
-	}
-	start := t.block.Len()
-	t.block.Write(text)
-	return t.block.String()[start:]
 }
 
 // await waits for the chunk's entries, and parses again if the guess was wrong.
@@ -99,11 +84,7 @@ func (c *chunk) parse(before carried) {
 		l.text = asUTF8(strings.TrimSpace(strings.TrimPrefix(l.text, byteOrderMark)))
 		l.err = c.parseLine(l.text)
 	}
-	// An entry keeps its whole block in memory, with the lines in it that were no requests.
-	share := min(c.size/max(len(c.entries), 1), blockSize)
-	for i := range c.entries {
-		c.entries[i].size = max(c.entries[i].size, share)
-	}
+
 }
 
 func (c *chunk) parseLine(text string) error {

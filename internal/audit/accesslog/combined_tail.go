@@ -87,7 +87,7 @@ func endsInPort(list string) bool {
 
 // trailingDuration reads nginx's "0.123" or Traefik's "123ms".
 func trailingDuration(value string) (duration time.Duration, ok bool) {
-	if number, ok := strings.CutSuffix(value, "ms"); ok && isDigit(byteAt(number, 0)) {
+	if number, ok := strings.CutSuffix(value, "ms"); ok && number != "" && isDigit(number[0]) {
 		return parseDuration(number, time.Millisecond), true
 	}
 	if whole, fraction, _ := strings.Cut(value, "."); isNumber(whole) && isNumber(fraction) && len(fraction) == 3 {

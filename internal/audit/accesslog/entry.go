@@ -69,17 +69,9 @@ type Detail struct {
 	TLS      bool
 	// ContentType is the response's.
 	ContentType string
-	// Signed means that the request has a header of Web Bot Auth.
-	Signed bool
-
-	// Header holds the headers of a request that is made up. For a logged one it is
-	// nil, since most never need the map: call Headers.
+	// Header is the request's.
 	Header http.Header
 
 	// clientIsNamed means that client_ip is not known to come from X-Forwarded-For.
 	clientIsNamed bool
-	// headers is the logged JSON object.
-	headers string
-	// browserHeaders are those of them by which a browser is judged.
-	browserHeaders []headerLine
 }

@@ -71,7 +71,7 @@ func (p *parser) jsonFields(keys map[string]field) fields {
 			name = keys[strings.ToLower(m.key)]
 		}
 		if name != unusedField {
-			f.set(name, jsonText(m.value))
+			f.set(name, textOf(m.value))
 		}
 	}
 	return f

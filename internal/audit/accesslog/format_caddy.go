@@ -3,132 +3,72 @@ package accesslog
 import (
 	"cmp"
 	"errors"
+	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/botgate/botgate/internal/netaddr"
 )
 
-// caddyFields holds the text of a line's fields, where an Entry has no place for it.
-type caddyFields struct {
-	time, logger           string
-	status, size, duration string
-	hasRequest             bool
-	client, peer, target   string
-}
-
 // parseCaddy reads the JSON access log of any Caddy 2.
 func parseCaddy(p *parser, e *Entry) error {
-	line := caddyFields{time: p.get("ts"), logger: p.get("logger")} // The console format has these outside the object.
-	if strings.HasPrefix(p.value("request"), "{") {
-		r := jsonReader{s: p.text}
-		line.read(&r, e)
-		p.isCutOff = p.isCutOff || r.isBroken
-	}
+	line := p.members
+	logger := line.text("logger")
+	// Some of Caddy's other lines describe a request too.
+	isAccessLine := line.get("request").IsObject() && (logger == "" || strings.HasPrefix(logger, "http.log.access"))
 	switch {
-	case line.isRequest():
-		return line.fill(e)
-	case line.logger != "" || p.value("msg") != "" && p.value("ts") != "":
+	case isAccessLine:
+	case logger != "" || line.has("msg") && line.has("ts"):
 		return errOther
-	}
-	return errFormat
-}
-
-// parseCaddyQuickly is a short cut for the commonest JSON logs: Caddy's, bare or inside
-// Docker's. It goes over a line once. A line that it cannot read takes the usual way.
-func parseCaddyQuickly(p *parser, text string, e *Entry) bool {
-	r := jsonReader{s: text}
-	var after string
-	switch {
-	case strings.HasPrefix(text, `{"level":`):
-	case strings.HasPrefix(text, `{"log":"{\"level\":`) && len(p.partial) == 0:
-		r = newJSONReader(text[len(`{"log":"`):])
-		after = `\n","stream":"std`
 	default:
-		return false
+		return errFormat
 	}
-	p.text = text
-	p.isCutOff = false
-	*e = Entry{}
-	var line caddyFields
-	line.read(&r, e)
-	return !r.isBroken && strings.HasPrefix(r.s[r.i:], after) && line.isRequest() && line.fill(e) == nil
+
+	e.setCaddyRequest(membersOf(line.get("request")))
+	e.Status = parseStatus(line.text("status"))
+	e.Bytes = parseSize(line.text("size"))
+	e.Detail.ContentType = line.get("resp_headers").Get("Content-Type.0").Str
+	e.setCaddyDuration(cmp.Or(line.text("duration"), line.text("latency")))
+	return e.setCaddyTime(cmp.Or(line.text("ts"), line.text("time")))
 }
 
-func (l *caddyFields) read(r *jsonReader, e *Entry) {
-	e.Detail = new(Detail)
-	for key, ok := r.firstKey(); ok; key, ok = r.nextKey() {
-		switch key {
-		case "ts":
-			l.time = r.text()
-		case "time":
-			l.time = cmp.Or(l.time, r.text())
-		case "logger":
-			l.logger = r.text()
-		case "request":
-			l.readRequest(r, e)
-		case "status":
-			l.status = r.text()
-		case "size":
-			l.size = r.text()
-		case "duration", "latency":
-			l.duration = r.text()
-		case "resp_headers":
-			e.Detail.ContentType = readContentType(r)
-		default:
-			r.raw()
-		}
+func (e *Entry) setCaddyRequest(request members) {
+	header := headerOf(request.get("headers"))
+	client := request.text("client_ip")
+	peer := cmp.Or(request.text("remote_ip"), request.text("remote_addr"))
+	tls := request.get("tls")
+	e.Detail = &Detail{
+		Peer:     netaddr.ParseAddr(peer),
+		Resolved: client != "",
+		TLS:      tls.IsObject() && tls.Get("version").Raw != "0", // old versions log an empty state for plain HTTP
+		Header:   header,
 	}
-}
 
-func (l *caddyFields) readRequest(r *jsonReader, e *Entry) {
-	l.hasRequest = r.isAt('{')
-	for key, ok := r.firstKey(); ok; key, ok = r.nextKey() {
-		switch key {
-		case "client_ip":
-			l.client = r.text()
-		case "remote_ip", "remote_addr":
-			l.peer = r.text()
-		case "proto":
-			e.Proto = r.text()
-		case "method":
-			e.Method = r.text()
-		case "host":
-			e.Host = r.text()
-		case "uri":
-			l.target = r.text()
-		case "headers":
-			e.readHeaders(r)
-		case "tls":
-			e.Detail.TLS = readHasTLSVersion(r)
-		default:
-			r.raw()
-		}
-	}
-}
-
-// isRequest tells the access log from Caddy's other lines, some of which describe a request too.
-func (l *caddyFields) isRequest() bool {
-	return l.hasRequest && (l.logger == "" || strings.HasPrefix(l.logger, "http.log.access"))
-}
-
-// fill completes an entry from a line that has been read.
-func (l *caddyFields) fill(e *Entry) error {
-	e.Detail.Resolved = l.client != ""
-	e.setClient(cmp.Or(l.client, l.peer))
-	e.Detail.Peer = e.Addr
-	if l.peer != l.client {
-		e.Detail.Peer = netaddr.ParseAddr(l.peer)
-	}
-	e.setTarget(l.target)
+	e.Proto = request.text("proto")
+	e.Method = request.text("method")
+	e.Host = request.text("host")
+	e.UserAgent = header.Get("User-Agent")
+	e.Referer = header.Get("Referer")
+	e.Hops = netaddr.ReadHops(header)
+	e.setClient(cmp.Or(client, peer))
+	e.setTarget(request.text("uri"))
 	if e.Addr != e.Detail.Peer {
-		e.Detail.clientIsNamed = slices.Contains(strings.Split(e.Hops.Named, ", "), l.client) || !strings.Contains(e.Hops.Chain, l.client)
+		e.Detail.clientIsNamed = slices.Contains(strings.Split(e.Hops.Named, ", "), client) || !strings.Contains(e.Hops.Chain, client)
 	}
+}
 
-	e.Status = parseStatus(l.status)
-	e.Bytes = parseSize(l.size)
-	e.setCaddyDuration(l.duration)
-	return e.setCaddyTime(l.time)
+func headerOf(object gjson.Result) http.Header {
+	header := make(http.Header, 8)
+	object.ForEach(func(name, values gjson.Result) bool {
+		values.ForEach(func(_, value gjson.Result) bool {
+			header.Add(name.Str, textOf(value))
+			return true
+		})
+		return true
+	})
+	return header
 }
 
 // parseCaddyConsole reads Caddy's console format, which puts the time, level,
@@ -152,7 +92,9 @@ func parseCaddyConsole(p *parser, e *Entry) error {
 	if p.isCutOff && strings.Contains(object, tab+"{") {
 		return errRunInto
 	}
-	p.members = append(p.members, member{key: "ts", value: columns[0]}, member{key: "logger", value: columns[2]})
+	p.members = append(p.members, member{key: "ts", value: gjson.Result{Type: gjson.String, Str: columns[0]}},
+		member{key: "logger", value: gjson.Result{Type: gjson.String, Str: columns[2]}},
+	)
 	return p.try([]format{parseDecision, parseCaddy}, e)
 }
 
@@ -168,28 +110,4 @@ func (e *Entry) setCaddyTime(stamp string) error {
 	e.logged = end
 	e.Time = end.Add(-e.Duration)
 	return nil
-}
-
-func readContentType(r *jsonReader) (contentType string) {
-	for name, ok := r.firstKey(); ok; name, ok = r.nextKey() {
-		if name == "Content-Type" {
-			contentType = r.firstText()
-		} else {
-			r.raw()
-		}
-	}
-	return contentType
-}
-
-// readHasTLSVersion tells a real connection state from the empty one that old
-// versions of Caddy log for plain HTTP.
-func readHasTLSVersion(r *jsonReader) bool {
-	hasVersion := r.isAt('{')
-	for key, ok := r.firstKey(); ok; key, ok = r.nextKey() {
-		value := r.raw()
-		if key == "version" && value == "0" {
-			hasVersion = false
-		}
-	}
-	return hasVersion
 }

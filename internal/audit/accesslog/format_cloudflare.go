@@ -18,14 +18,14 @@ var cloudflareKeys = map[string]field{
 
 // parseCloudflare reads the HTTP requests of Cloudflare's Logpush.
 func parseCloudflare(p *parser, e *Entry) error {
-	if p.value("ClientRequestURI") == "" && p.value("ClientRequestPath") == "" {
+	if !p.members.has("ClientRequestURI") && !p.members.has("ClientRequestPath") {
 		return errFormat
 	}
 	// A Worker's subrequests, purges and health checks have lines too.
-	if source := p.get("ClientRequestSource"); source != "" && source != "eyeball" || p.get("WorkerSubrequest") == "true" {
+	if source := p.members.text("ClientRequestSource"); source != "" && source != "eyeball" || p.members.text("WorkerSubrequest") == "true" {
 		return errOther
 	}
 	f := p.jsonFields(cloudflareKeys)
-	f.set(timeField, p.get("EdgeEndTimestamp"))
+	f.set(timeField, p.members.text("EdgeEndTimestamp"))
 	return f.fill(e)
 }

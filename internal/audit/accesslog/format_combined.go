@@ -19,11 +19,11 @@ func parseCombined(p *parser, e *Entry) error {
 	if end < 0 && strings.HasSuffix(p.text, "]") {
 		end = len(p.text) - 1
 	}
-	start := lastIndexOfRare(p.text[:max(end, 0)], '[') - 1
-	if start < 0 || p.text[start] != ' ' || !p.head.set(e, p.text[:start]) {
+	start := strings.LastIndexByte(p.text[:max(end, 0)], '[') - 1
+	if start < 0 || p.text[start] != ' ' || !e.setHead(p.text[:start]) {
 		return errFormat
 	}
-	at, ok := p.minute.parse(p.text[start+2 : end])
+	at, ok := parseTime(p.text[start+2 : end])
 	if !ok && end == len(p.text)-1 {
 		return errFormat
 	}

@@ -11,7 +11,7 @@ import (
 
 // parseDecision reads botgate's own decision log.
 func parseDecision(p *parser, e *Entry) error {
-	if !isNumber(p.value("v")) || p.value("verdict") == "" {
+	if !isNumber(p.members.get("v").Raw) || !p.members.has("verdict") {
 		return errFormat
 	}
 	var line struct {
@@ -35,5 +35,5 @@ func parseDecision(p *parser, e *Entry) error {
 	if r.Enforced {
 		e.Status = r.Status
 	}
-	return e.setCaddyTime(cmp.Or(p.get("ts"), p.get("time")))
+	return e.setCaddyTime(cmp.Or(p.members.text("ts"), p.members.text("time")))
 }

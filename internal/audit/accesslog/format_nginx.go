@@ -47,7 +47,7 @@ func byName(names map[field]string) map[string]field {
 // parseNginxJSON reads a JSON log whose keys the site's owner chose.
 func parseNginxJSON(p *parser, e *Entry) error {
 	f := p.jsonFields(nginxVariables)
-	hasTarget := p.value("request") != "" || f[requestField] != "" || f[uriField] != "" || f[pathField] != ""
+	hasTarget := p.members.has("request") || f[requestField] != "" || f[uriField] != "" || f[pathField] != ""
 	hasClient := f[clientField] != "" || f[namedClientField] != "" || f[forwardedField] != "" || f[userAgentField] != ""
 	if !hasTarget || !hasClient || f[timeField] == "" {
 		return errFormat

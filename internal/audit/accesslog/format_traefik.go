@@ -28,16 +28,16 @@ var traefikKeys = map[string]field{
 // ClientHost is the peer, or X-Forwarded-For if Traefik trusts the peer. So its
 // last element is what a trusted party saw, and ClientAddr adds nothing.
 func parseTraefik(p *parser, e *Entry) error {
-	if p.value("RequestPath") == "" {
+	if !p.members.has("RequestPath") {
 		return errFormat
 	}
 	f := p.jsonFields(traefikKeys)
-	f.set(timeField, p.get("StartLocal"))
-	f.set(timeField, p.get("time"))
-	f.set(clientField, p.get("ClientAddr"))
+	f.set(timeField, p.members.text("StartLocal"))
+	f.set(timeField, p.members.text("time"))
+	f.set(clientField, p.members.text("ClientAddr"))
 	for _, m := range p.members {
 		if name, ok := strings.CutPrefix(m.key, "request_"); ok && slices.Contains(netaddr.ClientHeaders, http.CanonicalHeaderKey(name)) {
-			f.set(namedClientField, jsonText(m.value))
+			f.set(namedClientField, textOf(m.value))
 		}
 	}
 	if err := f.fill(e); err != nil {

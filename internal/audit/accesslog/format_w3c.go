@@ -118,7 +118,7 @@ const maxW3CColumns = 100
 
 // parseCloudFrontJSON reads the JSON form of CloudFront's logs, whose keys are the names of its columns.
 func parseCloudFrontJSON(p *parser, e *Entry) error {
-	if p.value("cs-uri-stem") == "" {
+	if !p.members.has("cs-uri-stem") {
 		return errFormat
 	}
 	f := p.jsonFields(w3cColumns)

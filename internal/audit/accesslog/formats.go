@@ -3,6 +3,8 @@ package accesslog
 import (
 	"errors"
 	"strings"
+
+	"github.com/tidwall/gjson"
 )
 
 var (
@@ -32,18 +34,13 @@ type parser struct {
 	// text is the current line without its wrappers, and members are its
 	// top-level keys if it is JSON.
 	text    string
-	members []member
+	members members
 	// startsWithIPv4 is true of most lines in the combined format, and of no wrapper or other format.
 	startsWithIPv4 bool
 	// isCutOff means that the end of the current line is missing.
 	isCutOff bool
 
 	carried
-
-	// These only save work.
-	unescaped []byte
-	head      headCache
-	minute    minuteCache
 }
 
 // carried is what a line needs to know of the lines before it.
@@ -58,9 +55,7 @@ func (p *parser) parse(line string, e *Entry) error {
 	const maxWrappers = 4
 	text := line
 	for depth := 0; ; depth++ {
-		if p.custom == nil && parseCaddyQuickly(p, text, e) {
-			return nil
-		}
+
 		if p.w3c != nil && p.custom == nil && p.parseW3CRow(strings.TrimSpace(text), e) == nil {
 			return nil // its columns may look like a wrapper's
 		}
@@ -131,23 +126,14 @@ func (p *parser) try(formats []format, e *Entry) error {
 func (p *parser) setText(text string) {
 	p.text = strings.TrimSpace(text)
 	p.startsWithIPv4 = startsWithBareIPv4(p.text)
-	p.members = p.members[:0]
-	r := jsonReader{s: p.text}
-	if r.isAt('{') {
-		p.members = r.appendMembers(p.members)
-	}
-	p.isCutOff = r.isBroken
-}
-
-// value returns the JSON text under a top-level key of the current line, or "".
-func (p *parser) value(key string) string {
-	for _, m := range p.members {
-		if m.key == key {
-			return m.value
+	p.members = nil
+	p.isCutOff = false
+	if strings.HasPrefix(p.text, "{") {
+		object := withoutByteEscapes(p.text)
+		p.isCutOff = !gjson.Valid(object)
+		if p.isCutOff {
+			object += `"` // so that a string which was cut is read too
 		}
+		p.members = membersOf(gjson.Parse(object))
 	}
-	return ""
 }
-
-// get returns the string or number under a top-level key of the current line, or "".
-func (p *parser) get(key string) string { return jsonText(p.value(key)) }

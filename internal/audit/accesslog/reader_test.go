@@ -112,7 +112,7 @@ func TestLogAsPeopleSaveAndPackIt(t *testing.T) {
 
 	entries, summary, err := read(forms["gzip"][:len(forms["gzip"])/2])
 	testkit.Must(t, err)
-	testkit.Equal(t, "half an archive gives entries", len(entries) > n/4, true)
+	testkit.Above(t, "half an archive gives entries", len(entries), n/4)
 	testkit.Contains(t, fmt.Sprint(summary.Problems), "the rest cannot be read")
 }
 

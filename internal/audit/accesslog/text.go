@@ -1,7 +1,6 @@
 package accesslog
 
 import (
-	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -21,14 +20,7 @@ func word(s string) (first, rest string) {
 	return s, ""
 }
 
-// lastIndexOfRare is strings.LastIndexByte for a byte that s seldom has twice. Searching forwards is much quicker.
-func lastIndexOfRare(s string, c byte) int {
-	first := strings.IndexByte(s, c)
-	if first < 0 || strings.IndexByte(s[first+1:], c) < 0 {
-		return first
-	}
-	return strings.LastIndexByte(s, c)
-}
+func skipSpace(s string) string { return strings.TrimLeft(s, " \t") }
 
 // asUTF8 takes text that is not UTF-8 to be Latin-1, as Windows extends it.
 func asUTF8(s string) string {
@@ -66,7 +58,7 @@ const commonLogTime = "02/Jan/2006:15:04:05 -0700"
 
 // timeLayouts each also take a fraction of a second.
 var timeLayouts = []string{
-	time.RFC3339, commonLogTime, time.DateTime, "2006/01/02 15:04:05", "2006-01-02T15:04:05Z0700",
+	commonLogTime, time.RFC3339, time.DateTime, "2006/01/02 15:04:05", "2006-01-02T15:04:05Z0700",
 	"02/Jan/2006:15:04:05", "2006-01-02T15:04:05", "2006-01-02 15:04:05 -0700",
 }
 
@@ -74,7 +66,7 @@ var timeLayouts = []string{
 // is told by its size. A date without a zone is in UTC.
 func parseTime(s string) (time.Time, bool) {
 	if !strings.Contains(s, ":") {
-		n := parseDecimal(s)
+		n, _ := strconv.ParseFloat(s, 64)
 		for _, unit := range []float64{1, 1e3, 1e6, 1e9} {
 			if seconds := n / unit; 0 < seconds && seconds < 1e10 {
 				return time.UnixMicro(int64(seconds * 1e6)).UTC(), true
@@ -95,7 +87,8 @@ func parseDuration(s string, unit time.Duration) time.Duration {
 	if s == "" {
 		return 0
 	}
-	return durationOf(parseDecimal(s), unit)
+	n, _ := strconv.ParseFloat(s, 64)
+	return durationOf(n, unit)
 }
 
 // durationOf gives 0 for a time that no request can have taken.
@@ -108,50 +101,17 @@ func durationOf(n float64, unit time.Duration) time.Duration {
 	return 0
 }
 
-// parseDecimal gives 0 for what is not a number. It is ParseFloat, with a quicker
-// way for the usual digits and point, which may be off in the 16th digit.
-func parseDecimal(s string) float64 {
-	const mostDigits = 18 // that an int64 is sure to hold
-	digits, end := addDigits(0, s, 0)
-	decimals := 0
-	if byteAt(s, end) == '.' {
-		point := end
-		digits, end = addDigits(digits, s, point+1)
-		decimals = end - point - 1
-	}
-	if end < len(s) || len(s) > mostDigits {
-		n, _ := strconv.ParseFloat(s, 64)
-		return n
-	}
-	return float64(digits) / math.Pow10(decimals)
-}
-
-// addDigits writes the digits from s[i] on after those of n, and returns where they end.
-func addDigits(n int64, s string, i int) (sum int64, end int) {
-	for ; i < len(s) && isDigit(s[i]); i++ {
-		n = n*10 + int64(s[i]-'0')
-	}
-	return n, i
-}
-
 // parseStatus gives 0 for what is not a status.
 func parseStatus(s string) int {
-	n, end := addDigits(0, s, 0)
-	if len(s) != 3 || end != 3 || n < 100 {
+	status, _ := strconv.Atoi(s)
+	if len(s) != 3 || status < 100 {
 		return 0
 	}
-	return int(n)
+	return status
 }
 
 // parseSize gives 0 for what is not a size.
 func parseSize(s string) int64 {
-	const largest = 1<<48 - 1
-	var n int64
-	for i := range len(s) {
-		if !isDigit(s[i]) {
-			return 0
-		}
-		n = min(n*10+int64(s[i]-'0'), largest)
-	}
-	return n
+	size, _ := strconv.ParseUint(s, 10, 48) // the largest, if it is larger
+	return int64(size)
 }

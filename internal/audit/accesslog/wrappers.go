@@ -3,7 +3,7 @@ package accesslog
 import (
 	"errors"
 	"net/netip"
-	"strconv"
+	"regexp"
 	"strings"
 	"time"
 
@@ -52,15 +52,6 @@ func (p *parser) joinParts(inner payload) (text string, isWhole bool) {
 
 // unwrap returns what the outermost wrapper of text holds. If there is none, text is the current line.
 func (p *parser) unwrap(text string) (payload, bool) {
-	// Docker writes "log" and then "stream". Reading it in one pass is much quicker.
-	if body, ok := strings.CutPrefix(text, `{"log":"`); ok {
-		var rest string
-		p.unescaped, rest = appendUnescaped(p.unescaped[:0], body)
-		rest, ok = strings.CutPrefix(rest, `","stream":`)
-		if stream, _, _ := quoted(rest); ok && isStream(stream) {
-			return dockerPayload(asUTF8(string(p.unescaped)), stream), true
-		}
-	}
 	p.setText(text)
 	if p.startsWithIPv4 {
 		return payload{}, false
@@ -92,42 +83,35 @@ func isStream(name string) bool { return name == "stdout" || name == "stderr" }
 //
 //	{"log":"<line>\n","stream":"stdout","time":"…"}
 func unwrapDocker(p *parser) (payload, bool) {
-	stream := p.get("stream")
-	if !isStream(stream) || p.value("log") == "" {
-		return payload{}, false
-	}
-	return dockerPayload(p.get("log"), stream), true
-}
-
-func dockerPayload(text, stream string) payload {
 	const partSize = 16 << 10
-	return payload{text: text, stream: stream, unfinished: len(text) >= partSize && !strings.HasSuffix(text, "\n")}
+	text, stream := p.members.text("log"), p.members.text("stream")
+	unfinished := len(text) >= partSize && !strings.HasSuffix(text, "\n")
+	return payload{text: text, stream: stream, unfinished: unfinished}, isStream(stream) && p.members.has("log")
 }
 
 // unwrapJournal reads "journalctl -o json". A message with control characters,
 // such as colours, is an array of bytes. Docker and journald each mark the parts of a line that they split.
 func unwrapJournal(p *parser) (payload, bool) {
 	inner := payload{
-		stream:     p.get("_STREAM_ID"),
-		unfinished: p.get("_LINE_BREAK") == "line-max",
-		isLeftOut:  p.value("MESSAGE") == "null",
+		stream:     p.members.text("_STREAM_ID"),
+		unfinished: p.members.text("_LINE_BREAK") == "line-max",
+		isLeftOut:  p.members.get("MESSAGE").Raw == "null",
 	}
-	if p.value("CONTAINER_PARTIAL_ID") != "" || p.value("CONTAINER_PARTIAL_MESSAGE") != "" {
+	if p.members.has("CONTAINER_PARTIAL_ID") || p.members.has("CONTAINER_PARTIAL_MESSAGE") {
 		inner.stream = "stdout"
-		if p.get("PRIORITY") == "3" {
+		if p.members.text("PRIORITY") == "3" {
 			inner.stream = "stderr"
 		}
-		inner.unfinished = p.get("CONTAINER_PARTIAL_MESSAGE") == "true" && p.get("CONTAINER_PARTIAL_LAST") != "true"
+		inner.unfinished = p.members.text("CONTAINER_PARTIAL_MESSAGE") == "true" && p.members.text("CONTAINER_PARTIAL_LAST") != "true"
 	}
-	message := jsonReader{s: p.value("MESSAGE")}
-	if !message.isAt('[') {
-		inner.text = message.text()
-		return inner, message.s != ""
+	message := p.members.get("MESSAGE")
+	if !message.IsArray() {
+		inner.text = textOf(message)
+		return inner, message.Exists()
 	}
 	var text []byte
-	for _, element := range message.appendTexts(nil) {
-		b, _ := strconv.ParseUint(element, 10, 8)
-		text = append(text, byte(b))
+	for _, b := range message.Array() {
+		text = append(text, byte(b.Uint()))
 	}
 	inner.text = asUTF8(string(text))
 	return inner, true
@@ -173,6 +157,9 @@ func unwrapSyslog(p *parser) (payload, bool) {
 	return payload{text: rest}, isProgram && !strings.ContainsAny(head, "\"\t")
 }
 
+// structuredData is a dash, or some parts in brackets.
+var structuredData = regexp.MustCompile(`^\s*(?:-|(?:\[(?:"(?:[^"\\]|\\.)*"|[^\]"])*\])+)`)
+
 // unwrapRFC5424 reads the newer syslog format.
 //
 //	<14>1 2026-12-25T10:00:00Z fw caddy - - [meta sequenceId="1"] <line>
@@ -184,13 +171,7 @@ func unwrapRFC5424(p *parser) (payload, bool) {
 	for range 5 { // time, host, program, process and message id
 		_, rest = word(rest)
 	}
-	rest = skipSpace(rest)
-	for more := true; more; { // the structured data: a dash, or some parts in brackets
-		isPart := strings.HasPrefix(rest, "[")
-		r := jsonReader{s: rest}
-		rest = rest[len(r.raw()):]
-		more = isPart && strings.HasPrefix(rest, "[")
-	}
+	rest = rest[len(structuredData.FindString(rest)):]
 	return payload{text: strings.TrimPrefix(skipSpace(rest), byteOrderMark)}, strings.HasSuffix(version, ">1")
 }
 

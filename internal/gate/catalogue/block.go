@@ -9,16 +9,15 @@ import (
 	"sync"
 
 	"github.com/botgate/botgate/internal/netaddr"
-	"github.com/botgate/botgate/internal/released"
 	"github.com/botgate/botgate/verify/bots"
 	"github.com/botgate/botgate/webbotauth"
 )
 
 // Block is a bot block of the configuration.
 //
-// With the id of a bot of the first release, it amends that bot: lists add, and
-// single values replace. With any other id it defines a whole bot, even if a
-// catalogue has since gained one of that id.
+// If the catalogue has its id, it changes that bot: lists add, and single values
+// replace. Otherwise it defines a bot. Either way, it takes its tokens and signers
+// from any other bot that has them.
 type Block struct {
 	UserAgent   []string
 	Operator    string
@@ -35,20 +34,25 @@ type Block struct {
 // Check reports the mistakes of one block, without regard to the other blocks.
 func (b Block) Check(id string) error {
 	id = strings.ToLower(id)
-	bot, _, err := b.apply(id, bots.Builtin().Bot(id))
+	stated, _, err := b.apply(id, emptied(bots.Builtin().Bot(id)))
 	if err != nil {
 		return fmt.Errorf("bot %q: %w", id, err)
 	}
-	for _, name := range claimsOf(&bot) {
-		owner := released.Owner(name)
-		if owner != "" && owner != id {
-			return bothClaim(owner, id, name)
-		}
+	stated.Lists = nil // apply has checked them, and the empty catalogue lacks them
+	alone, err := new(bots.Catalogue).With([]bots.Bot{stated}, nil)
+	if err != nil {
+		return err
 	}
-	bot.Lists = nil // apply has checked them, and the empty catalogue lacks them
-	bot.Inconclusive.Lists = nil
-	_, err = new(bots.Catalogue).With([]bots.Bot{bot}, nil)
-	return err
+	return tooWide(alone)
+}
+
+// emptied returns a bot without tokens or proofs, or nil for nil. A block that
+// is applied to it shows what the block itself states.
+func emptied(bot *bots.Bot) *bots.Bot {
+	if bot == nil {
+		return nil
+	}
+	return &bots.Bot{ID: bot.ID, Class: bot.Class, Purpose: bot.Purpose}
 }
 
 // CheckRange reports whether one word of Block.Ranges is a mistyped address.
@@ -69,8 +73,7 @@ var (
 // that it adds, by id. catalogued is the catalogue's bot of that id, or nil.
 func (b Block) apply(id string, catalogued *bots.Bot) (bots.Bot, map[string]string, error) {
 	bot := bots.Bot{ID: id, Class: bots.Special, Purpose: bots.Other, Origin: bots.FromConfig}
-	amends := released.HasBot(id)
-	if amends {
+	if catalogued != nil {
 		bot = *catalogued
 	}
 	if !operatorSyntax.MatchString(b.Operator) {
@@ -80,6 +83,7 @@ func (b Block) apply(id string, catalogued *bots.Bot) (bots.Bot, map[string]stri
 	bot.Class = cmp.Or(bots.Class(b.Class), bot.Class)
 	bot.Purpose = cmp.Or(bots.Purpose(b.Purpose), bot.Purpose)
 	bot.UserAgents = slices.Concat(bot.UserAgents, b.UserAgent)
+	bot.OwnersTokens = b.UserAgent
 	bot.RobotsTokens = slices.Concat(bot.RobotsTokens, b.RobotsToken)
 
 	added, sources, err := b.addresses(id)
@@ -95,10 +99,11 @@ func (b Block) apply(id string, catalogued *bots.Bot) (bots.Bot, map[string]stri
 	}
 	bot.Signers = slices.Concat(bot.Signers, signers)
 
-	if !amends {
+	if catalogued == nil {
 		bot.MismatchIsFake = bot.HasAddresses()
 		if len(bot.UserAgents) == 0 && (len(bot.Signers) == 0 || bot.HasAddresses()) {
 			bot.UserAgents = []string{id}
+			bot.OwnersTokens = bot.UserAgents
 		}
 	}
 	if b.MismatchIsFake != nil {
@@ -111,8 +116,8 @@ func (b Block) apply(id string, catalogued *bots.Bot) (bots.Bot, map[string]stri
 // where n counts on from the built-in bot's lists.
 func (b Block) addresses(id string) (added bots.Addresses, sources map[string]string, err error) {
 	listsBefore := 0
-	if released.HasBot(id) {
-		listsBefore = len(bots.Builtin().Bot(id).Lists)
+	if builtin := bots.Builtin().Bot(id); builtin != nil {
+		listsBefore = len(builtin.Lists)
 	}
 	sources = map[string]string{}
 	for _, text := range b.Ranges {

@@ -2,6 +2,7 @@ package catalogue
 
 import (
 	"fmt"
+	"net/netip"
 	"testing"
 
 	"github.com/botgate/botgate/internal/testkit"
@@ -23,7 +24,7 @@ func TestABlockDefinesABotWithDefaults(t *testing.T) {
 	testkit.Equal(t, "a signer's id as a token", claim(f, "signer/1.0"), "")
 }
 
-func TestABlockAmendsABotOfTheFirstRelease(t *testing.T) {
+func TestABlockChangesACataloguedBot(t *testing.T) {
 	f, log := open(t, Config{Blocks: map[string]Block{
 		"gptbot": {UserAgent: []string{"GPTFetcher"}, Ranges: []string{"more.txt"}, MismatchIsFake: new(false)},
 	}})
@@ -34,11 +35,11 @@ func TestABlockAmendsABotOfTheFirstRelease(t *testing.T) {
 	testkit.Equal(t, "the log", log.String(), "")
 }
 
-func TestABlockWinsOverABotThatHasSinceBeenBuiltIn(t *testing.T) {
+func TestABlocksTokensAndSignersAreItsOwn(t *testing.T) {
 	f, log := open(t, Config{Blocks: map[string]Block{
-		"keenablebot": {},
+		"keenablebot": {Ranges: []string{"192.0.2.0/24"}},
 		"agent":       {Signer: []string{"https://api.manus.im"}},
-		"ours":        {UserAgent: []string{"DeepSeekBot", "Scrapy", "our-crawler", "Sogou inst spider"}},
+		"ours":        {UserAgent: []string{"DeepSeekBot", "GPTBot", "Scrapy", "our-crawler", "Sogou inst spider"}},
 		"sogou":       {Ranges: []string{"192.0.2.0/24"}},
 		"mastodon":    {UserAgent: []string{"Lemmy"}},
 	}})
@@ -49,40 +50,43 @@ func TestABlockWinsOverABotThatHasSinceBeenBuiltIn(t *testing.T) {
 		"Sogou inst spider/4.0":        "ours",
 		"Sogou web spider/4.0":         "sogou",
 		"Lemmy/0.19.8":                 "mastodon",
-		"GPTBot/1.2 our-crawler":       "gptbot",
+		"GPTBot/1.2":                   "ours",
+		"YandexBot/3.0 our-crawler":    "yandexbot",
 		"Gwene/1.0 (a feed) Mastodon/": "gwene",
 	} {
 		testkit.Equal(t, ua, claim(f, ua), want)
 	}
 	testkit.Equal(t, "the signer's bot", f.Current().BySigner("https://api.manus.im").ID, "agent")
 
-	bot := f.Current().Bot("keenablebot")
-	testkit.Equal(t, "the whole new bot", fmt.Sprintln(bot.Class, bot.Purpose, bot.UserAgents, bot.Verifiable()),
-		"special other [keenablebot] false\n")
-	testkit.Equal(t, "warnings", log.Count("replaces the whole built-in entry"), 1)
+	want := *bots.Builtin().Bot("keenablebot")
+	want.Prefixes = append(want.Prefixes, netip.MustParsePrefix("192.0.2.0/24"))
+	testkit.Equal(t, "a changed bot", fmt.Sprint(*f.Current().Bot("keenablebot")), fmt.Sprint(want))
+	testkit.Equal(t, "the log", log.String(), "")
 }
 
 func TestABlockWinsOverTheCatalogueFeed(t *testing.T) {
 	path := testkit.Write(t, t.TempDir(), "bots.toml", entry("acme", "AcmeBot")+entry("zeta", "ZetaBot"))
 	f, _ := open(t, Config{Catalogue: path, Blocks: map[string]Block{
 		"mine": {UserAgent: []string{"acmebot"}},
-		"zeta": {},
+		"zeta": {Operator: "us"},
 	}})
 	testkit.Equal(t, "the feed's token", claim(f, "AcmeBot/1.0"), "mine")
-	testkit.Equal(t, "the feed's id", f.Current().Bot("zeta").Purpose, bots.Other)
+	zeta := f.Current().Claim("ZetaBot/1.0")
+	testkit.Equal(t, "the feed's bot", fmt.Sprintln(zeta.Operator, zeta.Purpose), "us ai_training\n")
 }
 
 func TestMistakesInBlocksNameTheBot(t *testing.T) {
 	for want, blocks := range map[string]map[string]Block{
-		`bots "a" and "b" both claim "acme"`:              {"a": {UserAgent: []string{"Acme"}}, "b": {UserAgent: []string{"ACME"}}},
-		`bots "googlebot" and "a" both claim "googlebot"`: {"a": {UserAgent: []string{"Googlebot"}}},
-		`bots "a" and "gptbot" both claim "a"`:            {"a": {}, "gptbot": {UserAgent: []string{"a"}}},
-		`"a" both claim "https://chatgpt.com"`:            {"a": {Signer: []string{"https://chatgpt.com"}}},
-		`bot "a": operator "Acme Inc"`:                    {"a": {Operator: "Acme Inc"}},
-		`bot "a": unknown purpose "serch"`:                {"a": {Purpose: "serch"}},
-		`bot "a": "crawl..example" is not a host mask`:    {"a": {RDNS: []string{"crawl..example"}}},
-		`bot "a": "192.0.2.0/33"`:                         {"a": {Ranges: []string{"192.0.2.0/33"}}},
-		`bot "a b": an id is made of`:                     {"a b": {}},
+		`bots "a" and "b" both claim "acme"`:                                 {"a": {UserAgent: []string{"Acme"}}, "b": {UserAgent: []string{"ACME"}}},
+		`bot "a": its user_agent matches the search crawler googlebot`:       {"a": {UserAgent: []string{"Googlebot"}}},
+		`bots "a" and "gptbot" both claim "a"`:                               {"a": {}, "gptbot": {UserAgent: []string{"a"}}},
+		`bot "googlebot": its user_agent matches the search crawler bingbot`: {"googlebot": {UserAgent: []string{"bingbot"}}},
+		`bot "firefox": its user_agent matches people's browsers`:            {"firefox": {}},
+		`bot "a": operator "Acme Inc"`:                                       {"a": {Operator: "Acme Inc"}},
+		`bot "a": unknown purpose "serch"`:                                   {"a": {Purpose: "serch"}},
+		`bot "a": "crawl..example" is not a host mask`:                       {"a": {RDNS: []string{"crawl..example"}}},
+		`bot "a": "192.0.2.0/33"`:                                            {"a": {Ranges: []string{"192.0.2.0/33"}}},
+		`bot "a b": an id is made of`:                                        {"a b": {}},
 	} {
 		_, err := Open(Config{Blocks: blocks})
 		testkit.Fails(t, err, want)

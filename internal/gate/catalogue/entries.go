@@ -8,6 +8,7 @@ import (
 	"unicode"
 
 	"github.com/botgate/botgate/internal/persist"
+	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/verify/bots"
 )
 
@@ -115,7 +116,7 @@ func tooWide(catalogue *bots.Catalogue) error {
 		}
 	}
 	for id, userAgent := range crawlers {
-		bot := catalogue.Claim(userAgent)
+		bot := catalogue.Claim(userAgent + " " + strings.Join(bots.Builtin().Bot(id).UserAgents, " "))
 		if bot != nil && bot != bots.Unlisted && bot.ID != id {
 			return fmt.Errorf("bot %q: its user_agent matches the search crawler %s; %s", bot.ID, id, fix)
 		}
@@ -124,7 +125,7 @@ func tooWide(catalogue *bots.Catalogue) error {
 }
 
 func (c checker) checkAlone(bot *bots.Bot) error {
-	if isSelectorWord(bot.ID) {
+	if policy.IsWord(bot.ID) {
 		return selectorWordError(bot.ID)
 	}
 	// These fields reach terminals and the published robots.txt.

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/botgate/botgate/internal/persist"
@@ -117,19 +116,6 @@ func checkSize(entries []bots.Bot, lists []bots.List) error {
 }
 
 func countAddresses(a bots.Addresses) int { return len(a.Lists) + len(a.Prefixes) + len(a.Hosts) }
-
-// selectorWords are the words of a selector that are neither a class nor a purpose.
-var selectorWords = []string{
-	"any", "bots", "claimed", "verified", "signed", "unverified", "spoofed", "unlisted", "ai",
-	"anonymous", "browser", "suspect", "fake_browser", "passed",
-}
-
-// isSelectorWord reports whether a bot with this id would change the meaning of the owner's rules.
-func isSelectorWord(id string) bool {
-	return slices.Contains(selectorWords, id) ||
-		slices.Contains(bots.Classes(), bots.Class(id)) ||
-		slices.Contains(bots.Purposes(), bots.Purpose(id))
-}
 
 func selectorWordError(id string) error {
 	return fmt.Errorf("bot %q: selectors already use that word; choose another id", id)

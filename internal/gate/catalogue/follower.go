@@ -17,14 +17,12 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/persist"
-	"github.com/botgate/botgate/internal/released"
 	"github.com/botgate/botgate/internal/text/printable"
 	"github.com/botgate/botgate/verify/bots"
 )
@@ -116,18 +114,7 @@ func Open(config Config) (*Follower, error) {
 	}
 	f.sources = sources
 	f.current.Store(merged)
-	f.logReplacedBots()
 	return f, nil
-}
-
-// logReplacedBots names the blocks that may look as if they amend a built-in bot, but replace it.
-func (f *Follower) logReplacedBots() {
-	for _, id := range slices.Sorted(maps.Keys(f.config.Blocks)) {
-		id = strings.ToLower(id)
-		if bots.Builtin().Bot(id) != nil && !released.HasBot(id) {
-			f.config.Log.Warn("this bot block replaces the whole built-in entry; remove it to use that entry", "bot", id)
-		}
-	}
 }
 
 func (f *Follower) follow(option, location string) error {
@@ -187,9 +174,7 @@ func (f *Follower) merge() (*bots.Catalogue, map[string]string, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := tooWide(merged); err != nil { // only a warning, since the first release loaded such a block
-		f.config.Log.Warn(err.Error())
-	}
+
 	if f.config.Catalogue != "" {
 		var unknown []string
 		merged, unknown, err = withPlaceholders(merged, f.config.NamedLists)

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/botgate/botgate/internal/released"
 	"github.com/botgate/botgate/verify/bots"
 )
 
@@ -56,12 +55,12 @@ func without(bot bots.Bot, claims map[string]bool) bots.Bot {
 func withBlocks(base *bots.Catalogue, blocks map[string]Block) (*bots.Catalogue, map[string]string, error) {
 	ids := slices.Sorted(maps.Keys(blocks))
 
-	// A block that amends a bot inherits that bot's claims, but not those that any
-	// block states. So first find what the blocks state, as if they amended empty bots.
+	// A block that changes a bot inherits that bot's claims, but not those that any
+	// block states. So first find what the blocks state.
 	stated := map[string]bool{}
 	statedBy := map[string]string{}
 	for _, id := range ids {
-		bot, _, err := blocks[id].apply(strings.ToLower(id), new(bots.Bot))
+		bot, _, err := blocks[id].apply(strings.ToLower(id), emptied(base.Bot(strings.ToLower(id))))
 		if err != nil {
 			return nil, nil, fmt.Errorf("bot %q: %w", id, err)
 		}
@@ -79,11 +78,11 @@ func withBlocks(base *bots.Catalogue, blocks map[string]Block) (*bots.Catalogue,
 	for _, id := range ids {
 		block := blocks[id]
 		id = strings.ToLower(id)
-		var inherited bots.Bot
-		if released.HasBot(id) {
-			inherited = without(*base.Bot(id), stated)
+		inherited := base.Bot(id)
+		if inherited != nil {
+			inherited = new(without(*inherited, stated))
 		}
-		bot, ownSources, err := block.apply(id, &inherited)
+		bot, ownSources, err := block.apply(id, inherited)
 		if err != nil {
 			return nil, nil, fmt.Errorf("bot %q: %w", id, err)
 		}

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/botgate/botgate/internal/text/shape"
+	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/verify/bots"
 )
 
@@ -44,7 +45,7 @@ func parseNames(text []byte) (*feed, error) {
 		}
 		described = described || entry.Function != ""
 		id := idFor(name)
-		if isSelectorWord(id) {
+		if policy.IsWord(id) {
 			f.skipped = append(f.skipped, selectorWordError(id))
 			continue
 		}

@@ -16,7 +16,6 @@ package challenge
 import (
 	"net/http"
 	"strings"
-	"sync"
 	"time"
 )
 
@@ -41,29 +40,11 @@ type Response struct {
 	Status int
 	Header http.Header
 	Body   []byte
-	// Buffer, if set, holds the body. Release it once that is sent.
-	Buffer *Buffer
-}
-
-// Buffer is room for a page. Buffers are reused, because a swarm asks for thousands of pages a second.
-type Buffer [4096]byte
-
-var buffers = sync.Pool{New: func() any { return new(Buffer) }}
-
-// Release gives a buffer back. It does nothing if that is nil.
-func (b *Buffer) Release() {
-	if b != nil {
-		buffers.Put(b)
-	}
 }
 
 // IsNavigation reports whether a request is for a page that will be shown, and so can show a challenge.
 func IsNavigation(header http.Header) bool {
-	var dest string
-	if values := header["Sec-Fetch-Dest"]; len(values) > 0 { // Get would check the name's case again
-		dest = values[0]
-	}
-	switch dest {
+	switch header.Get("Sec-Fetch-Dest") {
 	case "document", "iframe", "frame":
 		return true
 	case "": // plain HTTP, or an old browser

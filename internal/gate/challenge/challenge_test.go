@@ -223,7 +223,7 @@ func TestThePageIsSmallAndTextStaysText(t *testing.T) {
 	for _, unwanted := range []string{"<img", "noindex", "://"} {
 		testkit.Equal(t, "holds "+unwanted, strings.Contains(page, unwanted), false)
 	}
-	testkit.Equal(t, "under 6 KiB", len(page) < 6<<10, true)
+	testkit.Below(t, "under 6 KiB", len(page), 6<<10)
 
 	r.Header.Set("Accept", "*/*")
 	response = keys.Challenge(r, http.StatusTooManyRequests, "Busy.")

@@ -2,7 +2,6 @@ package challenge
 
 import (
 	"cmp"
-	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
@@ -27,8 +26,7 @@ type key struct {
 	text    string
 	created int64
 	id      keyID
-	hashers sync.Pool
-	recent  recentPasses
+	secret  []byte
 }
 
 func newKeyText() string {
@@ -52,9 +50,7 @@ func parseKey(text string) *key {
 		return nil
 	}
 	sum := sha256.Sum256(secret)
-	k := &key{text: text, created: created, id: keyID(sum[:])}
-	k.hashers.New = func() any { return &hasher{hmac: hmac.New(sha256.New, secret)} }
-	return k
+	return &key{text: text, created: created, id: keyID(sum[:]), secret: secret}
 }
 
 // Keys holds the keys that sign tickets and passes. It accepts a token from any of them, and signs with

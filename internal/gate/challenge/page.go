@@ -31,12 +31,9 @@ var (
 	//go:embed page.html
 	pageSource string
 	//go:embed page.css
-	styleSource string
+	style string
 	//go:embed page.js
-	scriptSource string
-
-	style  = compact(styleSource)
-	script = compact(scriptSource)
+	script string
 
 	// layout is the page's fixed text, cut where the host, the explanation and the controls go.
 	layout = regexp.MustCompile(`{{\w+}}`).Split(strings.Replace(pageSource, "{{style}}", style, 1), -1)
@@ -57,14 +54,6 @@ var (
 		true:  testCookie.set(&Request{HTTPS: true}, "1", 2*ticketLifetime),
 	}
 )
-
-// compact drops whole-line comments, and the space around punctuation outside strings.
-// A page that fits in net/http's 4 KiB buffer, with its headers, is sent in one write.
-func compact(source string) string {
-	comment := regexp.MustCompile(`(?m)^\s*(//|/\*).*\n`)
-	stringOrPunctuation := regexp.MustCompile(`("[^"]*")|\s*([-+*/%<>=&|^?:;,(){}])\s*`)
-	return stringOrPunctuation.ReplaceAllString(comment.ReplaceAllString(source, ""), "$1$2")
-}
 
 func policyHash(source string) string {
 	sum := sha256.Sum256([]byte(source))
@@ -112,16 +101,12 @@ func page(r *Request, status int, text, button, afterButton string) *Response {
 		layout[2], button, afterButton,
 		layout[3],
 	}
-	buffer := buffers.Get().(*Buffer)
-	body := buffer[:0] // a larger page outgrows it
-	for _, part := range parts {
-		body = append(body, part...)
-	}
+	body := []byte(strings.Join(parts[:], ""))
 	header := pageHeader("text/html; charset=utf-8")
 	header["Content-Length"] = []string{strconv.Itoa(len(body))}
 	header["Content-Security-Policy"] = []string{contentPolicy}
 	header["Referrer-Policy"] = []string{"no-referrer"} // this page's own URL may hold a ticket
-	return &Response{Status: status, Header: header, Body: body, Buffer: buffer}
+	return &Response{Status: status, Header: header, Body: body}
 }
 
 func pageHeader(contentType string) http.Header {

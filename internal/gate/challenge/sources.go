@@ -21,7 +21,6 @@ const (
 	storageInterval = 5 * time.Minute
 	// The store is cheap to ask, and may restart empty without any call failing.
 	storeInterval = retryInterval
-	syncTimeout   = 30 * time.Second
 
 	// headStart is how long one source waits at the start for the other, which may already have a key.
 	headStart = 2 * time.Second
@@ -99,34 +98,33 @@ func wait(ctx context.Context, event <-chan struct{}, limit time.Duration) {
 func (k *Keys) keepInStep(
 	ctx context.Context, log *slog.Logger, source string, interval time.Duration, visit func(context.Context) error,
 ) {
-	failing := false
-	for ctx.Err() == nil {
-		news := k.news.Load()
-		attempt, cancel := context.WithTimeout(ctx, syncTimeout)
-		err := visit(attempt)
-		cancel()
-
-		switch {
-		case ctx.Err() != nil:
-			return
-		case err != nil && !failing && k.Ready():
-			log.Warn("cannot keep the challenge key in "+source+
-				"; passes may not work on other nodes or after a restart", "error", err.Error())
-		case err != nil && !failing:
-			log.Warn("cannot get a challenge key from "+source+
-				"; nobody is challenged until there is one", "error", err.Error())
-		case err == nil && failing:
-			log.Info("the challenge key is now kept in " + source)
-		}
-		failing = err != nil
-
-		for range interval / retryInterval {
-			wait(ctx, nil, retryInterval)
-			if failing || k.news.Load() != news || ctx.Err() != nil {
-				break
+	var due time.Time
+	var seenNews uint64
+	keeper := persist.Keeper{
+		Every: retryInterval,
+		Work: func(ctx context.Context, _ bool) error {
+			began, news := time.Now(), k.news.Load()
+			if began.Before(due) && news == seenNews {
+				return nil
 			}
-		}
+			err := visit(ctx)
+			if err == nil {
+				due, seenNews = began.Add(interval-retryInterval/2), news
+			}
+			return err
+		},
+		OnFailure: func(err error) {
+			if k.Ready() {
+				log.Warn("cannot keep the challenge key in "+source+"; passes may not work on other nodes or after a restart", "error", err.Error())
+			} else {
+				log.Warn("cannot get a challenge key from "+source+"; nobody is challenged until there is one", "error", err.Error())
+			}
+		},
+		OnRecovery: func() { log.Info("the challenge key is now kept in " + source) },
 	}
+	keeper.Start()
+	<-ctx.Done()
+	keeper.Stop()
 }
 
 func (k *Keys) syncStore(ctx context.Context, s Sources) error {

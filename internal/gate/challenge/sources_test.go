@@ -225,6 +225,6 @@ func TestForeignPassesCannotFloodStorage(t *testing.T) {
 			keys.Pass(foreign)
 			time.Sleep(10 * time.Millisecond)
 		}
-		testkit.Equal(t, "at most a read every two seconds", s.loads.Load() <= 12, true)
+		testkit.AtMost(t, "at most a read every two seconds", s.loads.Load(), 12)
 	})
 }

@@ -2,11 +2,11 @@ package challenge
 
 import (
 	"crypto/hmac"
+	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
-	"hash"
+	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 )
 
@@ -53,8 +53,7 @@ func (k *key) sign(t token, r *Request, uri string) string {
 	copy(raw[keyIDAt:], k.id[:])
 	binary.BigEndian.PutUint64(raw[timeAt:], uint64(t.time.UnixMilli()))
 	copy(raw[idAt:], t.id[:])
-	mac := k.mac(raw[:macAt], r, uri)
-	copy(raw[macAt:], mac[:])
+	copy(raw[macAt:], k.mac(raw[:macAt], r, uri))
 	return encoding.EncodeToString(raw[:])
 }
 
@@ -64,18 +63,14 @@ func (k *Keys) open(text string, r *Request, uri string) token {
 	if len(text) != tokenLength {
 		return token{}
 	}
-	var source [tokenLength]byte // a copy on the stack saves an allocation
-	copy(source[:], text)
+
 	var raw [tokenSize]byte
-	n, err := encoding.Decode(raw[:], source[:])
+	n, err := encoding.Decode(raw[:], []byte(text))
 	if err != nil || n != tokenSize {
 		return token{}
 	}
 	signer := k.find(keyID(raw[keyIDAt:timeAt]))
-	if signer == nil {
-		return token{}
-	}
-	if !signer.verifies(&raw, r, uri) {
+	if signer == nil || !hmac.Equal(signer.mac(raw[:macAt], r, uri), raw[macAt:]) {
 		return token{}
 	}
 	return token{
@@ -86,52 +81,15 @@ func (k *Keys) open(text string, r *Request, uri string) token {
 	}
 }
 
-// goodPass is a pass that has verified, and what it was sent with.
-type goodPass struct {
-	raw             [tokenSize]byte
-	host, userAgent string
-}
-
-// recentPasses spares the MAC for a pass that has just verified, since a page's images and scripts
-// all bring the same one. A pass's place is the first byte of its id, and the newer pass keeps it.
-type recentPasses [256]atomic.Pointer[goodPass]
-
-// verifies reports whether a token's MAC is right.
-func (k *key) verifies(raw *[tokenSize]byte, r *Request, uri string) bool {
-	const mostKept = 1024 // bytes of host and User-Agent
-	place := &k.recent[raw[idAt]]
-	good := place.Load()
-	if uri == "" && good != nil && good.host == r.Host && good.userAgent == r.UserAgent && hmac.Equal(good.raw[:], raw[:]) {
-		return true
-	}
-	mac := k.mac(raw[:macAt], r, uri)
-	if !hmac.Equal(mac[:], raw[macAt:]) {
-		return false
-	}
-	if uri == "" && len(r.Host)+len(r.UserAgent) <= mostKept {
-		place.Store(&goodPass{raw: *raw, host: strings.Clone(r.Host), userAgent: strings.Clone(r.UserAgent)})
-	}
-	return true
-}
-
-// hasher is an HMAC and its buffer. They are pooled, because making one costs more than using it.
-type hasher struct {
-	hmac   hash.Hash
-	buffer [512]byte
-}
-
-func (k *key) mac(fields []byte, r *Request, uri string) [tokenSize - macAt]byte {
-	h := k.hashers.Get().(*hasher)
-	defer k.hashers.Put(h)
-
-	message := append(h.buffer[:0], fields...)
-	for _, text := range [...]string{hostName(r.Host), r.UserAgent, uri} {
+func (k *key) mac(fields []byte, r *Request, uri string) []byte {
+	message := slices.Clone(fields)
+	for _, text := range []string{hostName(r.Host), r.UserAgent, uri} {
 		message = binary.BigEndian.AppendUint32(message, uint32(len(text)))
 		message = append(message, text...)
 	}
-	h.hmac.Reset()
-	h.hmac.Write(message)
-	return [tokenSize - macAt]byte(h.hmac.Sum(h.buffer[:0]))
+	mac := hmac.New(sha256.New, k.secret)
+	mac.Write(message)
+	return mac.Sum(nil)[:tokenSize-macAt]
 }
 
 // hostName drops the port. Browsers share cookies between ports, so two ports with

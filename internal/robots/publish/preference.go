@@ -46,7 +46,7 @@ func usesOf(purpose bots.Purpose) (robots.Use, Enforcement) {
 }
 
 // Declined returns the preference that declines a bot's purpose at a path and
-// query. The file and the bot may be nil. It does not allocate for a plain URL.
+// query. The file and the bot may be nil.
 func Declined(file *robots.File, bot *bots.Bot, tokens []string, target string) Preference {
 	if bot == nil {
 		return Preference{}

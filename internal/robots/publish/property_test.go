@@ -96,7 +96,7 @@ func (r request) InScope(rule *policy.Rule) bool {
 // refusingRule returns the rule that refuses the request in all of a bot's forms, or nil.
 func (r request) refusingRule(bot *bots.Bot) (rule *policy.Rule) {
 	for _, id := range identitiesOf(bot) {
-		intent := r.config.Policy.Decide(&policy.Facts{Identity: id, Method: "GET", Path: r.path, Scope: r})
+		intent := r.config.Policy.Decide(&policy.Facts{Client: id, Method: "GET", Path: r.path, Scope: r})
 		if intent.Status == 0 {
 			return nil
 		}
@@ -169,7 +169,7 @@ func (c *counts) checkPublished(t *testing.T, site []byte, config Config, rules,
 
 func (c *counts) report(t *testing.T) {
 	t.Logf("%+v", *c)
-	testkit.Equal(t, "most refusals are written", c.closed > c.omitted, true)
+	testkit.Above(t, "most refusals are written", c.closed, c.omitted)
 }
 
 func TestPublishedFileDisallowsExactlyWhatAGeneratedFileOrTheRulesDo(t *testing.T) {

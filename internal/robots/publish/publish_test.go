@@ -33,13 +33,12 @@ func configOf(t testing.TB, lines ...string) (Config, error) {
 		rules = append(rules, rule)
 	}
 	var err error
-	config.Policy, err = policyOf(t, append(rules, policy.Defaults()...)...)
+	config.Policy, err = policyOf(append(rules, policy.Defaults()...)...)
 	return config, err
 }
 
-func policyOf(t testing.TB, rules ...policy.Rule) (*policy.Policy, error) {
-	vocabulary, err := policy.NewVocabulary(bots.Builtin())
-	testkit.Must(t, err)
+func policyOf(rules ...policy.Rule) (*policy.Policy, error) {
+	vocabulary := policy.NewVocabulary(bots.Builtin())
 	return policy.New(vocabulary, rules)
 }
 
@@ -266,7 +265,7 @@ func TestWhatCannotBeWrittenIsListed(t *testing.T) {
 	testkit.Contains(t, fmt.Sprint(publisherOf(t, "deny @api gptbot").Messages()), "not written")
 	testkit.Equal(t, "for a plain rule", publish(t, "", "allow /a gptbot", "deny /1 gptbot").omissions(), "[]")
 
-	temporary, err := policyOf(t, policy.Rule{Action: policy.Deny, Who: []string{"search"}, Status: 503})
+	temporary, err := policyOf(policy.Rule{Action: policy.Deny, Who: []string{"search"}, Status: 503})
 	testkit.Must(t, err)
 	got := New(Config{Policy: temporary, Catalogue: bots.Builtin()}).Publish(nil)
 	testkit.Equal(t, "for a 503", string(got.Body), "")

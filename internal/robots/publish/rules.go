@@ -21,11 +21,11 @@ type denial struct {
 // identitiesOf returns the identities that a bot's own requests can have.
 // A control token makes no requests. It counts as verified, so that a rule
 // against unproven clients does not reach it.
-func identitiesOf(bot *bots.Bot) []verify.Identity {
+func identitiesOf(bot *bots.Bot) []policy.Client {
 	if !bot.Verifiable() && !bot.TokenOnly() {
-		return []verify.Identity{{Bot: bot, Verdict: verify.Unverified, Reason: verify.NoMethod}}
+		return []policy.Client{unprovable(bot)}
 	}
-	identities := []verify.Identity{verified(bot)}
+	identities := []policy.Client{verified(bot)}
 	for _, signer := range bot.Signers {
 		signed := verified(bot)
 		signed.Signature = verify.SignatureValid
@@ -35,8 +35,8 @@ func identitiesOf(bot *bots.Bot) []verify.Identity {
 	return identities
 }
 
-func verified(bot *bots.Bot) verify.Identity {
-	return verify.Identity{Bot: bot, Verdict: verify.Verified}
+func verified(bot *bots.Bot) policy.Client {
+	return policy.Client{Identity: verify.Identity{Bot: bot, Verdict: verify.Verified}}
 }
 
 // onlyRule is the scope of a request that one rule's matcher matches, and no other's.
@@ -45,13 +45,13 @@ type onlyRule struct{ rule *policy.Rule }
 func (s onlyRule) InScope(rule *policy.Rule) bool { return rule == s.rule }
 
 // factsFor describes an ordinary request, within the matcher of a rule that may be nil.
-func factsFor(id verify.Identity, rule *policy.Rule) *policy.Facts {
-	return &policy.Facts{Identity: id, Method: http.MethodGet, Path: "/", Scope: onlyRule{rule: rule}}
+func factsFor(id policy.Client, rule *policy.Rule) *policy.Facts {
+	return &policy.Facts{Client: id, Method: http.MethodGet, Path: "/", Scope: onlyRule{rule: rule}}
 }
 
 // refuses asks the policy itself, so that earlier rules without a matcher and
 // search safety both count.
-func (p *Publisher) refuses(rule *policy.Rule, id verify.Identity) bool {
+func (p *Publisher) refuses(rule *policy.Rule, id policy.Client) bool {
 	if !rule.Selector().Matches(&id) {
 		return false
 	}
@@ -60,7 +60,7 @@ func (p *Publisher) refuses(rule *policy.Rule, id verify.Identity) bool {
 }
 
 // allowWithin returns an earlier allow rule whose matcher may let a client into part of an area.
-func (p *Publisher) allowWithin(a area, rule *policy.Rule, id verify.Identity) *policy.Rule {
+func (p *Publisher) allowWithin(a area, rule *policy.Rule, id policy.Client) *policy.Rule {
 	for _, earlier := range p.rules[:rule.Index()] {
 		if earlier.Action != policy.Allow || !earlier.Selector().Matches(&id) {
 			continue
@@ -79,13 +79,13 @@ func (p *Publisher) allowWithin(a area, rule *policy.Rule, id verify.Identity) *
 
 // readRule adds what a deny rule refuses, and notes what robots.txt cannot say of it.
 func (p *Publisher) readRule(rule *policy.Rule) {
-	unlisted := verify.Identity{Bot: bots.Unlisted, Verdict: verify.Unverified, Reason: verify.NoMethod}
+	unlisted := unprovable(bots.Unlisted)
 	refusesUnlisted := p.refuses(rule, unlisted)
 	var refused []*bots.Bot
 	var reasons reasonList
 	for _, bot := range p.config.Catalogue.Bots() {
 		identities := identitiesOf(bot)
-		spared := slices.DeleteFunc(slices.Clone(identities), func(id verify.Identity) bool { return p.refuses(rule, id) })
+		spared := slices.DeleteFunc(slices.Clone(identities), func(id policy.Client) bool { return p.refuses(rule, id) })
 		if len(spared) == 0 {
 			refused = append(refused, bot)
 			p.refusedSomewhere[bot] = true
@@ -202,4 +202,8 @@ func (p *Publisher) findTrainingBan() (ban areas) {
 		}
 	}
 	return ban
+}
+
+func unprovable(bot *bots.Bot) policy.Client {
+	return policy.Client{Identity: verify.Identity{Bot: bot, Verdict: verify.Unverified, Reason: verify.NoMethod}}
 }

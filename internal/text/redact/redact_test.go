@@ -23,6 +23,9 @@ func TestSecretsAreMaskedAndTheRestIsKept(t *testing.T) {
 		"/hook/T01/0123456789abcdef0123/send":         "/hook/T01/~/send",
 		"/hook/0123456789%61bcdef0123":                "/hook/~",
 		"/cart;jsessionid=0123456789ABCDEF0123":       "/~",
+		"/r/0123456789abcdef":                         "/r/~",
+		"/unsubscribe/ann@example.com":                "/unsubscribe/~",
+		"/x%3Ftoken=abc":                              "/~",
 		"/invite/x7Kq-9bZ2_mQ4tVw-8nR":                "/invite/~",
 	} {
 		masked := URI(uri)
@@ -30,9 +33,9 @@ func TestSecretsAreMaskedAndTheRestIsKept(t *testing.T) {
 		testkit.Equal(t, uri+" is masked", IsMasked(masked), true)
 	}
 	for _, uri := range []string{
-		"/", "*", "/?", "/~ann/", "/wiki/List_of_Windows_10_versions", "/2026/12/30/ten-things-about-go-1-26",
+		"/", "*", "/logo@2x.png", "/?", "/~ann/", "/wiki/List_of_Windows_10_versions", "/2026/12/30/ten-things-about-go-1-26",
 		"/api/getElementsByTagNameNS", "/Donaudampfschifffahrtsgesellschaft", "/A%20Donaudampfschifffahrt",
-		"/assets/index-BzK3a9Qx.chunk.js", "/status/12345678901234567890123", "/0123456789abcdef012",
+		"/assets/index-BzK3a9Qx.chunk.js", "/status/12345678901234567890123", "/0123456789abcde",
 	} {
 		testkit.Equal(t, "an ordinary URL", URI(uri), uri)
 		testkit.Equal(t, uri+" is masked", IsMasked(uri), false)
@@ -60,7 +63,7 @@ func TestNearlyEveryRandomTokenInAPathIsMasked(t *testing.T) {
 }
 
 func TestTheWorkOnOneURLIsBounded(t *testing.T) {
-	masked := URI(strings.Repeat("/0123456789abcdef0123", 500) + "?" + strings.Repeat("a=1&", 5000))
+	masked := URI(strings.Repeat("/0123456789abcde3", 500) + "?" + strings.Repeat("a=1&", 5000))
 	testkit.Equal(t, "digests", len(digests.FindAllString(masked, -1)), 2*maxParts+1)
 }
 
@@ -70,7 +73,7 @@ func TestALocationKeepsItsHost(t *testing.T) {
 }
 
 func FuzzMaskingKeepsTheShape(f *testing.F) {
-	f.Add("/0123456789abcdef0123/a?b=c&d&E==&=f")
+	f.Add("/0123456789abcde3/a?b=c&d&E==&=f")
 	f.Add(strings.Repeat("/a", 70) + "?" + strings.Repeat("a=1&", 70))
 	f.Fuzz(func(t *testing.T, uri string) {
 		masked := URI(uri)

@@ -8,19 +8,28 @@ import (
 
 // This file tells a token from the ordinary words of a URL.
 
-// minToken is the length from which a run of letters and digits may be a token.
-const minToken = 20
+const (
+	// minToken is the length from which hex digits, or a word that looks random, may be a token.
+	minToken = 16
+	// minRun is the length from which any run of letters and digits is one.
+	minRun = 20
+)
 
-var uuid = regexp.MustCompile(`[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}`)
+var (
+	uuid = regexp.MustCompile(`[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}`)
+	// emailAddress is not a secret, but must not be kept either. "logo@2x.png" and "react@18.js" are none.
+	emailAddress = regexp.MustCompile(`[[:alnum:]]@[[:alpha:]][[:alnum:].-]*\.[[:alpha:]]{2,}$`)
+)
 
 // IsSecret reports whether a path segment, or the name of a parameter, looks like
 // a token, or is the mask of one.
 func IsSecret(text string) bool {
-	if len(text) < minToken {
-		return isDigest(text)
-	}
 	if decoded, err := url.PathUnescape(text); err == nil {
 		text = decoded // the digits of an escape are not the token's
+	}
+	isEscapedQuery := strings.Contains(text, "?") && strings.Contains(text, "=")
+	if isDigest(text) || isEscapedQuery || strings.Contains(text, "@") && emailAddress.MatchString(text) {
+		return true
 	}
 	for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return classOf(r) == other }) {
 		if len(word) >= minToken && (hasMixedRun(word) || looksRandom(word) || uuid.MatchString(word)) {
@@ -32,7 +41,7 @@ func IsSecret(text string) bool {
 
 // isWord reports whether a parameter without a value is a flag such as "print", and so no token.
 func isWord(name string) bool {
-	return len(name) < minToken && strings.Trim(name, "abcdefghijklmnopqrstuvwxyz_-.[]") == ""
+	return len(name) < minRun && strings.Trim(name, "abcdefghijklmnopqrstuvwxyz_-.[]") == ""
 }
 
 // class is a kind of character. A set of classes is their bits.
@@ -70,7 +79,8 @@ func hasMixedRun(word string) bool {
 		for _, r := range run {
 			seen |= classOf(r)
 		}
-		if len(run) >= minToken && seen&letter != 0 && seen&digit != 0 {
+		isLong := len(run) >= minRun || len(run) >= minToken && strings.Trim(run, "0123456789abcdefABCDEF") == ""
+		if isLong && seen&letter != 0 && seen&digit != 0 {
 			return true
 		}
 	}

@@ -21,21 +21,12 @@ var limits = stats.Limits{Totals: 1000, Rows: 200, Addresses: 16}
 // liveLength is the most time that one tally counts. Every slice is a multiple of it.
 const liveLength = 5 * time.Minute
 
-// Records are counted in batches, which takes a third of the CPU: between two
-// requests, the tables and their code fall out of the CPU's cache.
-const (
-	batchSize = 32
-	// maxWaitingText is the most client text that a record may keep in memory while it waits.
-	maxWaitingText = 8 << 10
-)
-
 // Counts holds this node's counts for the last week. It outlives a reload, and is
 // safe for concurrent use.
 type Counts struct {
 	// mu is taken for every request, so nothing slow is done under it.
 	mu sync.Mutex
-	// waiting holds the records that are still to be counted.
-	waiting []decision.Record
+
 	counter *stats.Counter
 	// start is that of the few minutes which counter is counting.
 	start time.Time
@@ -59,27 +50,21 @@ type finishedTally struct {
 
 // New returns empty counts. Call SetDirectory before Add.
 func New() *Counts {
-	return &Counts{
-		counter: stats.NewCounter(stats.Config{Limits: limits}),
-		waiting: make([]decision.Record, 0, batchSize),
-		history: history{},
-		disk:    disk{turn: make(chan struct{}, 1)},
-	}
+	return &Counts{counter: stats.NewCounter(stats.Config{Limits: limits}), history: history{}}
 }
 
 // SetDirectory gives the counts the bots and lists of a new configuration.
 func (c *Counts) SetDirectory(directory stats.Directory) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.countWaiting()
 	c.counter.Directory = directory
 }
 
-// Add implements decision.Sink. It allocates only when a row is new.
+// Add implements decision.Sink.
 func (c *Counts) Add(r *decision.Record) {
 	// Filing is left to the background. If that falls behind, a request has to help.
 	const maxFinished = 1
-	if c.queue(r) > maxFinished {
+	if c.count(*r) > maxFinished {
 		c.catchUp(r.Time.Add(r.Response.Duration))
 	}
 }
@@ -90,28 +75,10 @@ func (c *Counts) catchUp(now time.Time) {
 	c.file(now)
 }
 
-// queue adds a record to the batch, and returns the number of finished tallies.
-func (c *Counts) queue(r *decision.Record) int {
+// count adds a record to the tally, and returns the number of finished tallies.
+func (c *Counts) count(r decision.Record) int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.waiting = append(c.waiting, *r)
-	text := len(r.Host) + len(r.Method) + len(r.URI) + len(r.UserAgent) + len(r.Referer)
-	if len(c.waiting) == batchSize || text > maxWaitingText {
-		c.countWaiting()
-	}
-	return len(c.finished)
-}
-
-// countWaiting counts the batch. The caller holds mu.
-func (c *Counts) countWaiting() {
-	for i := range c.waiting {
-		c.count(&c.waiting[i])
-	}
-	clear(c.waiting)
-	c.waiting = c.waiting[:0]
-}
-
-func (c *Counts) count(r *decision.Record) {
 	// Requests that end together may come here out of order. Only a larger step back is the clock's.
 	const clockStep = time.Minute
 	end := r.Time.Add(r.Response.Duration)
@@ -120,12 +87,13 @@ func (c *Counts) count(r *decision.Record) {
 		c.start = end.Truncate(liveLength)
 	}
 	if r.Refuses() {
-		c.recent.add(r)
+		c.recent.add(&r)
 	}
 	if r.Time.Before(c.start) { // It began in a tally that is finished.
 		r.Time = c.start
 	}
-	c.counter.Add(r)
+	c.counter.Add(&r)
+	return len(c.finished)
 }
 
 // finish starts a new tally. The caller holds mu.
@@ -138,7 +106,6 @@ func (c *Counts) finish(now time.Time) {
 // file moves all that has been counted into history. The caller holds historyMu.
 func (c *Counts) file(now time.Time) {
 	c.mu.Lock()
-	c.countWaiting()
 	c.finish(now)
 	finished := c.finished
 	c.finished = nil

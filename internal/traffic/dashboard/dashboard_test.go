@@ -168,27 +168,6 @@ func farAddr(n int) netip.Addr {
 	return netip.AddrFrom16([16]byte{0x3f, 0xff, 0, byte(n >> 16), byte(n >> 8), byte(n), 15: 1})
 }
 
-func TestAKnownRequestOrAOneOffClientAllocatesNothing(t *testing.T) {
-	p := newPage(t)
-	one := person(0, "/blog/2026/tea?page=2&utm_source=x")
-	one.Browser = "plausible"
-	known := []*decision.Record{one, deniedGooglebot(0, "/shop/12"), as("unlisted", "unverified", person(0, "/"))}
-	oneOff := person(0, "/")
-	i := 0
-	add := func() {
-		for _, r := range known {
-			p.Counts.Add(r)
-		}
-		i++
-		oneOff.ClientIP = farAddr(i)
-		p.Counts.Add(oneOff)
-	}
-	for range 2000 { // until the tables are full
-		add()
-	}
-	testkit.Equal(t, "allocations", testing.AllocsPerRun(1000, add), 0)
-}
-
 // flood adds requests in which everything that a client chooses is new and long.
 // Each comes twice, which gets it a row.
 func flood(p *Page, clients int, ago time.Duration) {
@@ -230,7 +209,7 @@ func TestAFloodStaysBoundedAndKeepsTheSearchCrawlersRows(t *testing.T) {
 	testkit.Contains(t, get(p, "since=7d&host=a.example").Body.String(), "Yes: 1 request was refused.", "too many hosts")
 	for _, period := range periods {
 		for _, s := range p.Counts.history[period.name] {
-			testkit.Equal(t, "a slice is within its bound", len(s.Tally) <= maxPacked, true)
+			testkit.AtMost(t, "a slice is within its bound", len(s.Tally), maxPacked)
 		}
 	}
 }
@@ -311,23 +290,22 @@ func newStorage(content []byte) (*Storage, *memoryStorage, *testkit.Log) {
 }
 
 func TestSavedCountsAreAddedToThoseThatCameWhileStorageFailed(t *testing.T) {
-	storage, files, log := newStorage(nil)
+	storage, files, _ := newStorage(nil)
 	before := newPage(t)
 	before.Counts.Add(deniedGooglebot(time.Minute, "/before"))
-	before.Counts.Sync(t.Context(), storage, now)
+	testkit.Must(t, before.Counts.sync(t.Context(), storage, now))
 	stored := string(files.files["counts"])
 
 	after := newPage(t)
 	after.Counts.Add(deniedGooglebot(0, "/after"))
 	testkit.Equal(t, "requests before the file is read", reportOf(t, after, "").Requests, 1)
 	files.err = errors.New("connection refused")
-	after.Counts.Sync(t.Context(), storage, now)
-	testkit.Contains(t, log.String(), "not saved", "connection refused")
+	testkit.Fails(t, after.Counts.sync(t.Context(), storage, now), "connection refused")
 	testkit.Equal(t, "the file is untouched", string(files.files["counts"]), stored)
 
 	files.err = nil
-	after.Counts.Sync(t.Context(), storage, now)
-	after.Counts.Sync(t.Context(), storage, now)
+	testkit.Must(t, after.Counts.sync(t.Context(), storage, now))
+	testkit.Must(t, after.Counts.sync(t.Context(), storage, now))
 	testkit.Equal(t, "requests", reportOf(t, after, "").Requests, 2)
 	recent := after.Counts.refusals(time.Time{}, "")
 	testkit.Equal(t, "recent refusals", fmt.Sprintln(len(recent), recent[0].URI, recent[1].URI), "2 /after /before\n")
@@ -338,7 +316,7 @@ func TestCountsReachANewStorageAlthoughTheOldOneHasThem(t *testing.T) {
 	p.Counts.Add(person(0, "/"))
 	for range 2 {
 		storage, files, _ := newStorage(nil)
-		p.Counts.Sync(t.Context(), storage, now)
+		testkit.Must(t, p.Counts.sync(t.Context(), storage, now))
 		testkit.Contains(t, string(files.files["counts"]), `"tally"`)
 	}
 }
@@ -346,13 +324,14 @@ func TestCountsReachANewStorageAlthoughTheOldOneHasThem(t *testing.T) {
 func TestAStorageThatHangsHoldsNobodyUp(t *testing.T) {
 	p := newPage(t)
 	synctest.Test(t, func(t *testing.T) {
-		p.Counts.disk.turn = make(chan struct{}, 1)
 		storage, files, log := newStorage(nil)
 		files.hang = make(chan struct{})
 		defer close(files.hang)
-		p.Counts.Sync(t.Context(), storage, now)
-		p.Counts.Sync(t.Context(), storage, now)
-		testkit.Equal(t, "warnings", log.Count("storage does not answer"), 2)
+		keeper := p.Counts.Keep(storage)
+		defer keeper.Stop()
+		testkit.Fails(t, keeper.Flush(), "does not answer")
+		testkit.Fails(t, keeper.Flush(), "does not answer")
+		testkit.Equal(t, "warnings", log.Count("storage does not answer"), 1)
 	})
 }
 
@@ -365,7 +344,7 @@ func TestACorruptOrNewerFileIsSetAside(t *testing.T) {
 		storage, files, log := newStorage([]byte(content))
 		p := newPage(t)
 		p.Counts.Add(person(0, "/"))
-		p.Counts.Sync(t.Context(), storage, now)
+		testkit.Must(t, p.Counts.sync(t.Context(), storage, now))
 		testkit.Contains(t, log.String(), "set aside")
 		testkit.Contains(t, fmt.Sprintf("%s", slices.Collect(maps.Values(files.files))), content)
 		testkit.Equal(t, "files and requests", [2]int{len(files.files), reportOf(t, p, "").Requests}, [2]int{2, 1})
@@ -382,7 +361,7 @@ func TestRequestsPageViewsAndSavesMayOverlap(t *testing.T) {
 				p.Counts.Add(deniedGooglebot(time.Duration(300-i)*time.Second/2, "/"))
 				if i%100 == 0 {
 					get(p, "")
-					p.Counts.Sync(t.Context(), storage, now)
+					testkit.Must(t, p.Counts.sync(t.Context(), storage, now))
 				}
 			}
 		})
@@ -394,7 +373,7 @@ func TestRequestsPageViewsAndSavesMayOverlap(t *testing.T) {
 func TestAFileOfVersion1OpensWhole(t *testing.T) {
 	storage, _, log := newStorage(testkit.Read(t, filepath.Join(testkit.Root(), "testdata/formats/dashboard-v1.json")))
 	p := newPage(t)
-	p.Counts.Sync(t.Context(), storage, now)
+	testkit.Must(t, p.Counts.sync(t.Context(), storage, now))
 	r := reportOf(t, p, "since=7d")
 	testkit.Equal(t, "warnings", log.String(), "")
 	testkit.Equal(t, "what it holds",

@@ -75,7 +75,7 @@ func (p *Page) view(chosen period, host string) (*stats.Report, *report.Live) {
 		r.Notes = append(r.Notes, "There were too many hosts and bots to keep apart. The rarer ones count under "+
 			stats.OtherHosts+", so one host's figures may be low. Those of all hosts together are exact.")
 	}
-	if report.BehindUntrustedProxy(r) {
+	if r.BehindUntrustedProxy() {
 		r.Warnings = append(r.Warnings, "Most clients seem to be hidden behind a proxy or a private address, "+
 			"so little can be proven about them. If there is a proxy, name it in trusted_proxies.")
 	}

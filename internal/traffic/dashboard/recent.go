@@ -74,7 +74,6 @@ func (rr *recentRefusals) all() []refusal {
 // refusals returns the recent refusals since some time, for one host or for all. The newest comes first.
 func (c *Counts) refusals(since time.Time, host string) []report.Refusal {
 	c.mu.Lock()
-	c.countWaiting()
 	all := c.recent.all()
 	c.mu.Unlock()
 

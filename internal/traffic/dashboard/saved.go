@@ -2,10 +2,10 @@ package dashboard
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/botgate/botgate/internal/persist"
@@ -32,57 +32,30 @@ type Storage struct {
 
 // disk is what Counts knows of its file.
 type disk struct {
-	// turn holds a token while storage is in use. A storage that hangs keeps it,
-	// and so holds up one goroutine and no more.
-	turn chan struct{}
+	// mu is held while storage is in use.
+	mu sync.Mutex
 	// loaded means that the file has been read. Until then it must not be replaced.
 	loaded bool
 }
 
-// Run reads the saved counts, and then saves the counts every few minutes until ctx ends.
-func (c *Counts) Run(ctx context.Context, storage *Storage) {
-	ticker := time.NewTicker(liveLength - time.Second) // A little early, so that two tallies never finish between ticks.
-	defer ticker.Stop()
-	for {
-		c.catchUp(time.Now()) // Sync does this too, but not while storage fails.
-		c.Sync(ctx, storage, time.Now())
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return
-		}
+// Keep reads the saved counts, and then saves the counts every few minutes, until the keeper is stopped.
+func (c *Counts) Keep(storage *Storage) *persist.Keeper {
+	keeper := &persist.Keeper{
+		Work:  func(ctx context.Context, _ bool) error { return c.sync(ctx, storage, time.Now()) },
+		Every: liveLength - time.Second, // a little early, so that two tallies never finish between saves
+		OnFailure: func(err error) {
+			storage.Log.Warn("the dashboard's counts are not saved, so a restart would lose the latest; trying again soon",
+				"key", storage.Key, "error", err.Error())
+		},
 	}
+	keeper.Start()
+	return keeper
 }
 
-// Sync adds the saved counts to these, if that has not been done, and then saves
-// what is new. It waits a few seconds at most, and warns of a failure.
-func (c *Counts) Sync(ctx context.Context, storage *Storage, now time.Time) {
-	const patience = 3 * time.Second
-	wait, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-
-	done := make(chan error, 1)
-	select {
-	case c.disk.turn <- struct{}{}:
-		go func() {
-			defer func() { <-c.disk.turn }()
-			done <- c.sync(ctx, storage, now)
-		}()
-	case <-wait.Done():
-	}
-	var err error
-	select {
-	case err = <-done:
-	case <-wait.Done():
-		err = errors.New("storage does not answer")
-	}
-	if err != nil && ctx.Err() == nil {
-		storage.Log.Warn("the dashboard's counts are not saved, so a restart would lose the latest; trying again soon",
-			"key", storage.Key, "error", err.Error())
-	}
-}
-
+// sync adds the saved counts to these, if that has not been done, and then saves what is new.
 func (c *Counts) sync(ctx context.Context, storage *Storage, now time.Time) error {
+	c.disk.mu.Lock()
+	defer c.disk.mu.Unlock()
 	file := persist.StateFile[saved]{Storage: storage, Key: storage.Key, Version: savedVersion}
 	if !c.disk.loaded {
 		stored, err := file.Load(ctx, storage.Log)

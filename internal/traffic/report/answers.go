@@ -3,11 +3,11 @@ package report
 import (
 	"cmp"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/botgate/botgate/internal/text/printable"
+	"github.com/botgate/botgate/internal/traffic/advice"
 	"github.com/botgate/botgate/internal/traffic/stats"
 	"github.com/botgate/botgate/verify/bots"
 )
@@ -39,7 +39,7 @@ func countSearch(r *stats.Report, bot string) searchCounts {
 		case bot != "" && s.Bot != bot:
 		case s.Observed:
 			c.observed += s.Requests
-		case isDenial(s.Status):
+		case stats.IsDenial(s.Status):
 			c.refused += s.Requests
 		default:
 			c.slowed += s.Requests
@@ -56,11 +56,6 @@ func (c searchCounts) tone() string {
 		return caution
 	}
 	return good
-}
-
-// isDenial reports whether a status tells a crawler to give a URL up, and not to come back later.
-func isDenial(status int) bool {
-	return status < http.StatusInternalServerError && status != http.StatusTooManyRequests
 }
 
 func answerSearch(r *stats.Report) searchAnswer {
@@ -183,13 +178,13 @@ func answerCost(r *stats.Report) costAnswer {
 	}
 	for _, s := range r.Swarms {
 		t := stats.Traffic{Counted: s.Counted, Bytes: s.Bytes, UpstreamSeconds: s.UpstreamSeconds}
-		add("a swarm on "+swarmURLs(s), "swarms", t)
+		add("a swarm on "+s.Kind(), "swarms", t)
 	}
 	// A scraper with no name and few addresses shows as one busy network. So does a proxy.
-	isBehindProxy := BehindUntrustedProxy(r)
+	isBehindProxy := r.BehindUntrustedProxy()
 	for _, n := range r.Anonymous.Networks {
 		t := stats.Traffic{Counted: n.Counted, Bytes: n.Bytes, UpstreamSeconds: n.UpstreamSeconds}
-		if !isBehindProxy && n.Requests >= max(minHeavyRequests, r.Requests/20) {
+		if !isBehindProxy && n.Requests >= max(advice.MinHeavyRequests, r.Requests/20) {
 			add("network "+n.Name, "networks", t)
 		}
 	}
@@ -220,17 +215,6 @@ func costText(requests int, bytes int64, seconds float64) string {
 		text += ", " + duration(seconds)
 	}
 	return text
-}
-
-// swarmURLs names the kind of URL that a swarm wants.
-func swarmURLs(s *stats.Swarm) string {
-	switch {
-	case s.Parameter != "":
-		return "?" + s.Parameter + "="
-	case s.Depth > 0:
-		return strings.Repeat("/*", s.Depth-1) + "/" + s.Directory + "/"
-	}
-	return "any page"
 }
 
 // banner says that a report's refusals did not happen, or returns "".

@@ -13,6 +13,7 @@ import (
 	"slices"
 
 	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/internal/traffic/advice"
 	"github.com/botgate/botgate/internal/traffic/stats"
 	"github.com/botgate/botgate/verify"
 	"github.com/botgate/botgate/verify/bots"
@@ -20,24 +21,13 @@ import (
 
 // Explain adds the advice to a report, and the meaning of each reason in it.
 func Explain(r *stats.Report, catalogue *bots.Catalogue) {
-	reasons := Unverified(r)
+	reasons := r.Unverified()
 	for _, reason := range slices.Sorted(maps.Keys(reasons)) {
 		if meaning := Reason(verify.Reason(reason)); meaning != "" {
 			r.Notes = append(r.Notes, fmt.Sprintf("%s means that %s.", reason, meaning))
 		}
 	}
-	r.Advice = advise(r, catalogue)
-}
-
-// Unverified counts a report's unverified requests by reason.
-func Unverified(r *stats.Report) map[string]int {
-	counts := map[string]int{}
-	for _, b := range r.Bots {
-		for reason, n := range b.Reasons {
-			counts[reason] += n
-		}
-	}
-	return counts
+	r.Advice = advice.For(r, catalogue)
 }
 
 // Reason puts a reason into words, or returns "" for one that speaks for itself.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"html/template"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -188,3 +189,6 @@ func botRowOf(r *stats.Report, b *stats.Bot) botRow {
 	}
 	return row
 }
+
+// plainName matches the names that are safe in a link or an id.
+var plainName = regexp.MustCompile(`^[\w.~-]+$`)

@@ -147,7 +147,7 @@ func swarms(r *stats.Report) section {
 	}
 	return withRows(s, r.Swarms, func(s *stats.Swarm) []string {
 		return []string{
-			swarmURLs(s), Count(s.Requests), Percent(s.Requests, r.Requests), roughly(s.Addresses), dashZero(s.Refused),
+			s.Kind(), Count(s.Requests), Percent(s.Requests, r.Requests), roughly(s.Addresses), dashZero(s.Refused),
 			duration(s.UpstreamSeconds), onHost(r, s.Host, s.Example),
 		}
 	})

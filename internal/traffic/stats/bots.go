@@ -14,7 +14,7 @@ import (
 	"github.com/botgate/botgate/verify/bots"
 )
 
-// declinedUse is the Number of a violation that is of a preference, not of a Disallow.
+// declinedUse is the Code of a violation that is of a preference, not of a Disallow.
 const declinedUse = 1
 
 // countBot looks at a request that claims to be a bot's.
@@ -27,13 +27,13 @@ func (c *Counter) countBot(r *request) {
 		return
 	}
 	if r.Bot == bots.Unlisted.ID {
-		own := cmp.Or(r.Signer, c.ownName(r.UserAgent), "(no name)")
+		own := cmp.Or(r.Signer, bots.OwnName(clip(r.UserAgent)), "(no name)")
 		c.countWithUserAgent(&t.Unlisted, key{Host: r.host, Name: clip(own)}, r)
 	}
 	if r.Robots == decision.RobotsDisallowed {
 		c.countWithURL(&t.Violations, key{Host: r.host, Name: name, Detail: clip(r.RobotsRule)}, r)
 	} else if r.Preference != "" {
-		c.countWithURL(&t.Violations, key{Host: r.host, Name: name, Detail: clip(r.Preference), Number: declinedUse}, r)
+		c.countWithURL(&t.Violations, key{Host: r.host, Name: name, Detail: clip(r.Preference), Code: declinedUse}, r)
 	}
 	if r.search != notSearch {
 		c.countSearch(r)
@@ -41,20 +41,6 @@ func (c *Counter) countBot(r *request) {
 	c.countPace(r)
 	c.countTrap(r)
 	c.countSize(r)
-}
-
-// ownName is bots.OwnName, which is slow, for recent User-Agents.
-func (c *Counter) ownName(userAgent string) string {
-	name, ok := c.ownNames[clip(userAgent)]
-	if !ok {
-		if len(c.ownNames) >= maxCached {
-			clear(c.ownNames)
-		}
-		userAgent = keep(userAgent)
-		name = bots.OwnName(userAgent)
-		c.ownNames[userAgent] = name
-	}
-	return name
 }
 
 func (c *Counter) countWithURL(t *table[example], k key, r *request) {
@@ -108,7 +94,7 @@ func (c *Counter) countSearch(r *request) {
 	row := &c.tally.Refusals.count(key{
 		Host:     r.host,
 		Name:     clip(r.Bot),
-		Number:   int32(r.status),
+		Code:     int32(r.status),
 		Detail:   clip(r.rule),
 		Observed: r.observed,
 		Search:   r.search,

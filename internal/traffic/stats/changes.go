@@ -30,11 +30,11 @@ func (c *Changes) Add(before, after *decision.Record) {
 	change := &Change{
 		Bot:     keep(cmp.Or(after.Bot, "(people)")),
 		Verdict: verdict.String(),
-		Search:  standingOf(after) != notSearch,
+		Search:  searchProofOf(after) != notSearch,
 		Before:  answerOf(before),
 		After:   answerOf(after),
 	}
-	k := key{Name: change.Bot + " " + change.Verdict, Detail: change.Before + " " + change.After, Search: standingOf(after)}
+	k := key{Name: change.Bot + " " + change.Verdict, Detail: change.Before + " " + change.After, Search: searchProofOf(after)}
 	if row := c.changes.count(k, maxChanges, nil); row != nil && row.Value.Change == nil {
 		change.Example = keep(after.ShownURI())
 		row.Value.Change = change

@@ -32,9 +32,6 @@ type Config struct {
 	Replayed bool
 }
 
-// maxCached bounds each cache of a Counter. A full one starts again.
-const maxCached = 256
-
 // Counter counts records into a Tally. Beside the tally it keeps what must be
 // remembered between requests, in less than 2 MiB.
 type Counter struct {
@@ -46,10 +43,8 @@ type Counter struct {
 	// refusedSince holds the pages that are being kept from a search crawler, by hash.
 	refusedSince map[uint64]int64
 	// paces holds the recent requests of each bot on each host, by hash.
-	paces map[uint64]pace
-	// patterns and ownNames hold recent results, to save allocating them again.
-	patterns, ownNames map[string]string
-	scratch            []byte
+	paces   map[uint64]pace
+	scratch []byte
 	// minute is that of the latest record, in Unix time.
 	minute int64
 }
@@ -61,8 +56,6 @@ func NewCounter(config Config) *Counter {
 		tally:        new(Tally),
 		refusedSince: map[uint64]int64{},
 		paces:        map[uint64]pace{},
-		patterns:     map[string]string{},
-		ownNames:     map[string]string{},
 	}
 }
 
@@ -84,7 +77,7 @@ type request struct {
 	verdict     verify.Verdict
 	// reason is set if the verdict is unverified.
 	reason string
-	search standing
+	search searchProof
 	outcome
 	cost cost
 }
@@ -98,7 +91,7 @@ type outcome struct {
 	observed bool
 }
 
-// Add counts a request. It allocates only for a new row, or a longer list in one.
+// Add counts a request.
 func (c *Counter) Add(record *decision.Record) {
 	var r request
 	c.read(record, &r)
@@ -127,7 +120,7 @@ func (c *Counter) read(record *decision.Record, r *request) {
 	r.path, r.query, _ = strings.Cut(record.URI, "?")
 	r.cost = cost{Bytes: record.Response.Bytes, Seconds: record.Response.Duration.Seconds()}
 	r.verdict, r.reason = verdictOf(record)
-	r.search = standingOf(record)
+	r.search = searchProofOf(record)
 }
 
 // verdictOf returns a record's verdict, and the reason if that is unverified.
@@ -150,7 +143,7 @@ func verdictOf(r *decision.Record) (verify.Verdict, string) {
 	return verify.Spoofed, ""
 }
 
-func standingOf(r *decision.Record) standing {
+func searchProofOf(r *decision.Record) searchProof {
 	switch {
 	case r.VerifiedSearch():
 		return verifiedSearch

@@ -39,7 +39,7 @@ func (t *Tally) Report(host string) *Report {
 		return &Violation{
 			Bot:        r.Key.Name,
 			Rule:       r.Key.Detail,
-			Preference: r.Key.Number == declinedUse,
+			Preference: r.Key.Code == declinedUse,
 			Counted:    r.counted(),
 			Example:    string(r.Value),
 		}
@@ -65,7 +65,7 @@ func (t *Tally) searchRefusals(host string) []*SearchRefusal {
 	for _, r := range rows {
 		found = append(found, &SearchRefusal{
 			Bot:            r.Key.Name,
-			Status:         int(r.Key.Number),
+			Status:         r.Key.status(),
 			Rule:           r.Key.Detail,
 			Observed:       r.Key.Observed,
 			InDoubt:        r.Key.Search == searchInDoubt,

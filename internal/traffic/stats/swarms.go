@@ -65,7 +65,7 @@ func (k urlKind) plus(other urlKind) urlKind {
 // countKinds takes the hash of the client's address.
 func (c *Counter) countKinds(r *request, addr uint64, isAsset bool) {
 	if isAsset && r.Referer != "" {
-		if row := c.tally.Kinds.count(key{Host: r.host, Number: assetsPlace}, c.Limits.Rows, nil); row != nil {
+		if row := c.tally.Kinds.count(key{Host: r.host, Code: assetsPlace}, c.Limits.Rows, nil); row != nil {
 			row.Value.Addresses.add(addr)
 		}
 		return
@@ -80,7 +80,7 @@ func (c *Counter) countKinds(r *request, addr uint64, isAsset bool) {
 	from := r.refererHost()
 	isLinked := from != "" && (r.host == "" || !strings.HasPrefix(from, strings.TrimPrefix(r.host, "www.")))
 	count := func(place int32, name string) {
-		row := c.tally.Kinds.count(key{Host: r.host, Name: clip(name), Number: place}, c.Limits.Rows, nil)
+		row := c.tally.Kinds.count(key{Host: r.host, Name: clip(name), Code: place}, c.Limits.Rows, nil)
 		if row == nil {
 			return
 		}
@@ -128,7 +128,7 @@ func (c *Counter) countKinds(r *request, addr uint64, isAsset bool) {
 
 func (t *Tally) swarms(host string) []*Swarm {
 	candidates := slices.DeleteFunc(t.Kinds.of(host), func(r *row[urlKind]) bool { return !t.isSwarm(r) })
-	slices.SortStableFunc(candidates, func(a, b *row[urlKind]) int { return cmp.Compare(b.Key.Number, a.Key.Number) })
+	slices.SortStableFunc(candidates, func(a, b *row[urlKind]) int { return cmp.Compare(b.Key.Code, a.Key.Code) })
 
 	// One swarm shows under several kinds. Name it by the most telling one.
 	swarms := []*Swarm{}
@@ -148,27 +148,27 @@ func (t *Tally) swarms(host string) []*Swarm {
 func (t *Tally) isSwarm(r *row[urlKind]) bool {
 	k := &r.Value
 	addresses := k.Addresses.count()
-	if r.Key.Number == assetsPlace || addresses < minSwarmAddresses || r.Requests < minSwarmRequests {
+	if r.Key.Code == assetsPlace || addresses < minSwarmAddresses || r.Requests < minSwarmRequests {
 		return false
 	}
 	// People seldom arrive at a URL with a query, so fewer different ones are needed there.
 	maxRequestsPerURL := 2
-	if r.Key.Number == parameterPlace {
+	if r.Key.Code == parameterPlace {
 		maxRequestsPerURL = 10
 	}
 	if r.Requests > maxRequestsPerAddress*addresses || r.Requests > maxRequestsPerURL*k.URLs.count() {
 		return false
 	}
-	pages := t.Kinds.find(key{Host: r.Key.Host, Number: anyPagePlace})
+	pages := t.Kinds.find(key{Host: r.Key.Host, Code: anyPagePlace})
 	if pages != nil && float64(r.Requests) < minSwarmShare*float64(pages.Requests) {
 		return false
 	}
-	assets := t.Kinds.find(key{Host: r.Key.Host, Number: assetsPlace})
+	assets := t.Kinds.find(key{Host: r.Key.Host, Code: assetsPlace})
 	if assets != nil && k.Addresses.shareIn(assets.Value.Addresses) > 0.3 {
 		return false
 	}
 	// Scrapers forge a search engine's Referer too, but search engines seldom link to URLs with a query.
-	return r.Key.Number == parameterPlace || 2*k.Linked < r.Requests
+	return r.Key.Code == parameterPlace || 2*k.Linked < r.Requests
 }
 
 // narrowest returns the kind in the same place that has nearly all of wide's
@@ -176,7 +176,7 @@ func (t *Tally) isSwarm(r *row[urlKind]) bool {
 func narrowest(wide *row[urlKind], candidates []*row[urlKind]) *row[urlKind] {
 	best := wide
 	for _, r := range candidates {
-		samePlace := r.Key.Host == wide.Key.Host && r.Key.Number == wide.Key.Number
+		samePlace := r.Key.Host == wide.Key.Host && r.Key.Code == wide.Key.Code
 		if !samePlace || 5*r.Requests < 4*wide.Requests || r.Value.URLs.shareIn(wide.Value.URLs) < 0.9 {
 			continue
 		}
@@ -202,7 +202,7 @@ func swarmOf(r *row[urlKind]) *Swarm {
 		Last:            k.Span.Last,
 		Example:         k.Example,
 	}
-	switch place := int(r.Key.Number); {
+	switch place := r.Key.place(); {
 	case place == parameterPlace:
 		s.Parameter = r.Key.Name
 	case place > anyPagePlace:

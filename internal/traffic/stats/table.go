@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/botgate/botgate/verify"
 )
 
 // What rows are counted under once there is no room for their own host or bot.
@@ -19,20 +21,25 @@ const (
 
 // key names a row. Each table says what the parts mean, and leaves the rest empty.
 type key struct {
-	Host     string     `json:"host,omitempty"`
-	Name     string     `json:"name,omitempty"`
-	Detail   string     `json:"detail,omitempty"`
-	Addr     netip.Addr `json:"addr,omitzero"`
-	Number   int32      `json:"number,omitempty"`
-	Observed bool       `json:"observed,omitempty"`
-	Search   standing   `json:"search,omitempty"`
+	Host     string      `json:"host,omitempty"`
+	Name     string      `json:"name,omitempty"`
+	Detail   string      `json:"detail,omitempty"`
+	Addr     netip.Addr  `json:"addr,omitzero"`
+	Code     int32       `json:"number,omitempty"`
+	Observed bool        `json:"observed,omitempty"`
+	Search   searchProof `json:"search,omitempty"`
 }
 
-// standing says how sure it is that a client is a search crawler.
-type standing uint8
+// A key's Code is one of these, by its table.
+func (k key) verdict() verify.Verdict { return verify.Verdict(k.Code) }
+func (k key) status() int             { return int(k.Code) }
+func (k key) place() int              { return int(k.Code) }
+
+// searchProof says how sure it is that a client is a search crawler.
+type searchProof uint8
 
 const (
-	notSearch standing = iota
+	notSearch searchProof = iota
 	searchInDoubt
 	verifiedSearch
 )
@@ -42,7 +49,7 @@ func (k *key) compare(other *key) int {
 		return order
 	}
 	return cmp.Or(
-		cmp.Compare(k.Number, other.Number),
+		cmp.Compare(k.Code, other.Code),
 		cmp.Compare(k.Detail, other.Detail),
 		cmp.Compare(k.Host, other.Host),
 		cmp.Compare(k.Search, other.Search),
@@ -95,7 +102,7 @@ type table[V value[V]] struct {
 var seed = maphash.MakeSeed()
 
 func (k *key) hash() uint64 {
-	small := uint64(uint32(k.Number))<<16 | uint64(k.Search)<<1
+	small := uint64(uint32(k.Code))<<16 | uint64(k.Search)<<1
 	if k.Observed {
 		small |= 1
 	}
@@ -303,7 +310,7 @@ func (t *exactTable[V]) of(host string) []*row[V] {
 // keep returns a copy of a client's text, cut to the length that is kept.
 func keep(s string) string { return strings.Clone(clip(s)) }
 
-// clip cuts a client's text to the length that is kept. It does not allocate.
+// clip cuts a client's text to the length that is kept.
 func clip(s string) string {
 	const longest = 500
 	if len(s) <= longest {

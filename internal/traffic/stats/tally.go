@@ -37,9 +37,9 @@ type Tally struct {
 	// RobotsChecked means that some request was looked up in a robots.txt.
 	RobotsChecked bool `json:"robots_checked"`
 
-	// Clients has the bot as its Name, the verdict as its Number, and the reason as its Detail.
+	// Clients has the bot as its Name, the verdict as its Code, and the reason as its Detail.
 	Clients exactTable[clientTotals] `json:"clients"`
-	// Refusals has the search crawler as its Name, the status as its Number, and the rule as its Detail.
+	// Refusals has the search crawler as its Name, the status as its Code, and the rule as its Detail.
 	Refusals exactTable[refusals] `json:"refusals"`
 
 	Impostors  table[example]  `json:"impostors"`  // by Addr, and the bot as Name
@@ -56,7 +56,7 @@ type Tally struct {
 	Paths      table[cost]    `json:"paths"`       // by Name
 	Browsers   table[cost]    `json:"browsers"`    // by the grade as Name, and the signals as Detail
 	Referrals  table[cost]    `json:"referrals"`   // by the operator as Name
-	Kinds      table[urlKind] `json:"kinds"`       // by Name, and its place in the URL as Number
+	Kinds      table[urlKind] `json:"kinds"`       // by Name, and its place in the URL as Code
 }
 
 // Empty reports whether nothing has been counted.

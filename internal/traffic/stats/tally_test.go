@@ -71,7 +71,7 @@ func TestAFloodLosesDetailButNoRequestAndNoSearchCrawler(t *testing.T) {
 		}
 	}
 	tally := c.Take(noon)
-	testkit.Equal(t, "tables are bounded", max(len(tally.Impostors.rows), len(tally.Clients.ByHost.rows), len(tally.Clients.Rest.rows)) <= 21, true)
+	testkit.AtMost(t, "tables are bounded", max(len(tally.Impostors.rows), len(tally.Clients.ByHost.rows), len(tally.Clients.Rest.rows)), 21)
 	tally.Trim(Limits{Totals: 1, Rows: 1})
 	testkit.Equal(t, "requests", tally.Report("").Requests, n+1)
 	r := tally.Report("a.example")
@@ -112,7 +112,7 @@ func TestTalliesThatAreSavedAndMergedGiveTheReportOfOne(t *testing.T) {
 	one := whole.Take(noon)
 	for _, host := range []string{"", "b.example"} {
 		r := one.Report(host)
-		testkit.Equal(t, "it has findings", min(len(r.Swarms), len(r.Traps), len(r.Impostors), len(r.Referrals), len(r.Unlisted)) > 0, true)
+		testkit.Above(t, "it has findings", min(len(r.Swarms), len(r.Traps), len(r.Impostors), len(r.Referrals), len(r.Unlisted)), 0)
 		want, _ := json.Marshal(r)
 		got, _ := json.Marshal(merged.Report(host))
 		testkit.Equal(t, "the report of host "+host, string(got), string(want))

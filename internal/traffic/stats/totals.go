@@ -58,7 +58,7 @@ func (t *clientTotals) addUnproven(addr netip.Addr, limit int) {
 }
 
 func (c *Counter) countTotals(r *request, where *place) {
-	k := key{Host: r.host, Name: clip(r.Bot), Number: int32(r.verdict), Detail: r.reason, Search: r.search}
+	k := key{Host: r.host, Name: clip(r.Bot), Code: int32(r.verdict), Detail: r.reason, Search: r.search}
 	t := &c.tally.Clients.count(k, c.Limits.Totals).Value
 	if t.Traffic.Requests == 0 {
 		t.Operator = keep(r.Operator)
@@ -149,7 +149,7 @@ func (t *Tally) fillTotals(r *Report, host string) {
 	purposes := map[string]*Purpose{}
 	byBot := map[string][]*row[clientTotals]{}
 	for _, row := range t.Clients.of(host) {
-		verdict := min(verify.Verdict(row.Key.Number), verify.Spoofed)
+		verdict := min(row.Key.verdict(), verify.Spoofed)
 		byVerdict[verdict] = byVerdict[verdict].plus(row.Value.Series)
 		all = all.plus(row.Value)
 
@@ -211,7 +211,7 @@ func purposeOf(r *row[clientTotals]) string {
 	switch {
 	case r.Key.Name == "":
 		return PurposeNone
-	case verify.Verdict(r.Key.Number) == verify.Spoofed:
+	case r.Key.verdict() == verify.Spoofed:
 		return PurposeImpostor
 	case r.Key.Name == OtherBots:
 		return PurposeUnknown
@@ -224,7 +224,7 @@ func (t *Tally) botOf(id string, rows []*row[clientTotals]) *Bot {
 	var sum clientTotals
 	for _, r := range rows {
 		sum = sum.plus(r.Value)
-		switch verify.Verdict(r.Key.Number) {
+		switch r.Key.verdict() {
 		case verify.Spoofed:
 			b.Spoofed += r.Requests
 			b.Impostors.add(r.Value.Traffic)

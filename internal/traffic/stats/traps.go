@@ -223,15 +223,7 @@ func (c *Counter) pattern(path string) string {
 	if string(c.scratch) == path {
 		return path
 	}
-	pattern, ok := c.patterns[string(c.scratch)]
-	if !ok {
-		if len(c.patterns) >= maxCached {
-			clear(c.patterns)
-		}
-		pattern = string(c.scratch)
-		c.patterns[pattern] = pattern
-	}
-	return pattern
+	return string(c.scratch)
 }
 
 var (

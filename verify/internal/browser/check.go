@@ -54,9 +54,9 @@ func (p *ProxyHeaders) learn(present headers) headers {
 	return seen | present
 }
 
-// Check judges a request. It does not allocate.
+// Check judges a request.
 func Check(r *Request) Result {
-	c := claimOf(r.UserAgent)
+	c := parseClaim(r.UserAgent)
 	if c.engine == noEngine {
 		return Result{}
 	}

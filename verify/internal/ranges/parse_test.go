@@ -144,7 +144,7 @@ func BenchmarkFind(b *testing.B) {
 		set := NewSet(prefixes)
 		b.Run(fmt.Sprint("prefixes=", size), func(b *testing.B) {
 			for i := 0; b.Loop(); i++ {
-				set.search(prefixes[i%size].Addr()) // as for an address not seen lately
+				set.Find(prefixes[i%size].Addr())
 			}
 		})
 	}

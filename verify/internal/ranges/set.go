@@ -10,7 +10,6 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/yl2chen/cidranger"
 
@@ -27,13 +26,6 @@ type Set struct {
 	trie     func() cidranger.Ranger
 	// occupied has the blocks that a prefix touches.
 	occupied blocks
-	// recent holds hits by the address's last byte, as a crawler keeps to a few addresses.
-	recent [256]atomic.Pointer[hit]
-}
-
-type hit struct {
-	addr   netip.Addr
-	prefix string
 }
 
 // NewSet returns nil, which is an empty Set, if there are no prefixes.
@@ -97,18 +89,7 @@ func (s *Set) Find(addr netip.Addr) (prefix string, ok bool) {
 	if s == nil || !s.occupied.has(block(addr)) {
 		return "", false
 	}
-	slot := &s.recent[addr.As16()[15]]
-	if last := slot.Load(); last != nil && last.addr == addr {
-		return last.prefix, true
-	}
-	prefix, ok = s.search(addr)
-	if ok {
-		slot.Store(&hit{addr: addr, prefix: prefix})
-	}
-	return prefix, ok
-}
 
-func (s *Set) search(addr netip.Addr) (prefix string, ok bool) {
 	single := netip.PrefixFrom(addr, addr.BitLen())
 	if _, ok := slices.BinarySearchFunc(s.prefixes, single, netip.Prefix.Compare); ok {
 		return single.String(), true

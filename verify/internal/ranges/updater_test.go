@@ -168,15 +168,3 @@ func TestLocalFileIsRereadAndNeverAges(t *testing.T) {
 	r.expect("broken, then removed", "192.0.2.2", true, true)
 	testkit.Equal(t, "warnings", r.log.Count("keeping the last good copy"), 2)
 }
-
-func TestScreenFollowsItsLists(t *testing.T) {
-	r := newRig(t, "192.0.2.1")
-	screen := NewScreen([]*List{NewList(Source{Location: "https://never.example"}), r.Copies["a"]})
-	mayHold := func() [2]bool {
-		return [2]bool{screen.MayHold(netip.MustParseAddr("192.0.2.1")), screen.MayHold(netip.MustParseAddr("2001:db8::1"))}
-	}
-	testkit.Equal(t, "at first", mayHold(), [2]bool{true, false})
-	r.body.Store("2001:db8::/48")
-	r.after(7 * time.Hour)
-	testkit.Equal(t, "after a refresh", mayHold(), [2]bool{false, true})
-}

@@ -234,6 +234,6 @@ func TestFloodOfImpostorsCannotPushOutAProof(t *testing.T) {
 		r.confirm(testkit.Addr(i).String())
 	}
 	r.others.CleanUp()
-	testkit.Equal(t, "the cache is within its bound", r.others.WeightedSize() <= cacheBytes, true)
+	testkit.AtMost(t, "the cache is within its bound", r.others.WeightedSize(), cacheBytes)
 	testkit.Equal(t, "the crawler", r.confirm(ip), "confirmed a.bot.example")
 }

@@ -1,18 +1,24 @@
-package store
+// Package valkey connects to a Valkey or Redis server, directly or through
+// Sentinel, and says what its errors mean for the owner.
+package valkey
 
 import (
 	"errors"
 	"net/url"
 	"sync"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/redis/go-redis/v9/maintnotifications"
 )
 
-// clients are the two pools of connections to a server. Background work has its
+// CallTimeout bounds one call, with its wait for a connection and any handshake.
+const CallTimeout = time.Second
+
+// Clients are the two pools of connections to a server. Background work has its
 // own, so that it never queues behind requests.
-type clients struct{ requests, background *redis.Client }
+type Clients struct{ Requests, Background *redis.Client }
 
 // go-redis would otherwise print every failed dial, past Caddy's logs.
 var silenceClient = sync.OnceFunc(logging.Disable)
@@ -30,17 +36,18 @@ func CheckURL(rawURL string) error {
 	return err
 }
 
-// newClients does not connect.
-func newClients(rawURL string) (*clients, error) {
+// NewClients does not connect.
+func NewClients(rawURL string) (*Clients, error) {
 	newClient, err := dialerFor(rawURL)
 	if err != nil {
 		return nil, err
 	}
 	silenceClient()
-	return &clients{requests: newClient(), background: newClient()}, nil
+	return &Clients{Requests: newClient(), Background: newClient()}, nil
 }
 
-func (c *clients) close() error { return errors.Join(c.requests.Close(), c.background.Close()) }
+// Close ends the connections.
+func (c *Clients) Close() error { return errors.Join(c.Requests.Close(), c.Background.Close()) }
 
 // dialerFor returns a function that makes a client for a server's or a Sentinel's URL.
 func dialerFor(rawURL string) (func() *redis.Client, error) {
@@ -52,7 +59,7 @@ func dialerFor(rawURL string) (func() *redis.Client, error) {
 		return nil, errURL
 	}
 	options.ContextTimeoutEnabled = true
-	options.DialTimeout = callTimeout
+	options.DialTimeout = CallTimeout
 	options.DialerRetries = 1
 	options.MaxRetries = noRetries
 	options.DisableIdentity = true
@@ -66,7 +73,7 @@ func sentinelDialer(rawURL string) (func() *redis.Client, error) {
 		return nil, errURL
 	}
 	options.ContextTimeoutEnabled = true
-	options.DialTimeout = callTimeout
+	options.DialTimeout = CallTimeout
 	options.DialerRetries = 1
 	options.MaxRetries = noRetries
 	options.DisableIdentity = true

@@ -1,13 +1,12 @@
-package report
+// Package advice writes the Caddyfile lines that address a report's findings.
+package advice
 
 import (
 	"fmt"
-	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/traffic/stats"
 	"github.com/botgate/botgate/verify/bots"
 )
@@ -15,8 +14,8 @@ import (
 const (
 	maxTrapRules  = 5
 	maxSwarmRules = 3
-	// A bot is heavy with a twentieth of all requests, and at least this many.
-	minHeavyRequests = 100
+	// MinHeavyRequests is the fewest that a heavy bot makes. It also makes a twentieth of all.
+	MinHeavyRequests = 100
 )
 
 // These are all of a client's text that may go into a Caddyfile.
@@ -34,13 +33,13 @@ type advice struct {
 	matchers, rules []string
 }
 
-// advise writes the Caddyfile lines that address a report's findings. No line
+// For writes the Caddyfile lines that address a report's findings. No line
 // refuses or slows a search crawler.
-func advise(r *stats.Report, catalogue *bots.Catalogue) []string {
+func For(r *stats.Report, catalogue *bots.Catalogue) []string {
 	a := &advice{Report: r, catalogue: catalogue}
 	a.spareSearch()
 	isServed := func(b *stats.Bot) bool { return b.Spoofed > 0 && !a.isHandled(b.Impostors) }
-	if slices.ContainsFunc(r.Bots, isServed) && SoleNetwork(r) == "" {
+	if slices.ContainsFunc(r.Bots, isServed) && r.SoleNetwork() == "" {
 		a.add("deny spoofed", "Impostors. The defaults refuse them too.")
 	}
 	if ids := a.botsToLimit(func(b *stats.Bot) bool { return b.RobotsViolations > 0 }); ids != "" {
@@ -56,7 +55,7 @@ func advise(r *stats.Report, catalogue *bots.Catalogue) []string {
 	a.challengeSwarms()
 
 	var lines []string
-	if BehindUntrustedProxy(r) {
+	if r.BehindUntrustedProxy() {
 		lines = []string{
 			"# Unless Caddy trusts your proxy already, put this in the global options first.",
 			"# Without it Caddy cannot see the client, and no bot can be verified.",
@@ -70,29 +69,6 @@ func advise(r *stats.Report, catalogue *bots.Catalogue) []string {
 		return append(lines, "botgate")
 	}
 	return slices.Concat(lines, a.matchers, []string{"botgate {"}, indent(a.rules), []string{"}"})
-}
-
-// BehindUntrustedProxy reports whether a proxy seems to hide the clients.
-func BehindUntrustedProxy(r *stats.Report) bool {
-	forwarded := Unverified(r)[decision.UntrustedForwarder]
-	verified := sum(r.Timeline["verified"])
-	return 2*(r.CDNRequests+r.PrivateRequests) > r.Requests || forwarded > verified || SoleNetwork(r) != ""
-}
-
-// SoleNetwork returns the network that nearly all people and the busiest impostor
-// came from, or "". That is how a proxy looks when it names no client.
-func SoleNetwork(r *stats.Report) string {
-	const minPeople = 20
-	if r.People.Requests < minPeople || len(r.Anonymous.Networks) == 0 || len(r.Impostors) == 0 {
-		return ""
-	}
-	top := r.Anonymous.Networks[0]
-	network, _ := netip.ParsePrefix(top.Name)
-	impostor, _ := netip.ParseAddr(r.Impostors[0].Address)
-	if 10*top.Requests < 9*r.People.Requests || !network.Contains(impostor) || sum(r.Timeline["verified"]) > 0 {
-		return ""
-	}
-	return top.Name
 }
 
 // add adds a rule, which may be empty, below the lines of its comment.
@@ -122,8 +98,8 @@ func indent(lines []string) []string {
 }
 
 func (a *advice) spareSearch() {
-	byRule := func(s *stats.SearchRefusal) bool { return isDenial(s.Status) && s.Rule != "" }
-	byAnything := func(s *stats.SearchRefusal) bool { return isDenial(s.Status) }
+	byRule := func(s *stats.SearchRefusal) bool { return stats.IsDenial(s.Status) && s.Rule != "" }
+	byAnything := func(s *stats.SearchRefusal) bool { return stats.IsDenial(s.Status) }
 	if slices.ContainsFunc(a.SearchRefusals, byRule) {
 		a.add("allow verified+search", "Rules refuse search crawlers. Put this first, unless that is meant.")
 	} else if slices.ContainsFunc(a.SearchRefusals, byAnything) {
@@ -132,7 +108,7 @@ func (a *advice) spareSearch() {
 }
 
 func (a *advice) isHeavy(b *stats.Bot) bool {
-	return b.Own.Requests >= max(minHeavyRequests, a.Requests/20)
+	return b.Own.Requests >= max(MinHeavyRequests, a.Requests/20)
 }
 
 func (a *advice) ignoresPreference(b *stats.Bot) bool {
@@ -189,7 +165,7 @@ func (a *advice) throttleTraps() {
 		}
 	}
 
-	for i, group := range first(maxTrapRules, groups) {
+	for i, group := range groups[:min(maxTrapRules, len(groups))] {
 		name := fmt.Sprintf("@trap%d", i+1)
 		a.addMatcher(name, append(a.onHost(group[0].Host), trapConditions(group)...))
 		a.add("throttle "+name+" ai seo archive other unlisted 10/m",
@@ -245,7 +221,7 @@ func hasAnyParameter(names []string) string {
 }
 
 func (a *advice) challengeSwarms() {
-	for i, s := range first(maxSwarmRules, a.Swarms) {
+	for i, s := range a.Swarms[:min(maxSwarmRules, len(a.Swarms))] {
 		if 2*s.Refused > s.Requests && !a.Replayed {
 			continue
 		}
@@ -255,7 +231,7 @@ func (a *advice) challengeSwarms() {
 			continue
 		}
 		if 2*s.Browsers < s.Requests {
-			a.add("", "The swarm on "+swarmURLs(s)+" does not claim to be browsers, and may be your own app's users.",
+			a.add("", "The swarm on "+s.Kind()+" does not claim to be browsers, and may be your own app's users.",
 				"No rule is suggested, because apps cannot pass a challenge.")
 			continue
 		}
@@ -270,7 +246,7 @@ func (a *advice) challengeSwarms() {
 			rule += " " + name
 		}
 		a.add(fmt.Sprintf("%s browser {\n\tover %s\n}", rule, allowance(s)),
-			"A swarm from "+roughly(s.Addresses)+" addresses. Past this allowance, visitors there",
+			"A swarm. Past this allowance, visitors there",
 			"see a short check, once. Search crawlers never do.")
 	}
 }

@@ -24,8 +24,8 @@ const (
 	defaultPassLifetime = 24 * time.Hour
 )
 
-// SiteConfig is one directive.
-type SiteConfig struct {
+// DirectiveConfig is one directive.
+type DirectiveConfig struct {
 	Rules   []policy.Rule
 	Observe bool
 	// MaxRefusal defaults to 12 hours.
@@ -42,18 +42,18 @@ type SiteConfig struct {
 	RulePaths map[int][]string
 }
 
-// Site is one directive, with the state of its rules. It is safe for concurrent
+// Directive is one directive, with the state of its rules. It is safe for concurrent
 // use once it is bound.
-type Site struct {
-	SiteConfig
+type Directive struct {
+	DirectiveConfig
 	gate *Gate
 	// index is the site's place in a snapshot's sites.
 	index      int
 	robotsFile *siterobots.File // nil without RobotsFile
 
-	// people holds the selectors of the rules that can refuse, challenge or slow
-	// a client that makes no claim. robotsBindPeople means that one of those reads robots.txt.
-	people           []*policy.Selector
+	// judgesPeople means that a rule can refuse, challenge or slow a client that
+	// makes no claim. robotsBindPeople means that such a rule reads robots.txt.
+	judgesPeople     bool
 	robotsBindPeople bool
 	challenges       bool
 
@@ -68,8 +68,8 @@ type Site struct {
 	inFlight  *overload.InFlight  // nil unless a rule sheds
 }
 
-// NewSite adds a directive to the gate. Call it before Start, and Bind before use.
-func (g *Gate) NewSite(config SiteConfig) (*Site, error) {
+// NewDirective adds a directive to the gate. Call it before Start, and Bind before use.
+func (g *Gate) NewDirective(config DirectiveConfig) (*Directive, error) {
 	current := g.current.Load()
 	rules, err := current.compiler.Compile(config.Rules)
 	if err != nil {
@@ -77,27 +77,27 @@ func (g *Gate) NewSite(config SiteConfig) (*Site, error) {
 	}
 	config.MaxRefusal = cmp.Or(config.MaxRefusal, defaultMaxRefusal)
 	config.PassLifetime = cmp.Or(config.PassLifetime, defaultPassLifetime)
-	s := &Site{SiteConfig: config, gate: g, index: len(g.sites)}
+	d := &Directive{DirectiveConfig: config, gate: g, index: len(g.directives)}
 	for _, rule := range rules.Rules() {
 		g.prepareFor(rule.Selector())
-		if rule.Action != policy.Allow && rule.Selector().Needs().People {
-			s.people = append(s.people, rule.Selector())
-			s.robotsBindPeople = s.robotsBindPeople || rule.ReadsRobots()
+		if rule.Action != policy.Allow && rule.Selector().ReachesPeople() {
+			d.judgesPeople = true
+			d.robotsBindPeople = d.robotsBindPeople || rule.ReadsRobots()
 		}
 		if rule.Action == policy.Challenge {
-			s.challenges = true
-			g.needs.Pass = true
+			d.challenges = true
+			g.usesPasses = true
 		}
 	}
 	if config.RobotsFile != "" {
-		s.robotsFile, err = g.openRobotsFile(config.RobotsFile)
+		d.robotsFile, err = g.openRobotsFile(config.RobotsFile)
 		if err != nil {
 			return nil, fmt.Errorf("robots_file: %w", err)
 		}
 	}
-	g.sites = append(g.sites, s)
-	current.addSite(config, rules) // no request reads it yet
-	return s, nil
+	g.directives = append(g.directives, d)
+	current.addDirective(config, rules) // no request reads it yet
+	return d, nil
 }
 
 func (g *Gate) openRobotsFile(path string) (*siterobots.File, error) {
@@ -113,13 +113,13 @@ func (g *Gate) openRobotsFile(path string) (*siterobots.File, error) {
 }
 
 // Policy returns the site's rules, as checked against the catalogue in use.
-func (s *Site) Policy() *policy.Policy { return s.gate.current.Load().sites[s.index].policy }
+func (d *Directive) Policy() *policy.Policy { return d.gate.current.Load().directives[d.index].policy }
 
 // Hosts returns the hosts that the site's block names.
-func (s *Site) Hosts() []string { return s.hosts }
+func (d *Directive) Hosts() []string { return d.hosts }
 
 // Robots returns the source of the site's own robots.txt.
-func (s *Site) Robots() *siterobots.Source { return s.robots }
+func (d *Directive) Robots() *siterobots.Source { return d.robots }
 
 // Binding says where a directive stands, which decides what it shares with
 // other directives, configurations and nodes.
@@ -137,28 +137,28 @@ type Binding struct {
 }
 
 // Bind connects the site to the state that earlier configurations left.
-func (s *Site) Bind(b Binding) {
-	state, generation := s.gate.state, s.gate.generation
-	s.hosts = b.Hosts
-	s.isPartial = b.Partial
-	s.isShared = b.Shared
+func (d *Directive) Bind(b Binding) {
+	state, generation := d.gate.state, d.gate.generation
+	d.hosts = b.Hosts
+	d.isPartial = b.Partial
+	d.isShared = b.Shared
 	for _, host := range b.Hosts {
-		s.gate.namedHosts[host] = true
-		s.gate.rememberHeaders(host)
+		d.gate.namedHosts[host] = true
+		d.gate.rememberHeaders(host)
 	}
-	s.robots = state.robots.Source(s.gate.robotsOwner(), b.Site, b.Hosts)
-	s.ruleIDs = make([]uint64, len(b.RuleKeys))
-	s.latency = make([]*overload.Latency, len(b.RuleKeys))
-	for i, rule := range s.Policy().Rules() {
+	d.robots = state.robots.Source(d.gate.robotsOwner(), b.Site, b.Hosts)
+	d.ruleIDs = make([]uint64, len(b.RuleKeys))
+	d.latency = make([]*overload.Latency, len(b.RuleKeys))
+	for i, rule := range d.Policy().Rules() {
 		key := b.RuleKeys[i]
-		s.ruleIDs[i] = xxhash.Sum64String(key)
-		if rule.Action == policy.Shed && s.inFlight == nil {
+		d.ruleIDs[i] = xxhash.Sum64String(key)
+		if rule.Action == policy.Shed && d.inFlight == nil {
 			// One count for each directive, or a request that meets two rules would count twice.
-			s.loadKey = key
-			s.inFlight = state.inFlight.Get(generation, key, func() *overload.InFlight { return new(overload.InFlight) })
+			d.loadKey = key
+			d.inFlight = state.inFlight.Get(generation, key, func() *overload.InFlight { return new(overload.InFlight) })
 		}
 		if rule.Latency > 0 {
-			s.latency[i] = state.latency.Get(generation, key, func() *overload.Latency {
+			d.latency[i] = state.latency.Get(generation, key, func() *overload.Latency {
 				return &overload.Latency{Threshold: rule.Latency}
 			})
 		}
@@ -170,8 +170,8 @@ func (g *Gate) robotsOwner() siterobots.Owner {
 }
 
 // TakesHost reports whether requests for a host, or for some that fit a pattern, can reach the site.
-func (s *Site) TakesHost(host string) bool {
-	return len(s.hosts) == 0 || slices.ContainsFunc(s.hosts, func(own string) bool {
+func (d *Directive) TakesHost(host string) bool {
+	return len(d.hosts) == 0 || slices.ContainsFunc(d.hosts, func(own string) bool {
 		return netaddr.MatchHost(own, host) || netaddr.MatchHost(host, own)
 	})
 }

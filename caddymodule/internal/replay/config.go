@@ -1,8 +1,9 @@
-package caddymodule
+// Package replay reduces a Caddy configuration to the part that decides requests,
+// so that commands can run requests through it without a listener or an upstream.
+package replay
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -10,31 +11,35 @@ import (
 
 	"github.com/caddyserver/caddy/v2/caddyconfig"
 
-	"github.com/botgate/botgate/internal/cli"
 	"github.com/botgate/botgate/internal/persist"
 )
 
 // defaultCaddyfile stands in where a command is given no configuration.
 const defaultCaddyfile = ":80 {\n\tbotgate\n}\n"
 
-// replayConfig is the part of a Caddy configuration that decides requests. Whatever
+// Status is the placeholder for the status of the stub that stands in for a site's own answer.
+const Status = "botgate.replayed_status"
+
+const appName = "botgate"
+
+// Config is the part of a Caddy configuration that decides requests. Whatever
 // has no field here, such as logs, storage, TLS and other apps, is left behind.
-type replayConfig struct {
+type Config struct {
 	Apps struct {
-		Botgate App `json:"botgate"`
+		Botgate json.RawMessage `json:"botgate"`
 		HTTP    struct {
-			Servers map[string]*replayServer `json:"servers"`
+			Servers map[string]*server `json:"servers"`
 		} `json:"http"`
 	} `json:"apps"`
 }
 
-type replayServer struct {
-	Listen               []string                `json:"listen,omitempty"`
-	Routes               []*replayRoute          `json:"routes,omitempty"`
-	NamedRoutes          map[string]*replayRoute `json:"named_routes,omitempty"`
-	ClientIPHeaders      []string                `json:"client_ip_headers,omitempty"`
-	TrustedProxiesStrict int                     `json:"trusted_proxies_strict,omitempty"`
-	TrustedProxiesUnix   bool                    `json:"trusted_proxies_unix,omitempty"`
+type server struct {
+	Listen               []string          `json:"listen,omitempty"`
+	Routes               []*route          `json:"routes,omitempty"`
+	NamedRoutes          map[string]*route `json:"named_routes,omitempty"`
+	ClientIPHeaders      []string          `json:"client_ip_headers,omitempty"`
+	TrustedProxiesStrict int               `json:"trusted_proxies_strict,omitempty"`
+	TrustedProxiesUnix   bool              `json:"trusted_proxies_unix,omitempty"`
 	TrustedProxies       *struct {
 		Source string          `json:"source"`
 		Ranges json.RawMessage `json:"ranges,omitempty"`
@@ -44,28 +49,28 @@ type replayServer struct {
 	} `json:"automatic_https"`
 }
 
-type replayRoute struct {
+type route struct {
 	Group    string            `json:"group,omitempty"`
 	Match    json.RawMessage   `json:"match,omitempty"`
 	Handle   []json.RawMessage `json:"handle,omitempty"`
 	Terminal bool              `json:"terminal,omitempty"`
 
 	// handlers describes what is in Handle.
-	handlers []replayHandler
+	handlers []handler
 }
 
-// readReplayConfig reads a Caddyfile or JSON configuration, or with "" the default.
-func readReplayConfig(path string) (*replayConfig, error) {
+// Read reads a Caddyfile or JSON configuration, or with "" the default.
+func Read(path string) (*Config, error) {
 	data, err := readAsJSON(path)
 	if err != nil {
 		return nil, err
 	}
-	config := new(replayConfig)
+	config := new(Config)
 	if err := json.Unmarshal(data, config); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	servers := config.Apps.HTTP.Servers
-	maps.DeleteFunc(servers, func(_ string, server *replayServer) bool { return server == nil })
+	maps.DeleteFunc(servers, func(_ string, s *server) bool { return s == nil })
 	for _, server := range servers {
 		server.isolate()
 	}
@@ -91,18 +96,8 @@ func readAsJSON(path string) ([]byte, error) {
 	return adapted, err
 }
 
-// override puts a command's flags on top of the global options.
-func (c *replayConfig) override(flags cli.Settings) {
-	app := &c.Apps.Botgate
-	app.Offline = app.Offline || flags.Offline
-	app.RangesDir = cmp.Or(flags.RangesDir, app.RangesDir)
-	if flags.Resolvers != nil {
-		app.Resolvers = flags.Resolvers
-	}
-}
-
 // isolate takes out all that would reach beyond this process.
-func (s *replayServer) isolate() {
+func (s *server) isolate() {
 	s.AutomaticHTTPS.Disable = true
 	if proxies := s.TrustedProxies; proxies != nil && proxies.Source != "static" && proxies.Source != appName {
 		proxies.Source = "static" // other sources use the network
@@ -115,11 +110,11 @@ func (s *replayServer) isolate() {
 // stubHandler stands in for every handler that would answer a request.
 const stubHandler = "static_response"
 
-// replayHandler is what a replay needs to know of a handler.
-type replayHandler struct {
+// handler is what a replay needs to know of a handler.
+type handler struct {
 	Handler        string          `json:"handler"`
 	Source         string          `json:"source,omitempty"`
-	Routes         []*replayRoute  `json:"routes,omitempty"`
+	Routes         []*route        `json:"routes,omitempty"`
 	StatusCode     json.RawMessage `json:"status_code,omitempty"`
 	PassThru       bool            `json:"pass_thru,omitempty"`
 	HandleResponse json.RawMessage `json:"handle_response,omitempty"`
@@ -128,8 +123,8 @@ type replayHandler struct {
 
 // stubResponders keeps the handlers that only shape a request for later matchers.
 // One that would answer it becomes a stub, which still ends its way. The rest go.
-func stubResponders(routes []*replayRoute) []*replayRoute {
-	routes = slices.DeleteFunc(routes, func(r *replayRoute) bool { return r == nil })
+func stubResponders(routes []*route) []*route {
+	routes = slices.DeleteFunc(routes, func(r *route) bool { return r == nil })
 	for _, route := range routes {
 		all := route.Handle
 		route.Handle = nil
@@ -140,8 +135,8 @@ func stubResponders(routes []*replayRoute) []*replayRoute {
 	return routes
 }
 
-func (r *replayRoute) addHandler(raw json.RawMessage) {
-	var h replayHandler
+func (r *route) addHandler(raw json.RawMessage) {
+	var h handler
 	_ = json.Unmarshal(raw, &h) // a field of another type is not one that we need
 	switch h.Handler {
 	case appName, "rewrite", "vars", "map", "headers", "invoke":
@@ -153,7 +148,7 @@ func (r *replayRoute) addHandler(raw json.RawMessage) {
 		if h.PassThru || isForwardAuth {
 			return
 		}
-		h = replayHandler{Handler: stubHandler, StatusCode: json.RawMessage(`"{` + replayedStatus + `}"`)}
+		h = handler{Handler: stubHandler, StatusCode: json.RawMessage(`"{` + Status + `}"`)}
 		raw = caddyconfig.JSON(h, nil)
 	default:
 		return
