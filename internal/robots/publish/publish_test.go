@@ -304,7 +304,7 @@ func TestDisagreements(t *testing.T) {
 		testkit.Contains(t, got, c.want)
 	}
 
-	withoutDefaults, err := policyOf(t)
+	withoutDefaults, err := policyOf()
 	testkit.Must(t, err)
 	got := New(Config{Policy: withoutDefaults, Catalogue: bots.Builtin()}).Disagreements([]byte("User-agent: GPTBot\nDisallow: /"), false)
 	testkit.Contains(t, fmt.Sprint(got), "names and restricts gptbot, and no rule holds them to it")
