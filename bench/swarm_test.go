@@ -25,7 +25,7 @@ const (
 // allowance is that of a challenge rule. The zero allowance stands for no rule.
 type allowance struct {
 	perSecond int
-	burst     int // 0 leaves the default, which is ten seconds' worth
+	burst     int // 0 leaves the default, which is one second's worth
 }
 
 func (a allowance) rule() string {
@@ -42,7 +42,7 @@ func (a allowance) rule() string {
 
 // within returns the most requests that the allowance lets through in some time.
 func (a allowance) within(d time.Duration) float64 {
-	return float64(cmp.Or(a.burst, 10*a.perSecond)) + float64(a.perSecond)*d.Seconds()
+	return float64(cmp.Or(a.burst, a.perSecond)) + float64(a.perSecond)*d.Seconds()
 }
 
 // BenchmarkSwarm times people and Googlebot while a swarm with Chrome's
@@ -51,8 +51,7 @@ func BenchmarkSwarm(b *testing.B) {
 	binary := build(b)
 	in := chooseInputs(b)
 	b.Run("over_20", func(b *testing.B) { swarm(b, binary, in, allowance{perSecond: 20}) })
-	b.Run("over_100_burst_20", func(b *testing.B) { swarm(b, binary, in, allowance{perSecond: 100, burst: 20}) })
-	b.Run("over_100_default_burst", func(b *testing.B) { swarm(b, binary, in, allowance{perSecond: 100}) })
+	b.Run("over_100", func(b *testing.B) { swarm(b, binary, in, allowance{perSecond: 100}) })
 	b.Run("no_rule", func(b *testing.B) { swarm(b, binary, in, allowance{}) })
 }
 

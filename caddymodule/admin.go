@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -38,6 +39,7 @@ func (adminAPI) Routes() []caddy.AdminRoute {
 	return []caddy.AdminRoute{
 		{Pattern: cli.StatusRoute, Handler: adminRoute(serveStatus)},
 		{Pattern: cli.BrakesRoute, Handler: adminRoute(serveBrakes)},
+		{Pattern: cli.PassesRoute, Handler: adminRoute(servePasses)},
 		{Pattern: cli.RobotsRoute, Handler: adminRoute(serveRobots)},
 	}
 }
@@ -96,8 +98,17 @@ func serveBrakes(a *App, r *http.Request) ([]decision.BrakeStatus, error) {
 	return []decision.BrakeStatus{brake}, err
 }
 
+// servePasses revokes every pass and membership.
+func servePasses(a *App, r *http.Request) (cli.Revoked, error) {
+	if r.Method != http.MethodDelete {
+		return cli.Revoked{}, errMethod
+	}
+	warnings, err := a.gate.RevokePasses()
+	return cli.Revoked{Warnings: warnings}, err
+}
+
 // serveRobots fetches each site's robots.txt now, as a bot's request would make
-// the gate do. A site that names no host is asked under the "host" parameter.
+// the gate do. A site that names no host is asked under the "host" and "scheme" parameters.
 func serveRobots(a *App, r *http.Request) ([]cli.RobotsFetch, error) {
 	if r.Method != http.MethodGet {
 		return nil, errMethod
@@ -109,7 +120,7 @@ func serveRobots(a *App, r *http.Request) ([]cli.RobotsFetch, error) {
 	group.SetLimit(8)
 	for i, s := range sites {
 		group.Go(func() error {
-			fetches[i] = s.fetchRobots(r.Context(), cmp.Or(r.URL.Query().Get("host"), "localhost"))
+			fetches[i] = s.fetchRobots(r.Context(), r.URL.Query())
 			return nil
 		})
 	}
@@ -117,13 +128,15 @@ func serveRobots(a *App, r *http.Request) ([]cli.RobotsFetch, error) {
 	return fetches, err
 }
 
-func (s *site) fetchRobots(ctx context.Context, anyHost string) cli.RobotsFetch {
+func (s *site) fetchRobots(ctx context.Context, query url.Values) cli.RobotsFetch {
 	address := siterobots.Address{
-		Host:  netaddr.CanonicalHost(anyHost),
+		Host:  netaddr.CanonicalHost(cmp.Or(query.Get("host"), "localhost")),
 		HTTPS: len(s.server.TLSConnPolicies) > 0 || trustsProxies(s.server), // behind a proxy, visitors almost always use it
 	}
 	if len(s.hosts) > 0 {
 		address.Host = strings.ReplaceAll(s.hosts[0], "*", "www")
+	} else if query.Has("scheme") {
+		address.HTTPS = query.Get("scheme") == "https"
 	}
 	outermost := s.handlers[0].directive
 	status, body := outermost.Robots().Check(ctx, address, origin{server: s.server})

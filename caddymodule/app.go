@@ -17,6 +17,7 @@ import (
 	"github.com/botgate/botgate/caddymodule/internal/telemetry"
 	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/gate"
+	"github.com/botgate/botgate/internal/gate/page"
 )
 
 const appName = "botgate"
@@ -69,6 +70,7 @@ type App struct {
 	// checkServers are those that have botgate_forward_auth.
 	checkServers map[*caddyhttp.Server]bool
 
+	themes map[Page]*page.Theme
 	// gatesErrors means that an error route has the directive.
 	gatesErrors bool
 	// warnings holds what has been warned of, in order.
@@ -96,6 +98,7 @@ func (*App) CaddyModule() caddy.ModuleInfo {
 func (a *App) Provision(ctx caddy.Context) error {
 	a.ctx = ctx
 	a.warned = map[string]bool{}
+	a.themes = map[Page]*page.Theme{}
 	a.checkServers = map[*caddyhttp.Server]bool{}
 	config, err := a.gateConfig()
 	if err != nil {

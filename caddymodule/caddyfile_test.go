@@ -121,6 +121,7 @@ func TestWrongGlobalOptionGivesLineCauseAndFix(t *testing.T) {
 		"!>store localhost:6379":                          {"redis://"},
 		"!>store redis://:{env.BOTGATE_UNSET}@localhost":  {"{env.BOTGATE_UNSET} is empty"},
 		"!>bot {|}":                                       {"needs an id"},
+		"!>bot acme {|user_agent Googlebot-Image|}":       {"matches the search crawler googlebot-image"},
 		"!>bot unlisted":                                  {`is not "unlisted"`},
 		"!>bot acme {|user_agent googlebot|}":             {"matches the search crawler googlebot"},
 		"bot acme {|!>purpose serach|}":                   {`did you mean "search"`},

@@ -165,6 +165,7 @@ func (f *ForwardAuth) ServeHTTP(w http.ResponseWriter, r *http.Request, next cad
 	if v := visitOf(r); v != nil {
 		id = &v.Client().Identity
 	}
+	forwardauth.Restore(w, r.Header, visitOf(r) != nil && visitOf(r).IsRestored())
 	f.proxy.Pass(w, id)
 	return nil
 }

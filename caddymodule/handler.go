@@ -33,6 +33,8 @@ type Handler struct {
 	MaxRefusal caddy.Duration `json:"max_refusal,omitempty"`
 	// How long a pass lasts. Default: 24h.
 	PassLifetime caddy.Duration `json:"pass_lifetime,omitempty"`
+	// How the pages that people are shown look. Default: plain, under the host's name.
+	Page *Page `json:"page,omitempty"`
 	// A robots.txt on disk. Default: ask this site for /robots.txt.
 	RobotsFile string `json:"robots_file,omitempty"`
 	// Serve the site's robots.txt with groups added for what the rules refuse. Default: off.
@@ -87,6 +89,10 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 		PassLifetime: time.Duration(h.PassLifetime),
 		RobotsFile:   cmp.Or(h.app.robotsFile, h.RobotsFile),
 		RulePaths:    h.rulePaths(),
+	}
+	config.Theme, err = h.app.theme(h.Page)
+	if err != nil {
+		return locate(err, h.Positions)
 	}
 	if h.PublishRobots != nil {
 		config.PublishRobots = true

@@ -31,6 +31,7 @@ func init() {
 //		throttle [<matcher>] <who> <n>/<s|m|h|d> { ... }
 //		max_refusal <duration>
 //		pass_lifetime <duration>
+//		page { name, logo, css, contact, messages }
 //		robots_file <path>
 //		publish_robots { except <token...> }
 //		defaults on|off
@@ -49,6 +50,7 @@ func parseDirective(helper httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, e
 		"max_refusal":    durationLine(&h.MaxRefusal).then(func([]string) error { return h.checkMaxRefusal() }),
 		"pass_lifetime":  durationLine(&h.PassLifetime).then(func([]string) error { return h.checkPassLifetime() }),
 		"robots_file":    textLine("<path>", &h.RobotsFile).then(noteFiles(d, h.Positions, 0)),
+		"page":           {parse: func() error { return h.parsePage(d) }},
 		"publish_robots": {parse: func() error { return h.parsePublishRobots(d) }},
 		"defaults":       choiceLine("setting", defaultsChoices, &h.Defaults),
 	}

@@ -49,6 +49,8 @@ func placeholder(id *policy.Client, name string) (string, bool) {
 		return id.Browser.String(), true
 	case "botgate.signals":
 		return id.Browser.Signals(), true
+	case "botgate.standing":
+		return string(id.Standing), true
 	case "botgate.signer":
 		return id.Signer, true
 	}

@@ -104,6 +104,7 @@ func (p *replayer) connect(a *App, config *gate.Config) {
 	a.robotsFile = p.settings.RobotsFile
 	config.Verify.Log = p.settings.Log
 	config.Now = p.now
+	config.IsReplay = true
 }
 
 func (p *replayer) now() time.Time {
@@ -194,7 +195,10 @@ func (p *replayer) replacerFor(e *accesslog.Entry) *caddy.Replacer {
 		if name != replay.Status {
 			return nil, false
 		}
-		p.clock.Store(new(e.Time.Add(e.Duration)))
+		isStream := e.Status == http.StatusSwitchingProtocols || e.Detail != nil && strings.HasPrefix(e.Detail.ContentType, "text/event-stream")
+		if !isStream { // a stream's length says nothing about load
+			p.clock.Store(new(e.Time.Add(e.Duration)))
+		}
 		if e.Status/100 == 3 {
 			return e.Status, true
 		}

@@ -30,7 +30,7 @@ type Rule struct {
 	// For throttle: <n>/<s|m|h|d>.
 	Rate string `json:"rate,omitempty"`
 	// For throttle: the requests allowed at once. Default: the rate's n.
-	// For challenge: those of its allowance. Default: n or ten seconds' worth, whichever is more.
+	// For challenge: those of its allowance. Default: one second's worth, and at least 3.
 	Burst int `json:"burst,omitempty"`
 	// For throttle: bot, operator, site or network. Default: bot.
 	Per string `json:"per,omitempty"`
@@ -39,7 +39,7 @@ type Rule struct {
 	// For challenge: the rate that clients without a pass may use between them
 	// before any is challenged. Default: none.
 	Over string `json:"over,omitempty"`
-	// For challenge: the rate that one pass may use, on each node. Default: 1000/h.
+	// For challenge: the rate of pages that one pass may ask for, on each node. Default: 1000/h.
 	Budget string `json:"budget,omitempty"`
 	// For shed: the site's p90 over ten seconds above which to shed.
 	Latency caddy.Duration `json:"latency,omitempty"`

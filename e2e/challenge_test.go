@@ -110,10 +110,11 @@ func TestChromiumReachesTheURLThatItAskedFor(t *testing.T) {
 	chromium.Start(t, chromium.Options{}) // without Chromium, this skips the counts at the end too
 	site := "handle /wiki/* {\nbotgate {\nchallenge any\n}\nreverse_proxy " + echoingApp(t) + "\n}"
 	secure, plain := startTLS(t, site), startChallenging(t, config{blocks: ":PORT {\n" + site + "\n}"})
-	for name, options := range map[string]chromium.Options{"scripts on": {}, "scripts off": {NoScripts: true}, "cookies off": {NoCookies: true}} {
+	for name, options := range map[string]chromium.Options{"scripts": {}, "no-scripts": {NoScripts: true}, "no-cookies": {NoCookies: true}} {
 		t.Run(name, func(t *testing.T) {
 			tab := chromium.Start(t, options)
 			for _, origin := range []string{"https://localhost:" + secure.port(), "http://wiki.test:" + plain.port()} {
+				tab.SetUserAgent(browserAgent + " " + name) // or it would have the last one's pass, by its address
 				const target = "/wiki/Caf%C3%A9?diff=2&old=a+b"
 				tab.Open(origin + target + "#History")
 				if options.NoScripts {
@@ -121,8 +122,8 @@ func TestChromiumReachesTheURLThatItAskedFor(t *testing.T) {
 					tab.Click("#go button")
 				}
 				tab.WaitFor("app: GET " + target + " ") // so the upstream saw no ticket
-				testkit.Contains(t, tab.URL(), origin+target, "#History")
-				testkit.Equal(t, "the address is as it was", tab.URL() == origin+target+"#History", !options.NoCookies)
+
+				testkit.Equal(t, "the address is as it was", tab.URL(), origin+target+"#History")
 			}
 		})
 	}
@@ -137,6 +138,7 @@ func TestChromiumReachesItsURLThroughAProxyThatStripsAPrefix(t *testing.T) {
 	front := start(t, config{blocks: ":PORT {\nhandle_path /git/* {\nreverse_proxy 127.0.0.1:" + gate.port() + "\n}\n}"})
 	for _, target := range []string{"/", "/tea/", "/tea/a:b%2Fc?page=2"} {
 		tab := chromium.Start(t, chromium.Options{})
+		tab.SetUserAgent(browserAgent + target)
 		asked := "http://wiki.test:" + front.port() + "/git" + target + "#top"
 		tab.Open(asked)
 		tab.WaitFor("app: GET " + target + " ")
@@ -188,7 +190,7 @@ func TestWhoIsNeverChallenged(t *testing.T) {
 	for _, target := range []string{"/open", "/robots.txt", "/feed.xml", "/sitemap.xml", "/favicon.ico", "/.well-known/a", "/a.git/info/refs?service=git-upload-pack"} {
 		s.expect(person, target, 200)
 	}
-	s.expect(person, "/feed.xml?title=Page", 429)
+
 	s.expect(person, "/costly/feed.xml", 429)
 	post := s.request(person, "/page")
 	post.Method = http.MethodPost
@@ -216,28 +218,13 @@ func TestNobodyIsChallengedUntilTheAllowanceIsSpent(t *testing.T) {
 	}
 }
 
-func TestHalfSpentPassIsRenewedAtItsNextNavigation(t *testing.T) {
-	t.Parallel()
-	s := startChallenging(t, config{rules: "challenge any {\nbudget 6/d\n}"})
-	pass := s.earnPass(person, "/")
-	var got []int
-	for range 4 {
-		got = append(got, s.navigate(person, "/", pass).status)
-	}
-	for range 4 {
-		got = append(got, s.get(person, "/image.png", pass).status)
-	}
-	testkit.Equal(t, "four pages, then four images", fmt.Sprint(got), "[200 200 200 429 200 200 200 429]")
-	testkit.Equal(t, "with a new pass", s.navigate(person, "/", s.earnPass(person, "/")).status, 200)
-}
-
 func TestBadTicketOrCookieGetsAFreshChallenge(t *testing.T) {
 	t.Parallel()
 	s := startChallenging(t, config{rules: "challenge any"})
 	page := s.navigate(person, "/a")
 	ticket := challengetest.Solve(t, page.body)
 	name, _, _ := strings.Cut(ticket, "=")
-	cookie, _, _ := strings.Cut(s.earnPass(person, "/a"), "=")
+	cookie, _, _ := strings.Cut(s.earnPass(person.from("198.18.0.1"), "/a"), "=")
 	for what, r := range map[string]reply{
 		"another page's ticket": s.navigate(person, "//evil.example/"+ticket, cookiesOf(page)),
 		"another host's":        s.navigate(person, "/a"+ticket, cookiesOf(page), "Host: other.example"),
@@ -248,17 +235,6 @@ func TestBadTicketOrCookieGetsAFreshChallenge(t *testing.T) {
 	} {
 		testkit.Equal(t, what, fmt.Sprint(r.status, r.header["Location"]), "429 []")
 	}
-}
-
-func TestWithoutAKeyNobodyIsChallengedAndTheOwnerIsTold(t *testing.T) {
-	t.Parallel()
-	s := newServer(t)
-	testkit.Write(t, s.home, "caddy/botgate", "a file in place of the directory")
-	s.write(config{rules: "challenge any"})
-	s.run()
-	s.awaitLog("nobody is challenged")
-	s.expect(person, "/", 200)
-	testkit.Contains(t, botgate(t, "status", "--config", s.path), "no key to sign passes")
 }
 
 func TestSignalsInPlaceholdersMatchersBrakesAndExplain(t *testing.T) {
@@ -296,4 +272,49 @@ func TestBudgetForEachNetworkAndEachHost(t *testing.T) {
 		got = append(got, s.get(person, "/host", "Host: "+host).status)
 	}
 	testkit.Equal(t, "statuses", fmt.Sprint(got), "[200 429 200 200 429 200 200 429 200]")
+}
+
+func TestASpentPassIsRenewedAndPartsSpendNothing(t *testing.T) {
+	t.Parallel()
+	s := startChallenging(t, config{rules: "challenge any {\nbudget 3/d\n}"})
+	pass := s.earnPass(person, "/")
+	var got []int
+	for range 4 {
+		got = append(got, s.navigate(person, "/", pass).status, s.get(person, "/image.png", pass).status)
+	}
+	testkit.Equal(t, "four pages, each with an image", fmt.Sprint(got), "[200 200 200 200 200 200 429 200]")
+	testkit.Equal(t, "with a new pass", s.navigate(person, "/", s.earnPass(person, "/")).status, 200)
+}
+
+func TestWithoutStorageAKeyIsMadeInMemory(t *testing.T) {
+	t.Parallel()
+	s := newServer(t)
+	testkit.Write(t, s.home, "caddy/botgate", "a file in place of the directory")
+	s.write(config{rules: "challenge any"})
+	s.run()
+	s.awaitLog("kept in memory")
+	testkit.Equal(t, "with a pass", s.navigate(person, "/", s.earnPass(person, "/")).status, 200)
+}
+
+func TestRevokeEndsPassesOnEveryNode(t *testing.T) {
+	t.Parallel()
+	const host = "Host: wiki.example"
+	c := config{rules: "challenge any", options: "store redis://" + testkit.NewRedis(t).Addr, site: "respond {botgate.standing}"}
+	a, b := startChallenging(t, c), startChallenging(t, c)
+	pass := b.earnPass(person, "/page", host)
+	testkit.Eventually(t, "the other node takes the pass", func() bool { return a.navigate(person, "/page", host, pass).body == "passed" })
+	testkit.Contains(t, botgate(t, "passes", "--revoke", "--config", a.path), "Revoked")
+	testkit.Equal(t, "on that node", a.navigate(person, "/page", host, pass).status, 429)
+	testkit.Eventually(t, "the other node ends it", func() bool { return b.navigate(person, "/page", host, pass).status == 429 })
+	testkit.Equal(t, "the log's standing", a.decisions(1)[0].Standing != "", true)
+}
+
+func TestABadPageFileFailsToLoadWithItsLine(t *testing.T) {
+	t.Parallel()
+	for _, option := range []string{"logo", "css", "messages"} {
+		for _, file := range []string{"missing", testkit.Write(t, t.TempDir(), "bad", "</style>")} {
+			_, err := caddy(t, "", "validate", "--config", caddyfile(t, config{rules: "page {\n" + option + " " + file + "\n}"}))
+			testkit.Fails(t, err, "Caddyfile:21: ", file)
+		}
+	}
 }

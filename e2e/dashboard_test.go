@@ -133,7 +133,7 @@ func TestDashboardsCountsSurviveReloadsAndRestarts(t *testing.T) {
 	s := start(t, withDashboard("", "respond ok"))
 	s.get(impostor, "/first?token=secret")
 	s.reload()
-	s.get(googlebot, "/")
+	testkit.Eventually(t, "the new server answers", func() bool { return s.get(googlebot, "/").status == 200 })
 	s.dashboard("", 2)
 	s.restart(os.Interrupt)
 	s.get(person, "/")

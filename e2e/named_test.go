@@ -21,7 +21,7 @@ func TestRequestThatMeetsOneNameTwicePaysOnce(t *testing.T) {
 	s.expect(googlebot, "/", 200, 200, 429)
 	s.expect(gptbot, "/missing", 404, 404, 429)
 
-	s = startChallenging(t, twiceNamed("challenge any {\nover 2/h\nbudget 2/h\n}", "respond ok"))
+	s = startChallenging(t, twiceNamed("challenge any {\nover 2/h\nburst 2\nbudget 1/h\n}", "respond ok"))
 	s.expect(person, "/", 200, 200, 429)
 	testkit.Equal(t, "with a pass", s.navigate(person, "/", s.earnPass(person, "/")).status, 200)
 }

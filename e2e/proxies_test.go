@@ -147,12 +147,12 @@ var proxyCases = []struct {
 		testkit.Contains(front.t, front.send(moved).body, "[unlisted unverified ]")
 	}},
 	{"a challenge", func(front, _ *server, _ *agent) {
-		for _, options := range []chromium.Options{{OrdinaryName: true}, {OrdinaryName: true, NoCookies: true}} {
+		for i, options := range []chromium.Options{{OrdinaryName: true}, {OrdinaryName: true, NoCookies: true}} {
 			tab := chromium.Start(front.t, options)
-			url := "http://shop.test:" + front.port() + "/list?sort=price"
+			url := front.at(fmt.Sprint("shop", i, ".test"), "/list?sort=price")
 			tab.Open(url + "#top")
 			tab.WaitFor("app: GET /list?sort=price")
-			testkit.Equal(front.t, "the address is as it was", tab.URL() == url+"#top", !options.NoCookies)
+			testkit.Equal(front.t, "the address is as it was", tab.URL(), url+"#top")
 		}
 		testkit.Equal(front.t, "without a browser", front.get(person, "/list?sort=price").status, 429)
 	}},

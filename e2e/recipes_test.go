@@ -32,11 +32,11 @@ func (s *server) swarm(n int, target string) (served int) {
 func TestForgeRecipeBoundsASwarmAndSparesTheRest(t *testing.T) {
 	t.Parallel()
 	s := recipe(t, "docs/challenge.md", "@costly", ":PORT")
-	testkit.Equal(t, "served on a quiet day", s.swarm(50, "/a/b/blame/c"), 50)
+	testkit.Equal(t, "served on a quiet day", s.swarm(5, "/a/b/blame/c"), 5)
 	testkit.Eventually(t, "a swarm is challenged", func() bool { return s.swarm(100, "/wiki?diff=1") < 50 })
 	testkit.Equal(t, "served elsewhere", s.swarm(100, "/a/b"), 100)
 	s.expect(googlebot, "/a/b/blame/c", slices.Repeat([]int{200}, 60)...)
-	git := client{"git/2.47", person.ip}
+	git := client{"git/2.47", "198.18.0.1"}
 	s.expect(git, "/a/b.git/info/refs?service=git-upload-pack", 200)
 	testkit.Eventually(t, "git's name is no way past", func() bool { return s.get(git, "/a/b/blame/c").status == 429 })
 }

@@ -96,7 +96,7 @@ var actionSpecs = []*actionSpec{
 		options:    []string{"over", "burst", "budget", "status", "body"},
 		compile:    compileChallenge,
 		condition:  mayChallenge,
-		searchSafe: true, // mayChallenge leaves search crawlers out
+		searchSafe: true, // Decide never challenges a search crawler
 	},
 	{
 		action: Throttle, stage: paceStage,

@@ -28,14 +28,14 @@ func compileChallenge(r *Rule) error {
 		return nil
 	}
 
-	count, interval, err := parseRate(r.Over)
+	_, interval, err := parseRate(r.Over)
 	if err != nil {
 		return fmt.Errorf("over: %w", err)
 	}
 	r.interval = interval
-	// One page comes with many requests at once, which must not look like a swarm.
-	inTenSeconds := int((10*time.Second + interval/2) / interval)
-	r.Burst = cmp.Or(r.Burst, max(count, inTenSeconds))
+	// A swarm takes the whole burst at once, and people then wait behind it.
+	const leastBurst = 3
+	r.Burst = cmp.Or(r.Burst, max(leastBurst, int((time.Second+interval/2)/interval)))
 	return checkBurst(r)
 }
 
@@ -43,15 +43,9 @@ func compileChallenge(r *Rule) error {
 // requests at once, and then one each interval.
 func (r *Rule) PassBudget() (burst int, interval time.Duration) { return r.passBurst, r.passInterval }
 
-// mayChallenge leaves out the requests that could not answer a challenge, and
-// the crawlers that must never meet one.
+// mayChallenge leaves out verified bots, and other methods where there is no allowance to bound them by.
 func mayChallenge(r *Rule, f *Facts) bool {
-	id := &f.Client
-	switch {
-	case f.Method != http.MethodGet && f.Method != http.MethodHead:
-		return false // its body would be lost
-	case id.Verdict == verify.Verified, id.InDoubt() && isVital(id.Bot):
-		return false
-	}
-	return r.Matcher != "" || !f.ForPrograms
+	return f.Client.Verdict != verify.Verified && (f.isRead() || r.Over != "")
 }
+
+func (f *Facts) isRead() bool { return f.Method == http.MethodGet || f.Method == http.MethodHead }

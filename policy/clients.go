@@ -16,7 +16,24 @@ type Client struct {
 	Browser verify.Browser
 	// Passed means that the client has met a challenge.
 	Passed bool
+	// Standing is empty for a verified bot, and where nothing challenges or protects.
+	Standing Standing
 }
+
+// Standing says how well a site knows a client.
+type Standing string
+
+// The standings, best first.
+const (
+	Member   Standing = "member"
+	Regular  Standing = "regular"
+	Passed   Standing = "passed"
+	Visitor  Standing = "visitor"
+	Stranger Standing = "stranger"
+)
+
+// IsVitalInDoubt reports whether the client may be a search crawler or an ad bot, which we could not check.
+func (c *Client) IsVitalInDoubt() bool { return c.InDoubt() && isVital(c.Bot) }
 
 // clientWord is a selector word that asks about the client itself, and not about its catalogue entry.
 type clientWord struct {

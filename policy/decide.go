@@ -27,9 +27,6 @@ type Facts struct {
 	// Declined means that robots.txt declines the one use that the bot has for this
 	// URL. DeclinedIfNamed is the same, where only a rule that names the bot may act on it.
 	Declined, DeclinedIfNamed bool
-	// ForPrograms means that the URL is one that programs fetch, such as a feed.
-	// Only a challenge rule with a Matcher applies to it.
-	ForPrograms bool
 }
 
 // Scope says which of the rules that have a Matcher apply to a request.
@@ -54,6 +51,9 @@ type Intent struct {
 	// Challenge holds the challenge rules that select a request which no access
 	// rule has settled. It must not be modified.
 	Challenge []*Rule
+	// Bounded takes its place for a request that must not be challenged: that of a
+	// crawler in doubt, or one whose body would be lost. The rules only limit its rate.
+	Bounded []*Rule
 	// Message tells a refused client why.
 	Message string
 }
@@ -69,6 +69,9 @@ func (p *Policy) Decide(f *Facts) Intent {
 	}
 	if intent.Rule == nil {
 		intent.Challenge = f.selected(p.challenge)
+	}
+	if !f.isRead() || f.Client.IsVitalInDoubt() {
+		intent.Bounded, intent.Challenge = intent.Challenge, nil
 	}
 	if intent.Challenge != nil && f.mayBeVital() {
 		// A crawler cannot answer a challenge. But anyone can send a forwarding header,

@@ -58,7 +58,7 @@ func servesAdsOrSearchConsole(bot *bots.Bot) bool {
 // whole, because /robots.txt/../x is not robots.txt.
 func (f *Facts) exempt() bool {
 	switch {
-	case f.Method != http.MethodGet && f.Method != http.MethodHead:
+	case !f.isRead():
 		return false
 	case f.RobotsRedirect:
 		return true

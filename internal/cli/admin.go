@@ -101,6 +101,33 @@ One that reaches a search crawler lasts at most 48 hours.`,
 	return cmd
 }
 
+func passesCommand() *cobra.Command {
+	var f adminFlags
+	var revoke bool
+	cmd := &cobra.Command{
+		Use:   "passes --revoke",
+		Short: "Ends every pass and membership",
+		Long: `Has the running server replace the key that signs passes and memberships.
+Nodes that share its storage or store follow within seconds.`,
+		Example: "  caddy botgate passes --revoke",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if !revoke {
+				return errors.New("add --revoke to end every pass and membership")
+			}
+			revoked, err := askServer[Revoked](f, http.MethodDelete, PassesRoute, nil)
+			if err != nil {
+				return err
+			}
+			lines := append([]string{"Revoked every pass and membership. Other nodes follow within 15 seconds."}, revoked.Warnings...)
+			return printOut(cmd, strings.Join(lines, "\nWarning: ")+"\n")
+		},
+	}
+	f.add(cmd)
+	cmd.Flags().BoolVar(&revoke, "revoke", false, "end every pass and membership, on all nodes")
+	return cmd
+}
+
 func statusCommand() *cobra.Command {
 	var f adminFlags
 	var asJSON bool

@@ -50,6 +50,7 @@ func (d *doctor) checkOwnFetch(urls []string) {
 	for _, site := range urls {
 		if target, err := url.Parse(site); err == nil {
 			query.Add("host", target.Host)
+			query.Add("scheme", target.Scheme)
 		}
 	}
 	fetches, err := askServer[[]RobotsFetch](d.server, http.MethodGet, RobotsRoute+"?"+query.Encode(), nil)

@@ -31,7 +31,7 @@ func describeStatus(s decision.Status, now time.Time) string {
 	writeSection(&out, "Lists", s.Lists, func(list verify.ListStatus) []string {
 		return []string{list.ID, decision.DescribeList(list)}
 	})
-	fmt.Fprintf(&out, "describeBots\n  %s\n", origins(s.Bots))
+	fmt.Fprintf(&out, "Bots\n  %s\n", origins(s.Bots))
 	if s.Feeds != nil {
 		writeSection(&out, "Feeds", s.Feeds, func(feed decision.FeedStatus) []string { return []string{feed.Option, feedState(feed)} })
 	}
@@ -48,7 +48,7 @@ func describeStatus(s decision.Status, now time.Time) string {
 		return []string{u.Kind, fmt.Sprintf("%d of %d", u.Records, u.Room), fmt.Sprintf("the filter behind them is %.0f%% full", 100*u.Overflow)}
 	})
 	if s.NoPassKey {
-		out.WriteString("Challenges\n  off: there is no key to sign passes with; check that Caddy's storage can be written\n")
+		out.WriteString("Challenges\n  off for a few seconds, until there is a key to sign passes with\n")
 	}
 	writeSection(&out, "robots.txt that cannot be read", s.Robots, func(file decision.RobotsStatus) []string {
 		return []string{file.URL, file.Problem}

@@ -11,7 +11,13 @@ const (
 	StatusRoute = "/botgate/status"
 	BrakesRoute = "/botgate/brakes"
 	RobotsRoute = "/botgate/robots"
+	PassesRoute = "/botgate/passes" //nolint:gosec // it is no password
 )
+
+// Revoked is the answer of PassesRoute. Its warnings say where the revocation has not reached.
+type Revoked struct {
+	Warnings []string `json:"warnings,omitempty"`
+}
 
 // BrakeRequest is the body that sets or lifts a brake.
 type BrakeRequest struct {

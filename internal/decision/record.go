@@ -62,6 +62,7 @@ type Record struct {
 	Evidence       string `json:"evidence,omitempty"`
 	Browser        string `json:"browser,omitempty"`
 	Signals        string `json:"signals,omitempty"`
+	Standing       string `json:"standing,omitempty"`
 	// Doubt is set if the client could not be verified, and may still be the bot
 	// that it names. It is the cause: the Reason, or UntrustedForwarder.
 	Doubt string `json:"doubt,omitempty"`

@@ -3,10 +3,10 @@ package gate
 import (
 	"context"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/botgate/botgate/internal/decision"
-	"github.com/botgate/botgate/internal/gate/challenge"
 	"github.com/botgate/botgate/internal/robots/publish"
 	"github.com/botgate/botgate/policy"
 )
@@ -36,14 +36,15 @@ func (v *Visit) apply(ctx context.Context, d *Directive, exchange Exchange) (*Re
 	}
 	v.mergeRuling(r, d.Observe)
 	stops := r.refuses() && !d.Observe
-	switch {
-	case stops && r.action == decision.Challenge:
-		return v.challengeResponse(r, exchange), nil
-	case stops:
-		return r.response(exchange), nil
-
+	if !stops {
+		return nil, nil
 	}
-	return nil, nil
+	v.settlePart(true)
+	v.noteLostPart(r)
+	if r.action == decision.Challenge {
+		return v.challengeResponse(d, r, exchange), nil
+	}
+	return v.refusalResponse(d, r, exchange), nil
 }
 
 // decide takes the steps of one directive, in order.
@@ -64,17 +65,17 @@ func (v *Visit) decide(ctx context.Context, d *Directive, exchange Exchange) (*r
 		return nil, err
 	}
 
-	r := v.carryOut(d, &facts.Client, &intent)
+	r := v.carryOut(ctx, d, &facts.Client, &intent)
 	if r.refuses() {
-		r = v.reviewRefusal(d, &facts, r)
+		r = v.reviewRefusal(ctx, d, &facts, r)
 	}
 	return r, nil
 }
 
 // reviewRefusal lifts a refusal that has lasted too long, or notes that a signature could have avoided it.
-func (v *Visit) reviewRefusal(d *Directive, facts *policy.Facts, r *ruling) *ruling {
+func (v *Visit) reviewRefusal(ctx context.Context, d *Directive, facts *policy.Facts, r *ruling) *ruling {
 	if r.action == decision.Throttle && !d.Observe {
-		r = v.limitRefusal(d, facts, r)
+		r = v.limitRefusal(ctx, d, facts, r)
 	}
 	if r.refuses() && r.rule != nil {
 		r.acceptSignature = v.snapshot.directives[d.index].policy.SignatureAvoids(*facts, r.rule)
@@ -102,11 +103,11 @@ func (v *Visit) gatherFacts(ctx context.Context, d *Directive, exchange Exchange
 	path, query, _ := strings.Cut(v.in.URI, "?")
 	v.consultRobots(ctx, d, path, exchange)
 	return policy.Facts{
-		Client:          v.client,
-		Method:          v.in.Method,
-		Path:            path,
-		Query:           query,
-		ForPrograms:     d.challenges && challenge.NeedsMatcher(v.in.URI),
+		Client: v.client,
+		Method: v.in.Method,
+		Path:   path,
+		Query:  query,
+
 		Scope:           exchange,
 		RobotsGroup:     v.robots.Group,
 		Robots:          v.robots.Result,
@@ -117,19 +118,21 @@ func (v *Visit) gatherFacts(ctx context.Context, d *Directive, exchange Exchange
 }
 
 // carryOut turns what the policy wants into a ruling, and spends what that takes.
-func (v *Visit) carryOut(d *Directive, id *policy.Client, intent *policy.Intent) *ruling {
+func (v *Visit) carryOut(ctx context.Context, d *Directive, id *policy.Client, intent *policy.Intent) *ruling {
 	if intent.Exempt {
 		return nil
 	}
 	if intent.Status != 0 {
 		return v.accessRefusal(intent)
 	}
-	if intent.Challenge != nil {
-		if refusal := v.challenge(d, id, v.unpaid(d, intent.Challenge)); refusal != nil {
-			return refusal
-		}
+	if refusal := v.challengeToMend(d, id); refusal != nil {
+		return refusal
 	}
-	if refusal := v.pace(d, id, v.unpaid(d, intent.Pace)); refusal != nil {
+	draws, refusal := v.challenge(ctx, d, id, v.unpaid(d, slices.Concat(intent.Challenge, intent.Bounded)))
+	if refusal != nil {
+		return refusal
+	}
+	if refusal := v.pace(d, id, v.unpaid(d, intent.Pace), draws); refusal != nil {
 		return refusal
 	}
 	if d.isShared {

@@ -11,6 +11,7 @@ import (
 	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/gate/challenge"
 	"github.com/botgate/botgate/internal/gate/overload"
+	"github.com/botgate/botgate/internal/gate/standing"
 	"github.com/botgate/botgate/internal/netaddr"
 	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/verify"
@@ -41,6 +42,12 @@ type Visit struct {
 	// pass is valid if the client holds one, and earned says how it has just got it.
 	pass   challenge.Pass
 	earned challenge.Method
+	// name and history are the client's in the table of standings.
+	name    standing.Client
+	history standing.History
+	debt    partDebt
+	// restoredBy is set if the request follows a challenge.
+	restoredBy *challenge.Return
 
 	// observed means that the ruling is that of a directive which only observes.
 	// Without a ruling, it means that all so far were such.
@@ -81,7 +88,10 @@ func (g *Gate) Begin(ctx context.Context, in *Input) *Visit {
 		v.client.Browser = g.CheckBrowser(&v.in)
 	}
 	if g.usesPasses {
-		v.readPass()
+		v.setTicketAside()
+	}
+	if g.usesPasses && v.client.Verdict != verify.Verified {
+		v.readStanding()
 	}
 	return v
 }
@@ -160,3 +170,9 @@ func (in *Input) signedRequest() verify.Request {
 
 // Client returns who the visit is from. The caller must not change it.
 func (v *Visit) Client() *policy.Client { return &v.client }
+
+// seesAnswer reports whether the site's own answer passes through the gate.
+func (v *Visit) seesAnswer() bool { return v.in.Relay == NoRelay && !v.gate.config.IsReplay }
+
+// mayHold reports whether a directive may keep the request waiting.
+func (v *Visit) mayHold(d *Directive) bool { return !d.Observe && !v.gate.config.IsReplay }

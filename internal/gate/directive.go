@@ -10,6 +10,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/botgate/botgate/internal/gate/overload"
+	"github.com/botgate/botgate/internal/gate/page"
 	"github.com/botgate/botgate/internal/netaddr"
 	"github.com/botgate/botgate/internal/robots/siterobots"
 	"github.com/botgate/botgate/policy"
@@ -32,6 +33,8 @@ type DirectiveConfig struct {
 	MaxRefusal time.Duration
 	// PassLifetime defaults to 24 hours.
 	PassLifetime time.Duration
+	// Theme draws the pages that people are shown. Default: the plain one.
+	Theme *page.Theme
 	// RobotsFile, if set, stands in for the site's own robots.txt.
 	RobotsFile string
 
@@ -58,6 +61,7 @@ type Directive struct {
 	challenges       bool
 
 	// Bind sets the rest.
+	site      *site
 	hosts     []string
 	isPartial bool
 	isShared  bool
@@ -77,6 +81,9 @@ func (g *Gate) NewDirective(config DirectiveConfig) (*Directive, error) {
 	}
 	config.MaxRefusal = cmp.Or(config.MaxRefusal, defaultMaxRefusal)
 	config.PassLifetime = cmp.Or(config.PassLifetime, defaultPassLifetime)
+	if config.Theme == nil {
+		config.Theme = page.Plain()
+	}
 	d := &Directive{DirectiveConfig: config, gate: g, index: len(g.directives)}
 	for _, rule := range rules.Rules() {
 		g.prepareFor(rule.Selector())
@@ -139,6 +146,7 @@ type Binding struct {
 // Bind connects the site to the state that earlier configurations left.
 func (d *Directive) Bind(b Binding) {
 	state, generation := d.gate.state, d.gate.generation
+	d.joinSite(b.Site)
 	d.hosts = b.Hosts
 	d.isPartial = b.Partial
 	d.isShared = b.Shared
@@ -180,4 +188,27 @@ func (d *Directive) TakesHost(host string) bool {
 func (g *Gate) takesByName(host string) bool {
 	_, parent, _ := strings.Cut(host, ".")
 	return g.namedHosts[host] || g.namedHosts["*."+parent]
+}
+
+// site is what the directives of one site block share. A page and its parts may meet different ones.
+type site struct {
+	// challenges means that one of them does. challenger is the first of those.
+	challenges bool
+	challenger *Directive
+}
+
+func (d *Directive) joinSite(name string) {
+	d.site = cmp.Or(d.gate.sites[name], new(site))
+	d.gate.sites[name] = d.site
+	if d.challenges && !d.site.challenges {
+		*d.site = site{challenges: true, challenger: d}
+	}
+}
+
+// passLifetime is that of the passes that are earned at a directive.
+func (s *site) passLifetime(d *Directive) time.Duration {
+	if d.challenges {
+		return d.PassLifetime
+	}
+	return s.challenger.PassLifetime
 }

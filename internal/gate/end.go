@@ -63,6 +63,7 @@ func (v *Visit) Record() decision.Record {
 		Evidence:       client.Evidence,
 		Browser:        client.Browser.String(),
 		Signals:        client.Browser.Signals(),
+		Standing:       string(client.Standing),
 		Doubt:          string(client.Doubt()),
 		RobotsRule:     v.robots.Text,
 		Preference:     v.robots.Preference.Text,

@@ -51,6 +51,8 @@ type Config struct {
 	AllowReplay bool
 	// WholeURLs turns off the masking of secrets in what the sinks write.
 	WholeURLs bool
+	// IsReplay means that requests come from a log or a command. None is kept waiting.
+	IsReplay bool
 	// FetchRobots lets the gate ask each site for its robots.txt.
 	FetchRobots bool
 	// State is shared with the Gate that this one replaces.
@@ -85,6 +87,8 @@ type Gate struct {
 	// swapping is held while a new snapshot is made.
 	swapping   sync.Mutex
 	directives []*Directive
+	// sites is by Binding.Site.
+	sites map[string]*site
 	// namedHosts and namedSigners are those that sites and selectors name.
 	namedHosts, namedSigners map[string]bool
 	// robotsFiles holds each robots_file once, by path.
@@ -122,6 +126,7 @@ func New(config Config) (*Gate, error) {
 		proxyHeaders: map[string]*verify.ProxyHeaders{},
 		merges:       newMergeCache(),
 		robotsFiles:  map[string]*siterobots.File{},
+		sites:        map[string]*site{},
 		namedHosts:   map[string]bool{},
 		namedSigners: map[string]bool{},
 	}

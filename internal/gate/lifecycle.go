@@ -47,6 +47,7 @@ func (g *Gate) repeat(work func()) {
 }
 
 func (g *Gate) updateSources() {
+	g.followRevocation()
 	g.followCatalogue()
 	g.Verifier().Update(g.life)
 	for _, file := range g.robotsFiles {

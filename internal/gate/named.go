@@ -21,7 +21,7 @@ func (v *Visit) unpaid(d *Directive, rules []*policy.Rule) []*policy.Rule {
 
 // notePaid remembers the challenge and pace rules that the visit has got past.
 func (v *Visit) notePaid(d *Directive, intent *policy.Intent) {
-	for _, rule := range slices.Concat(intent.Challenge, intent.Pace) {
+	for _, rule := range slices.Concat(intent.Challenge, intent.Bounded, intent.Pace) {
 		if v.paid == nil {
 			v.paid = map[uint64]bool{}
 		}

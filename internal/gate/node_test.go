@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/testkit"
@@ -20,6 +22,7 @@ type node struct {
 	*Gate
 	t         testing.TB
 	clock     testkit.Clock
+	now       func() time.Time
 	log       testkit.Log
 	storage   verify.Storage
 	observe   bool
@@ -30,7 +33,19 @@ type node struct {
 }
 
 func newNode(t testing.TB, rules ...policy.Rule) *node {
-	n := &node{t: t, storage: testkit.Storage(t.TempDir()), state: NewState(), rules: rules, origin: http.NotFoundHandler()}
+	return startNode(t, nil, rules)
+}
+
+// inBubble runs a test on a node whose requests may wait. Its time is that of package synctest.
+func inBubble(t *testing.T, rules []policy.Rule, test func(*testing.T, *node)) {
+	synctest.Test(t, func(t *testing.T) { test(t, startNode(t, time.Now, rules)) })
+}
+
+func startNode(t testing.TB, now func() time.Time, rules []policy.Rule) *node {
+	n := &node{t: t, now: now, storage: testkit.Storage(t.TempDir()), state: NewState(), rules: rules, origin: http.NotFoundHandler()}
+	if now == nil {
+		n.now = n.clock.Now
+	}
 	n.reload()
 	t.Cleanup(func() { n.Stop() })
 	return n
@@ -39,8 +54,8 @@ func newNode(t testing.TB, rules ...policy.Rule) *node {
 // reload follows Caddy's order: the new gate starts before the old one stops.
 func (n *node) reload() {
 	old := n.Gate
-	g, err := New(Config{State: n.state, FetchRobots: true, Now: n.clock.Now, Verify: verify.Config{
-		Offline: true, RangesDir: filepath.Join(testkit.Root(), "testdata/ranges"), Storage: n.storage, Log: n.log.Logger(), Now: n.clock.Now,
+	g, err := New(Config{State: n.state, FetchRobots: true, Now: n.now, Verify: verify.Config{
+		Offline: true, RangesDir: filepath.Join(testkit.Root(), "testdata/ranges"), Storage: n.storage, Log: n.log.Logger(), Now: n.now,
 	}})
 	testkit.Must(n.t, err)
 	n.directive, err = g.NewDirective(DirectiveConfig{Rules: append(n.rules, policy.Defaults()...), Observe: n.observe})
@@ -65,7 +80,7 @@ func (n *node) restart() {
 
 func (n *node) input(userAgent, ip, uri string) *Input {
 	return &Input{
-		Time:      n.clock.Now(),
+		Time:      n.now(),
 		UserAgent: userAgent,
 		Addr:      netip.MustParseAddr(ip),
 		Host:      "site.example",
@@ -81,7 +96,9 @@ func (n *node) send(in *Input, body io.Reader, site http.HandlerFunc) (*httptest
 	testkit.Must(n.t, err)
 	r.Header = in.Header
 	r.RequestURI = in.URI
+	in.Body = BodyEmpty
 	if body != nil {
+		in.Body = BodyFollows
 		r.ContentLength = -1
 	}
 	w := httptest.NewRecorder()

@@ -2,7 +2,6 @@ package gate
 
 import (
 	"cmp"
-	"net/netip"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -44,12 +43,12 @@ func (v *Visit) slowDown(rule *policy.Rule, wait time.Duration) *ruling {
 
 // pace asks the brakes, the load and then the budgets, so that a request which
 // is refused for any reason spends nothing. It returns nil for one that may go on.
-func (v *Visit) pace(d *Directive, id *policy.Client, rules []*policy.Rule) *ruling {
+func (v *Visit) pace(d *Directive, id *policy.Client, rules []*policy.Rule, draws []draw) *ruling {
 	if wait := v.gate.brakeWait(id, &v.in); wait > 0 {
 		v.slowable = true
 		return v.slowDown(nil, wait)
 	}
-	if len(rules) == 0 {
+	if len(rules)+len(draws) == 0 {
 		return nil
 	}
 	v.slowable = true
@@ -57,7 +56,7 @@ func (v *Visit) pace(d *Directive, id *policy.Client, rules []*policy.Rule) *rul
 	if refusal := v.shed(d, rules); refusal != nil {
 		return refusal
 	}
-	refusal := v.spend(d, id, rules)
+	refusal := v.spend(d, id, rules, draws)
 	if refusal != nil && v.entered {
 		d.inFlight.Leave()
 		v.entered = false
@@ -92,25 +91,26 @@ func (v *Visit) shed(d *Directive, rules []*policy.Rule) *ruling {
 
 // spend takes the request from every budget that it is charged to and returns nil,
 // or takes it from none and returns the refusal.
-func (v *Visit) spend(d *Directive, id *policy.Client, rules []*policy.Rule) *ruling {
-	charges := make([]store.Charge, 0, 2)
-	charged := make([]*policy.Rule, 0, 4)
+func (v *Visit) spend(d *Directive, id *policy.Client, rules []*policy.Rule, draws []draw) *ruling {
 	for _, rule := range rules {
 		rate := store.Rate{Interval: rule.Interval(), Burst: rule.Burst}
 		if rule.Action == policy.CrawlDelay && v.robots.Group != nil {
 			rate.Interval = v.robots.Group.Delay
 		}
 		if rate.Interval > 0 {
-			charges = append(charges, store.Charge{Budget: v.budget(d, id, rule), Rate: rate})
-			charged = append(charged, rule)
+			draws = append(draws, draw{Charge: store.Charge{Budget: v.budget(d, id, rule), Rate: rate}, rule: rule})
 		}
+	}
+	var charges []store.Charge
+	for _, draw := range draws {
+		charges = append(charges, draw.Charge)
 	}
 	if len(charges) == 0 {
 		return nil
 	}
 	wait, index := v.gate.store.Spend(v.in.Time, charges)
 	if wait > 0 {
-		return v.slowDown(charged[index], wait)
+		return v.refusalOf(draws[index], wait)
 	}
 
 	// What search crawlers take of a site's budget is no longer there for the others.
@@ -133,26 +133,17 @@ func (v *Visit) budget(d *Directive, id *policy.Client, rule *policy.Rule) store
 	isSearch := isVerified && id.Bot.Purpose == bots.Search
 	switch {
 	case rule.Per == policy.PerNetwork && isSearch: // its neighbours in a cloud must not use up its share
-		return store.Budget{Rule: ^ruleID, Addr: network(v.in.Addr, 24, 48)}
+		return store.Budget{Rule: ^ruleID, Addr: netaddr.Network(v.in.Addr, 24, 48)}
 	case rule.Per == policy.PerNetwork:
-		return store.Budget{Rule: ruleID, Addr: network(v.in.Addr, 24, 48)}
+		return store.Budget{Rule: ruleID, Addr: netaddr.Network(v.in.Addr, 24, 48)}
 	case rule.Per == policy.PerSite && isSearch:
 		return store.Budget{Rule: ruleID, Name: siteSearchBudget}
 	case rule.Per == policy.PerSite:
 		return store.Budget{Rule: ruleID, Name: siteBudget}
 	case !isVerified:
-		return store.Budget{Rule: ruleID, Addr: network(v.in.Addr, 32, 64)} // one subscriber has a whole /64
+		return store.Budget{Rule: ruleID, Addr: netaddr.Network(v.in.Addr, 32, 64)} // one subscriber has a whole /64
 	case rule.Per == policy.PerOperator:
 		return store.Budget{Rule: ruleID, Name: cmp.Or(id.Bot.Operator, id.Bot.ID)}
 	}
 	return store.Budget{Rule: ruleID, Name: id.Bot.ID}
-}
-
-// network returns the first address of the network that holds addr.
-func network(addr netip.Addr, ipv4Bits, ipv6Bits int) netip.Addr {
-	bits := ipv4Bits
-	if addr.Is6() {
-		bits = ipv6Bits
-	}
-	return netip.PrefixFrom(addr, bits).Masked().Addr()
 }

@@ -47,8 +47,7 @@ func (d *Directive) Publisher() *publish.Publisher {
 func (d *Directive) Publishes() bool { return d.PublishRobots && !d.Observe && !d.isPartial }
 
 func (d *Directive) publishesAt(in *Input) bool {
-	isRead := in.Method == http.MethodGet || in.Method == http.MethodHead
-	return d.Publishes() && isRead && strings.TrimSuffix(in.URI, "?") == siterobots.Path
+	return d.Publishes() && in.isRead() && strings.TrimSuffix(in.URI, "?") == siterobots.Path
 }
 
 // publishRobots answers a request for robots.txt, or returns nil to leave that to the site.

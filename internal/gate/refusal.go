@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"context"
 	"net/http"
 	"strings"
 
@@ -16,8 +17,9 @@ import (
 // a clock, the page passes once that has run out, and serving the page stops it.
 
 // limitRefusal is the last step of every request to come back later.
-func (v *Visit) limitRefusal(d *Directive, facts *policy.Facts, refusal *ruling) *ruling {
-	if !refusal.softened && !v.client.MayBeSearch() {
+func (v *Visit) limitRefusal(ctx context.Context, d *Directive, facts *policy.Facts, refusal *ruling) *ruling {
+	isBounded := refusal.rule != nil && refusal.rule.Action == policy.Challenge && v.client.IsVitalInDoubt()
+	if !refusal.softened && !isBounded && !v.client.MayBeSearch() {
 		return refusal
 	}
 	v.slowable = true
@@ -41,7 +43,7 @@ func (v *Visit) limitRefusal(d *Directive, facts *policy.Facts, refusal *ruling)
 	nameless.Client.Identity = verify.Identity{}
 
 	intent := v.snapshot.directives[d.index].policy.Decide(&nameless)
-	unnamed := v.carryOut(d, &nameless.Client, &intent)
+	unnamed := v.carryOut(ctx, d, &nameless.Client, &intent)
 	if unnamed.refuses() {
 		return refusal
 	}
@@ -77,8 +79,8 @@ func (v *Visit) mayEndRefusal() bool {
 // page: it may lead to the same URL under another scheme, where the clock must go on.
 func (v *Visit) endRefusal(response decision.Response) {
 	status := response.Status
-	isRedirect := status/100 == 3 && status != http.StatusNotModified
-	if status == 0 || response.Aborted || isRedirect || status == http.StatusTooManyRequests || status >= 500 {
+
+	if status == 0 || response.Aborted || isRedirect(status) || status == http.StatusTooManyRequests || status >= 500 {
 		return
 	}
 	if v.slowable {

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/internal/gate/challenge"
+	"github.com/botgate/botgate/internal/gate/page"
 	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/webbotauth"
 )
@@ -73,19 +75,38 @@ type Response struct {
 	Body   []byte
 }
 
-// response makes the answer for a refusal.
-func (r *ruling) response(exchange Exchange) *Response {
-	header := http.Header{
-		"Content-Type":           {"text/plain; charset=utf-8"},
-		"X-Content-Type-Options": {"nosniff"},
-		"Cache-Control":          {"no-store"},
+// refusalResponse gives a person a page, unless the owner has written the answer.
+func (v *Visit) refusalResponse(d *Directive, r *ruling, exchange Exchange) *Response {
+	hasOwnText := r.action == decision.Deny && (r.rule == nil || r.rule.Body != "")
+	if hasOwnText || v.client.Bot != nil || !v.in.isNavigation() || !challenge.AcceptsHTML(v.in.Header) {
+		return r.response(exchange)
 	}
+	content := page.Content{Kind: page.Refused}
+	if r.wait > 0 {
+		content.Kind = page.Later
+	}
+	response := (*Response)(v.challengeRequest().Show(r.status, d.Theme, content))
+	r.addHeaders(response.Header)
+	return response
+}
+
+func (r *ruling) addHeaders(header http.Header) {
 	if r.wait > 0 {
 		header.Set("Retry-After", strconv.Itoa(r.retryAfter()))
 	}
 	if r.acceptSignature {
 		header.Set("Accept-Signature", webbotauth.AcceptSignature)
 	}
+}
+
+// response makes the plain answer for a refusal.
+func (r *ruling) response(exchange Exchange) *Response {
+	header := http.Header{
+		"Content-Type":           {"text/plain; charset=utf-8"},
+		"X-Content-Type-Options": {"nosniff"},
+		"Cache-Control":          {"no-store"},
+	}
+	r.addHeaders(header)
 	body := r.message + "\n"
 	if r.action == decision.Deny && r.rule != nil && r.rule.Body != "" {
 		body = exchange.Expand(r.rule.Body)

@@ -33,7 +33,7 @@ type Exchange interface {
 // That is so if it names no bot, and nothing here looks at people.
 func (d *Directive) Ignores(header http.Header) bool {
 	g := d.gate
-	if d.judgesPeople || d.PublishRobots || d.sheds() || g.watchers != nil || g.brakesPeople() {
+	if d.judgesPeople || d.site.challenges || d.PublishRobots || d.sheds() || g.watchers != nil || g.brakesPeople() {
 		return false
 	}
 	userAgent := header.Get("User-Agent")
@@ -42,10 +42,11 @@ func (d *Directive) Ignores(header http.Header) bool {
 }
 
 // Prepare changes the request for the handlers that follow: it takes out a
-// challenge's ticket, and has a signed body checked. Call it once, before any of them.
+// challenge's traces, and has a signed body checked. Call it once, before any of them.
 func (v *Visit) Prepare(r *http.Request) {
 	if v.gate.usesPasses {
 		hideTicket(r)
+		v.restoreFirstRequest()
 	}
 	v.guardBody(r)
 }
@@ -78,14 +79,20 @@ func (v *Visit) send(w http.ResponseWriter, response *Response) {
 	maps.Copy(w.Header(), response.Header)
 	w.WriteHeader(response.Status)
 	n, _ := w.Write(response.Body) // a client that has gone is not the site's error
-	v.response = decision.Response{Status: response.Status, Bytes: int64(n)}
+	v.response = decision.Response{Status: response.Status}
+	if v.in.Relay == NoRelay { // otherwise these would be the only bytes counted
+		v.response.Bytes = int64(n)
+	}
 }
 
 // handOn has the site answer the request, and notes what it answers and how long it takes.
 func (v *Visit) handOn(w http.ResponseWriter, r *http.Request, d *Directive, exchange Exchange) error {
+	v.noteServed(d)
 	work := v.beginWork(d, r)
 	answer := &answerWriter{ResponseWriter: w, onHeader: func(status int) bool {
 		work.end(!isStream(r, status, w.Header())) // a stream's delay says nothing about load
+		v.settlePart(v.debt.charges != nil && v.in.gotAsset(status, w.Header()))
+		v.endReturn(status)
 		// A wrong body makes a proxy fail. That answer is dropped, since the fault is the client's.
 		return status < http.StatusBadRequest || !v.mustRefuseBody()
 	}}
@@ -93,6 +100,7 @@ func (v *Visit) handOn(w http.ResponseWriter, r *http.Request, d *Directive, exc
 	began := v.gate.Now()
 	defer func() {
 		v.endWork(work)
+		v.settlePart(false)
 		if v.in.Relay == NoRelay { // otherwise the other proxy asks the site
 			answer.sent.Duration = v.gate.Now().Sub(began)
 		}

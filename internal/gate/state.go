@@ -1,9 +1,13 @@
 package gate
 
 import (
+	"sync"
+	"sync/atomic"
+
 	"github.com/botgate/botgate/internal/gate/catalogue"
 	"github.com/botgate/botgate/internal/gate/challenge"
 	"github.com/botgate/botgate/internal/gate/overload"
+	"github.com/botgate/botgate/internal/gate/standing"
 	"github.com/botgate/botgate/internal/persist"
 	"github.com/botgate/botgate/internal/robots/siterobots"
 	"github.com/botgate/botgate/internal/store"
@@ -17,8 +21,15 @@ type State struct {
 
 	verifyCache verify.Cache
 	feedCache   catalogue.Cache
-	heldPresses overload.InFlight
-	passKeys    challenge.Keys
+	// held counts the requests that wait for a button's delay, or for credit.
+	held       overload.InFlight
+	repayments signals
+	returns    returns
+	// standings makes its table at the first call.
+	standings func() *standing.Table
+	// seenRevocation is the latest of passKeys' that the table has followed.
+	seenRevocation atomic.Int64
+	passKeys       challenge.Keys
 	// proxyHeaders is by host.
 	proxyHeaders persist.Pool[string, *verify.ProxyHeaders]
 	robots       *siterobots.Cache
@@ -28,7 +39,9 @@ type State struct {
 }
 
 // NewState returns the state of a process that has just started.
-func NewState() *State { return &State{Memory: store.NewMemory(), robots: siterobots.NewCache()} }
+func NewState() *State {
+	return &State{Memory: store.NewMemory(), robots: siterobots.NewCache(), standings: sync.OnceValue(standing.New)}
+}
 
 func (s *State) dropBefore(generation persist.Generation) {
 	s.robots.DropBefore(generation)

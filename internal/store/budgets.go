@@ -30,7 +30,6 @@ type budgets struct {
 type shard struct {
 	mu   sync.Mutex
 	sets []set
-	_    [32]byte // padding, so that each shard has its own cache line
 }
 
 type set [ways]slot
@@ -66,24 +65,21 @@ func (b *budgets) locate(budget *Budget) location {
 }
 
 func (b *budgets) spend(at time.Time, charges []Charge) (wait time.Duration, index int) {
-	now := at.Sub(b.epoch)
-	if len(charges) == 1 {
-		return b.spendOne(now, &charges[0]), 0
-	}
-	return b.spendAll(now, charges)
+	return b.spendAll(at.Sub(b.epoch), charges)
 }
 
-// spendOne is the usual case, which needs only one lock.
-func (b *budgets) spendOne(now time.Duration, charge *Charge) (wait time.Duration) {
+// refund undoes one spend.
+func (b *budgets) refund(charge *Charge) {
 	at := b.locate(&charge.Budget)
 	shard := &b.shards[at.shard]
 	shard.mu.Lock()
 	defer shard.mu.Unlock()
-	fullAt, wait := charge.Take(shard.get(at.key, charge.Rate, now), now)
-	if wait == 0 {
-		shard.put(slot{key: at.key, fullAt: fullAt}, now, b.maxSets)
+	if shard.sets == nil {
+		return
 	}
-	return wait
+	if found := shard.setOf(at.key).place(at.key); found.key == at.key {
+		found.fullAt -= charge.Interval
+	}
 }
 
 // exhaust makes a budget admit nothing for a time, as the shared store has said.

@@ -47,6 +47,13 @@ func (m *Memory) Spend(now time.Time, charges []Charge) (time.Duration, int) {
 	return m.budgets.spend(now, charges)
 }
 
+// Refund gives back what Spend took.
+func (m *Memory) Refund(charges []Charge) {
+	for i := range charges {
+		m.budgets.refund(&charges[i])
+	}
+}
+
 // FirstUse implements Store.
 func (m *Memory) FirstUse(now time.Time, nonce verify.Nonce) bool {
 	return m.nonces.firstUse(now, nonce, m.limits)

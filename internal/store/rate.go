@@ -10,8 +10,6 @@ import "time"
 type Rate struct {
 	Interval time.Duration
 	Burst    int
-	// Reserve is how much of the burst this request must leave for others.
-	Reserve int
 }
 
 // Take spends one request from a budget that is full at fullAt. It returns the
@@ -19,7 +17,7 @@ type Rate struct {
 // from any one epoch.
 func (r Rate) Take(fullAt, now time.Duration) (next, wait time.Duration) {
 	next = max(fullAt, now) + r.Interval
-	return next, max(next-now-r.Interval*time.Duration(r.Burst-r.Reserve), 0)
+	return next, max(next-now-r.Capacity(), 0)
 }
 
 // Settle forgives what a budget owes beyond its size, which it can after a clock

@@ -120,3 +120,22 @@ func (p *Proxy) Pass(w http.ResponseWriter, id *verify.Identity) {
 	}
 	w.WriteHeader(http.StatusOK)
 }
+
+// Restore hands the proxy the headers to give the site after a challenge. Traefik cannot
+// be told whether to use them, and does whenever the request has a return's cookie.
+func Restore(w http.ResponseWriter, request http.Header, isRestored bool) {
+	const mostBytes = 20 << 10 // a larger answer would overflow nginx's buffer, and so fail open
+	cookies := strings.Join(request["Cookie"], "; ")
+	if !isRestored && !strings.Contains(cookies, "botgate_return_") {
+		return
+	}
+	w.Header().Set("Botgate-Restore", "1")
+	room := mostBytes
+	for _, name := range []string{"Sec-Fetch-Site", "Referer", "Cookie"} {
+		value := strings.Join(request[name], "; ")
+		if value != "" && len(value) <= room {
+			w.Header().Set(name, value)
+			room -= len(value)
+		}
+	}
+}

@@ -66,6 +66,7 @@ func (l *line) MarshalLogObject(enc zapcore.ObjectEncoder) error {
 	text("evidence", l.Evidence)
 	text("browser", l.Browser)
 	text("signals", l.Signals)
+	text("standing", l.Standing)
 	text("doubt", l.Doubt)
 	text("robots", l.Robots)
 	text("robots_rule", l.RobotsRule)

@@ -121,6 +121,17 @@ func tooWide(catalogue *bots.Catalogue) error {
 			return fmt.Errorf("bot %q: its user_agent matches the search crawler %s; %s", bot.ID, id, fix)
 		}
 	}
+	// Google and Bing also crawl under other names, such as Googlebot-Image.
+	for _, crawler := range bots.Builtin().Bots() {
+		if crawler.Purpose != bots.Search || crawler.Operator != "google" && crawler.Operator != "microsoft" {
+			continue
+		}
+		for _, token := range crawler.UserAgents {
+			if bot := catalogue.Claim(token); bot != nil && bot.ID != crawler.ID && !bot.IsUnlisted() {
+				return fmt.Errorf("bot %q: its user_agent matches the search crawler %s; %s", bot.ID, crawler.ID, fix)
+			}
+		}
+	}
 	return nil
 }
 

@@ -1,7 +1,9 @@
 package challenge_test
 
 import (
+	"fmt"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"strings"
 	"testing"
@@ -9,6 +11,7 @@ import (
 
 	"github.com/botgate/botgate/internal/gate/challenge"
 	"github.com/botgate/botgate/internal/gate/challenge/challengetest"
+	"github.com/botgate/botgate/internal/gate/page"
 	"github.com/botgate/botgate/internal/testkit"
 )
 
@@ -41,29 +44,28 @@ func cookieOf(response *challenge.Response) string {
 }
 
 // meeting is a challenge that was given at the start, and the URIs that answer it.
-type meeting struct{ solved, pressed, testCookie string }
+type meeting struct{ solved, pressed string }
 
 func meet(t testing.TB, keys *challenge.Keys, uri string) meeting {
-	response := keys.Challenge(request(uri, 0), http.StatusTooManyRequests, "")
+	response := keys.Challenge(request(uri, 0), http.StatusTooManyRequests, page.Plain(), page.Content{})
 	path, _, _ := strings.Cut(uri, "?")
 	return meeting{
-		solved:     path + challengetest.Solve(t, string(response.Body)),
-		pressed:    path + challengetest.Press(t, string(response.Body)),
-		testCookie: cookieOf(response),
+		solved:  path + challengetest.Solve(t, string(response.Body)),
+		pressed: path + challengetest.Press(t, string(response.Body)),
 	}
 }
 
 // earn returns the cookie of a new pass.
 func earn(t testing.TB, keys *challenge.Keys) string {
 	m := meet(t, keys, "/")
-	return cookieOf(keys.Redeem(request(m.solved, 0, m.testCookie), day).Response)
+	return cookieOf(keys.Redeem(request(m.solved, 0), day).Response)
 }
 
 func TestWorkEarnsAPassForOneHostAndUserAgentUntilItExpires(t *testing.T) {
 	keys := newKeys()
 	m := meet(t, keys, "/wiki?a=1&b")
-	result := keys.Redeem(request(m.solved, 0, m.testCookie), day)
-	testkit.Equal(t, "earned", result.Earned.String(), "work")
+	result := keys.Redeem(request(m.solved, 0), day)
+	testkit.Equal(t, "earned", result.Pass.Method.String(), "work")
 	testkit.Equal(t, "status", result.Response.Status, http.StatusSeeOther)
 	testkit.Equal(t, "location", result.Response.Header.Get("Location"), "./wiki?a=1&b")
 	testkit.Contains(t, result.Response.Header.Get("Set-Cookie"),
@@ -88,36 +90,35 @@ func TestAReplayedTicketEarnsTheSameBudget(t *testing.T) {
 	keys := newKeys()
 	m := meet(t, keys, "/")
 	redeem := func(uri string, after time.Duration, cookies ...string) challenge.Pass {
-		response := keys.Redeem(request(uri, after, append(cookies, m.testCookie)...), day).Response
+		response := keys.Redeem(request(uri, after, cookies...), day).Response
 		return keys.Pass(request("/", after, cookieOf(response)))
 	}
 	first := redeem(m.solved, 0)
 	testkit.Equal(t, "replayed", redeem(m.solved, time.Minute), first)
 	testkit.Equal(t, "by button", redeem(m.pressed, time.Minute), challenge.Pass{ID: first.ID, Method: challenge.Button})
-	grant := strings.TrimPrefix(keys.Redeem(request(m.solved, 0), day).Response.Header.Get("Location"), ".")
-	testkit.Equal(t, "without cookies", keys.Redeem(request(grant, 0), day).Pass, first)
 
 	old := earn(t, keys)
 	testkit.Equal(t, "renewed", redeem(m.solved, 0, old), first)
 	testkit.Equal(t, "two tickets share an id", keys.Pass(request("/", 0, old)).ID == first.ID, false)
 }
 
-func TestTheButtonWorksAfterAFewSecondsAndEarnsLess(t *testing.T) {
+func TestTheButtonWorksAfterAFewSeconds(t *testing.T) {
 	keys := newKeys()
 	m := meet(t, keys, "/shop?sort=price&q=a%20b")
 	testkit.Contains(t, m.pressed, "?sort=price&q=a+b&") // matchers see the same parameters
 
-	early := keys.Redeem(request(m.pressed, time.Second, m.testCookie), day)
-	testkit.Equal(t, "earned early", early.Earned, 0)
-	testkit.Equal(t, "refresh", early.Response.Header.Get("Refresh"), "2")
-	testkit.Equal(t, "the second press", "/shop"+challengetest.Press(t, string(early.Response.Body)), m.pressed)
+	early := keys.Redeem(request(m.pressed, time.Second), day)
+	testkit.Equal(t, "pressed early", early, challenge.Redemption{Wait: 2 * time.Second})
+	wait := challenge.Wait(request(m.pressed, time.Second), page.Plain(), early.Wait)
+	testkit.Equal(t, "refresh", wait.Header.Get("Refresh"), "2")
+	testkit.Equal(t, "the second press", "/shop"+challengetest.Press(t, string(wait.Body)), m.pressed)
 
-	onTime := keys.Redeem(request(m.pressed, 3*time.Second, m.testCookie), day)
+	onTime := keys.Redeem(request(m.pressed, 3*time.Second), day)
 	testkit.Equal(t, "location", onTime.Response.Header.Get("Location"), "./shop?sort=price&q=a%20b")
-	testkit.Equal(t, "budget", keys.Pass(request("/", 0, cookieOf(onTime.Response))).Budget(1000), 250)
+	testkit.Equal(t, "method", keys.Pass(request("/", 0, cookieOf(onTime.Response))).Method, challenge.Button)
 
-	late := keys.Redeem(request(m.pressed, time.Hour, m.testCookie), day)
-	testkit.Equal(t, "late cookie", cookieOf(late.Response), "")
+	late := keys.Redeem(request(m.pressed, time.Hour), day)
+	testkit.Lacks(t, fmt.Sprint(late.Response.Header), "botgate_pass")
 	testkit.Equal(t, "late location", late.Response.Header.Get("Location"), "./shop?sort=price&q=a%20b")
 }
 
@@ -143,36 +144,16 @@ func TestABadTicketIsOnlyRemoved(t *testing.T) {
 		"empty, twice":    request("/page?botgate_ticket=&a=1&botgate_ticket=", 0),
 		"on a POST":       post,
 	} {
-		testkit.Equal(t, name, keys.Redeem(r, day), challenge.Redemption{URI: "/page?a=1"})
+		testkit.Equal(t, name, earnsNothing(keys.Redeem(r, day)), true)
 	}
 
 	// Solve finds the lowest nonce, so 0 is wrong unless it is the answer.
 	if ticket+".w0" != m.solved {
-		testkit.Equal(t, "wrong work", keys.Redeem(request(ticket+".w0", 0), day), challenge.Redemption{URI: "/page?a=1"})
+		testkit.Equal(t, "wrong work", earnsNothing(keys.Redeem(request(ticket+".w0", 0), day)), true)
 	}
 	bookmark := keys.Redeem(request(m.solved, time.Hour, earn(t, keys)), day).Response
 	testkit.Equal(t, "with a pass", bookmark.Header.Get("Location"), "./page?a=1")
-	testkit.Equal(t, "the pass is left alone", cookieOf(bookmark), "")
-}
-
-func TestAGrantOpensOneURLAndItsResourcesForAMinute(t *testing.T) {
-	keys := newKeys()
-	response := keys.Redeem(request(meet(t, keys, "/page?a=1").solved, 0), day).Response
-	testkit.Equal(t, "cookie", cookieOf(response), "")
-	granted := strings.TrimPrefix(response.Header.Get("Location"), ".")
-
-	result := keys.Redeem(request(granted, 59*time.Second), day)
-	testkit.Equal(t, "granted", result.Pass.Valid() && result.Response == nil, true)
-	testkit.Equal(t, "URI", result.URI, "/page?a=1")
-	testkit.Equal(t, "expired", keys.Redeem(request(granted, time.Minute), day), challenge.Redemption{URI: "/page?a=1"})
-	other := strings.Replace(granted, "a=1", "a=2", 1)
-	testkit.Equal(t, "another URL", keys.Redeem(request(other, 0), day), challenge.Redemption{URI: "/page?a=2"})
-
-	linked := request("/next", 0)
-	linked.Header.Set("Referer", "https://site.test"+granted)
-	testkit.Equal(t, "the next page", keys.Pass(linked).Valid(), false)
-	linked.Header.Set("Sec-Fetch-Dest", "image")
-	testkit.Equal(t, "an image", keys.Pass(linked), result.Pass)
+	testkit.Lacks(t, fmt.Sprint(bookmark.Header), "botgate_pass")
 }
 
 func TestNoTicketLeadsToAnotherSite(t *testing.T) {
@@ -187,7 +168,7 @@ func TestNoTicketLeadsToAnotherSite(t *testing.T) {
 	} {
 		m := meet(t, keys, uri)
 		for _, answer := range []string{m.solved, m.pressed} {
-			r := request(answer, time.Minute, m.testCookie)
+			r := request(answer, time.Minute)
 			testkit.Equal(t, uri, keys.Redeem(r, day).Response.Header.Get("Location"), "."+want[strings.LastIndex(want, "/"):])
 			r.ForwardAuth = true
 			testkit.Equal(t, uri, keys.Redeem(r, day).Response.Header.Get("Location"), "https://site.test"+want)
@@ -214,38 +195,19 @@ func TestThePageIsSmallAndTextStaysText(t *testing.T) {
 	keys := newKeys()
 	r := request(`/?"><img>="><img>`, 0)
 	r.Host = "<img>"
-	response := keys.Challenge(r, http.StatusServiceUnavailable, "We are <img> busy {{host}}")
-	page := string(response.Body)
+	response := keys.Challenge(r, http.StatusServiceUnavailable, page.Plain(), page.Content{Text: "We are <img> busy {{host}}"})
+	html := string(response.Body)
 	testkit.Equal(t, "status", response.Status, http.StatusServiceUnavailable)
-	testkit.Equal(t, "caching", response.Header.Get("Cache-Control"), "no-store")
+	testkit.Equal(t, "caching", response.Header.Get("Cache-Control"), "no-store, no-cache")
 	testkit.Contains(t, response.Header.Get("Content-Security-Policy"), "default-src 'none'", "script-src 'sha256-")
-	testkit.Contains(t, page, "We are &lt;img&gt; busy {{host}}")
-	for _, unwanted := range []string{"<img", "noindex", "://"} {
-		testkit.Equal(t, "holds "+unwanted, strings.Contains(page, unwanted), false)
-	}
-	testkit.Below(t, "under 6 KiB", len(page), 6<<10)
+	testkit.Contains(t, html, "We are &lt;img&gt; busy {{host}}")
+	testkit.Lacks(t, html, "<img", "noindex", "://")
+	testkit.Below(t, "bytes", len(html), 6<<10)
 
 	r.Header.Set("Accept", "*/*")
-	response = keys.Challenge(r, http.StatusTooManyRequests, "Busy.")
+	response = keys.Challenge(r, http.StatusTooManyRequests, page.Plain(), page.Content{Text: "Busy."})
 	testkit.Equal(t, "type", response.Header.Get("Content-Type"), "text/plain; charset=utf-8")
 	testkit.Contains(t, string(response.Body), "Busy.\n", "web browser")
-	testkit.Equal(t, "without a key", new(challenge.Keys).Challenge(r, http.StatusTooManyRequests, ""), nil)
-}
-
-func TestURLsForProgramsNeedAMatcher(t *testing.T) {
-	for want, uris := range map[bool]string{
-		true: `/feed /blog/feed/ /tag/caf%C3%A9/rss.xml /owner/repo.atom /sitemap.xml /post-sitemap2.xml.gz /favicon.ico
-			/img/apple-touch-icon-180x180.png /site.webmanifest /.well-known/security.txt /r.git/HEAD /r/info/refs
-			/r.git/info/refs?service=git-upload-pack /r.git/objects/info/packs /r.git/objects/pack/pack-0a.idx
-			/r.git/info/lfs/objects/0a`,
-		false: `/ /feedback /feed?title=Page /feed? /photo.png /sitemap /.well-known/../page /.well-known/%2e%2e/page
-			/.well-known/%252e%252e/page /page;/feed /page%3F/feed /%zz/feed /a/.well-known/x /r/objects/page
-			/page?service=git-upload-pack /r/info/refs?service=git-upload-pack&title=Page`,
-	} {
-		for uri := range strings.FieldsSeq(uris) {
-			testkit.Equal(t, uri, challenge.NeedsMatcher(uri), want)
-		}
-	}
 }
 
 func FuzzRedeem(f *testing.F) {
@@ -257,20 +219,19 @@ func FuzzRedeem(f *testing.F) {
 		f.Add(uri, false)
 	}
 	f.Fuzz(func(t *testing.T, uri string, hasPass bool) {
-		r := request(uri, time.Minute, m.testCookie)
+		r := request(uri, time.Minute)
 		if hasPass {
 			r.Header.Add("Cookie", pass)
 		}
 		result := keys.Redeem(r, day)
-		testkit.Equal(t, "stripped again", challenge.Strip(result.URI), result.URI)
-		testkit.Equal(t, "a grant", result.Pass.Valid(), false)
+		testkit.Equal(t, "stripped again", challenge.Strip(challenge.Strip(uri)), challenge.Strip(uri))
 		testkit.Equal(t, "markup in the page",
-			strings.Count(string(keys.Challenge(r, http.StatusTooManyRequests, "").Body), "<script"), 1)
+			strings.Count(string(keys.Challenge(r, http.StatusTooManyRequests, page.Plain(), page.Content{}).Body), "<script"), 1)
 		if result.Response == nil {
 			return
 		}
 		location := result.Response.Header.Get("Location")
-		if result.Earned != 0 {
+		if result.Pass.Valid() {
 			testkit.Equal(t, "earned for", location, "./page?a=b%20c")
 		}
 		path, _, _ := strings.Cut(location, "?")
@@ -290,7 +251,9 @@ func FuzzPass(f *testing.F) {
 	f.Fuzz(func(t *testing.T, cookies, referer string) {
 		r := request("/", 0, cookies)
 		r.Header.Set("Referer", referer)
-		r.Header.Del("Accept")
+		for _, back := range keys.Returns(r) {
+			t.Errorf("a return that was never given is valid: %v", back)
+		}
 		if keys.Pass(r).Valid() && !strings.Contains(cookies, cookie) {
 			t.Error("a pass that was never given is valid")
 		}
@@ -313,6 +276,50 @@ func BenchmarkChallenge(b *testing.B) {
 	r := request("/index.php?title=Main_Page&diff=7", 0)
 	b.ReportAllocs()
 	for b.Loop() {
-		keys.Challenge(r, http.StatusTooManyRequests, "")
+		keys.Challenge(r, http.StatusTooManyRequests, page.Plain(), page.Content{})
 	}
+}
+
+func earnsNothing(r challenge.Redemption) bool {
+	return r.Response == nil && r.Wait == 0 && !r.Pass.Valid()
+}
+
+func TestURLsForPrograms(t *testing.T) {
+	for want, uris := range map[bool]string{
+		true: `/feed /blog/feed/ /tag/caf%C3%A9/rss.xml /owner/repo.atom /sitemap.xml /post-sitemap2.xml.gz /favicon.ico?v=2
+			/img/apple-touch-icon-180x180.png /site.webmanifest /.well-known/security.txt /r.git/HEAD /r/info/refs
+			/r.git/info/refs?service=git-upload-pack /r.git/objects/info/packs /r.git/objects/pack/pack-0a.idx
+			/r.git/info/lfs/objects/0a /rss.php /?feed=rss2 /index.php?format=atom&id=1 /feeds/all /api.php?action=feedrecentchanges`,
+		false: `/ /feedback /photo.png /sitemap /atomic /a/.well-known/x /r/objects/page /page?service=git-upload-pack`,
+	} {
+		for uri := range strings.FieldsSeq(uris) {
+			testkit.Equal(t, uri, challenge.IsForPrograms(uri), want)
+		}
+	}
+}
+
+// follow takes a link from another site through a challenge. It returns the headers that the site would see.
+func follow(t *testing.T, firstAddr string, change func(ticket string) string) string {
+	keys := newKeys()
+	first := request("/delete", 0, "lax=1")
+	first.Addr = netip.MustParseAddr(firstAddr)
+	first.Header.Set("Sec-Fetch-Site", "cross-site")
+	first.Header.Set("Referer", "https://blog.test/post")
+	html := keys.Challenge(first, http.StatusTooManyRequests, page.Plain(), page.Content{}).Body
+
+	next := request(change("/delete"+challengetest.Solve(t, string(html))), 0, "lax=1; strict=1")
+	next.Addr = netip.MustParseAddr("192.0.2.1")
+	next.Header.Set("Sec-Fetch-Site", "same-origin")
+	back := keys.Redeem(next, day).Return
+	next.Header.Add("Cookie", "new=1") // a redirect of the site's has set it
+	back.Restore(next.Header)
+	return fmt.Sprint(next.Header["Sec-Fetch-Site"], next.Header["Referer"], next.Header["Cookie"])
+}
+
+func TestAReturnGivesNoMoreRightsThanTheFirstRequestHad(t *testing.T) {
+	same := func(ticket string) string { return ticket }
+	testkit.Equal(t, "a good ticket", follow(t, "192.0.2.200", same), "[cross-site] [https://blog.test/post] [lax=1; new=1]")
+	testkit.Equal(t, "someone else's", follow(t, "203.0.113.1", same), "[cross-site] [] [lax=1; new=1]")
+	spoil := func(ticket string) string { return strings.Replace(ticket, "=", "=A", 1) }
+	testkit.Equal(t, "a spoilt one", follow(t, "192.0.2.200", spoil), "[cross-site] [] [new=1]")
 }

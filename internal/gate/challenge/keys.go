@@ -29,10 +29,14 @@ type key struct {
 	secret  []byte
 }
 
-func newKeyText() string {
+// revocationPrefix begins the entry that ends every key made before some Unix time.
+// It is stored and shared among the keys.
+const revocationPrefix = "v1-revoked:"
+
+func newKeyText(created int64) string {
 	secret := make([]byte, secretSize)
 	rand.Read(secret) // it never fails
-	return fmt.Sprintf("v1:%d:%s", time.Now().Unix(), encoding.EncodeToString(secret))
+	return fmt.Sprintf("v1:%d:%s", created, encoding.EncodeToString(secret))
 }
 
 // parseKey returns nil for text that is not a key of this version.
@@ -63,13 +67,29 @@ type Keys struct {
 
 	// news counts reasons to visit the sources early: we learned a key, or met one that we lack.
 	news atomic.Uint64
+	// revoked is the time of the latest revocation, or 0.
+	revoked atomic.Int64
 }
 
 // Ready reports whether there is a key. Once there is one, there always is.
 func (k *Keys) Ready() bool { return k.signer() != nil }
 
 // Generate adds a new key, for a gate that has no storage.
-func (k *Keys) Generate() { k.merge([]string{newKeyText()}) }
+func (k *Keys) Generate() { k.merge([]string{k.newKey()}) }
+
+func (k *Keys) newKey() string { return newKeyText(max(time.Now().Unix(), k.revoked.Load())) }
+
+// Revoke replaces every key with a new one. Other nodes learn of that as they do of any key.
+func (k *Keys) Revoke() {
+	at := time.Now().Unix()
+	for _, held := range k.all() {
+		at = max(at, held.created+1)
+	}
+	k.merge([]string{fmt.Sprint(revocationPrefix, at), newKeyText(at)})
+}
+
+// Revocation changes whenever the keys have been revoked, on this node or another.
+func (k *Keys) Revocation() int64 { return k.revoked.Load() }
 
 func (k *Keys) all() []*key {
 	if held := k.held.Load(); held != nil {
@@ -107,6 +127,12 @@ func (k *Keys) merge(texts []string) {
 			merged = append(merged, parsed)
 		}
 	}
+	revoked := max(k.revoked.Load(), latestRevocation(texts))
+	merged = slices.DeleteFunc(merged, func(one *key) bool { return one.created < revoked })
+	if len(merged) == 0 && k.Ready() {
+		merged = append(merged, parseKey(newKeyText(revoked))) // a revocation came before its key
+	}
+	defer k.revoked.Store(revoked)
 	// The sort is stable, so a key that we hold comes before its copy, and stays.
 	slices.SortStableFunc(merged, func(a, b *key) int {
 		return cmp.Or(cmp.Compare(a.created, b.created), cmp.Compare(a.text, b.text))
@@ -119,14 +145,27 @@ func (k *Keys) merge(texts []string) {
 	}
 }
 
+func latestRevocation(texts []string) (latest int64) {
+	for _, text := range texts {
+		if digits, ok := strings.CutPrefix(text, revocationPrefix); ok {
+			at, _ := strconv.ParseInt(digits, 10, 64) // one that cannot be read ends nothing
+			latest = max(latest, at)
+		}
+	}
+	return latest
+}
+
 // missingFrom returns the keys that a source lacks. If we have none at all, that is a new key.
 // We hold it only once the source does, so that no pass is signed with a key that a restart would lose.
 func (k *Keys) missingFrom(source []string) []string {
 	held := k.all()
 	if len(held) == 0 {
-		return []string{newKeyText()}
+		return []string{k.newKey()}
 	}
 	var missing []string
+	if revoked := k.revoked.Load(); revoked > latestRevocation(source) {
+		missing = append(missing, fmt.Sprint(revocationPrefix, revoked))
+	}
 	for _, one := range held {
 		if !slices.Contains(source, one.text) {
 			missing = append(missing, one.text)

@@ -1,6 +1,7 @@
 package challenge
 
 import (
+	"encoding/binary"
 	"iter"
 	"net/http"
 	"strings"
@@ -22,49 +23,41 @@ func (m Method) String() string { return [...]string{Work: "work", Button: "butt
 // Pass shows that a client has met a challenge. The zero Pass is no pass.
 type Pass struct {
 	// ID is the same for everything that was earned with one ticket.
-	ID     [16]byte
+	ID     uint32
 	Method Method
+	// IsAway means that it is shown outside the /24 or /48 where it was earned.
+	IsAway bool
 }
 
 // Valid reports whether there is a pass.
 func (p Pass) Valid() bool { return p.Method != 0 }
 
-// Budget returns this pass's share of a rule's budget. The button is easier for a script, so it earns a quarter.
-func (p Pass) Budget(full int) int {
-	if p.Method == Button {
-		return max(full/4, 1)
-	}
-	return full
+func (t token) pass(r *Request) Pass {
+	return Pass{ID: binary.BigEndian.Uint32(t.id[:]), Method: t.method, IsAway: t.id.isAway(r.Addr)}
 }
 
-// Pass returns a request's pass. With cookies off, the styles, images and scripts of a granted page
-// have one too, since their Referer holds the page's grant.
+// Pass returns the pass in a request's cookies.
 func (k *Keys) Pass(r *Request) Pass {
+	if t, ok := k.openCookie(r, passCookie, kindPass); ok {
+		return t.pass(r)
+	}
+	return Pass{}
+}
+
+func (k *Keys) openCookie(r *Request, name cookie, want kind) (t token, ok bool) {
 	// A sibling domain may have set a cookie of the same name. Try a few, but not as many as a client can send.
 	const maxTries = 3
 	tries := 0
-	for value := range passCookie.values(r) {
-		pass := k.open(value, r, "").asPass(kindPass, r.Time)
+	for sentName, value := range cookiesOf(r.Header) {
+		if sentName != name.name(r) || tries == maxTries {
+			continue
+		}
 		tries++
-		if pass.Valid() || tries == maxTries {
-			return pass
+		if t := k.open(value, r, ""); t.kind == want && r.Time.Before(t.time) {
+			return t, true
 		}
 	}
-
-	referer := r.Header.Get("Referer")
-	if !HasTicket(referer) || IsNavigation(r.Header) {
-		return Pass{}
-	}
-	page, grant := cutTicket(uriOf(referer))
-	return k.open(grant, r, escape(page)).asPass(kindGrant, r.Time)
-}
-
-// asPass returns the pass that a token gives, if it is of the wanted kind and has not expired.
-func (t token) asPass(want kind, now time.Time) Pass {
-	if t.kind != want || !now.Before(t.time) {
-		return Pass{}
-	}
-	return Pass{ID: t.id, Method: t.method}
+	return token{}, false
 }
 
 // cookie is the name of one of our cookies over HTTPS. The prefix keeps other hosts from setting it.
@@ -73,7 +66,8 @@ type cookie string
 const (
 	hostPrefix        = "__Host-"
 	passCookie cookie = hostPrefix + "botgate_pass"
-	testCookie cookie = hostPrefix + "botgate_test"
+	// Each return has a cookie of its own, whose name begins with this.
+	returnCookie cookie = hostPrefix + "botgate_return_"
 )
 
 // name drops the prefix over plain HTTP, where browsers refuse it.
@@ -84,8 +78,7 @@ func (c cookie) name(r *Request) string {
 	return string(c[len(hostPrefix):])
 }
 
-// set returns a Set-Cookie value. Both cookies have the same attributes, so that the test cookie
-// comes back exactly where a pass would. Neither does in another site's frame.
+// set returns a Set-Cookie value.
 func (c cookie) set(r *Request, value string, lifetime time.Duration) string {
 	return (&http.Cookie{ //nolint:gosec // a Secure cookie cannot be set over plain HTTP
 		Name:     c.name(r),
@@ -98,26 +91,18 @@ func (c cookie) set(r *Request, value string, lifetime time.Duration) string {
 	}).String()
 }
 
-// values yields the cookie's values. Unlike net/http, it allocates nothing for the site's own cookies.
-func (c cookie) values(r *Request) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		want := c.name(r)
-		for _, line := range r.Header["Cookie"] {
+// cookiesOf yields the name and value of each cookie. net/http would drop or change those that it finds malformed.
+func cookiesOf(header http.Header) iter.Seq2[string, string] {
+	return func(yield func(name, value string) bool) {
+		for _, line := range header["Cookie"] {
 			for pair := range strings.SplitSeq(line, ";") {
 				name, value, _ := strings.Cut(strings.TrimSpace(pair), "=")
-				if name == want && !yield(value) {
+				if name+value != "" && !yield(name, value) {
 					return
 				}
 			}
 		}
 	}
-}
-
-func (c cookie) sent(r *Request) bool {
-	for range c.values(r) {
-		return true
-	}
-	return false
 }
 
 // wholeSeconds rounds up.

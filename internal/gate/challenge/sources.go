@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,15 +18,16 @@ const (
 
 	// A source is visited after its own interval, or after retryInterval if it failed or there is news.
 	// Clients can cause news, so retryInterval also bounds the load that they put on storage.
-	retryInterval   = 2 * time.Second
-	storageInterval = 5 * time.Minute
+	retryInterval = 2 * time.Second
+	// storageInterval is how long a revocation may take to reach a node that shares only storage.
+	storageInterval = 10 * time.Second
 	// The store is cheap to ask, and may restart empty without any call failing.
 	storeInterval = retryInterval
 
 	// headStart is how long one source waits at the start for the other, which may already have a key.
 	headStart = 2 * time.Second
-	// patience is how long we may be without a key before the owner is told.
-	patience = 10 * time.Second
+	// patience is how long we may be without a key before one is made in memory.
+	patience = 5 * time.Second
 )
 
 // Storage is the part of Caddy's storage that keys need.
@@ -80,10 +82,12 @@ func (k *Keys) Run(ctx context.Context, s Sources) {
 
 	wait(ctx, nil, patience)
 	if ctx.Err() == nil && !k.Ready() {
-		s.Log.Warn("there is no key to sign passes with, so nobody is challenged; "+
-			"check that Caddy's storage answers and can be written", "key", keyFile)
+		k.Generate()
+		s.Log.Warn("Caddy's storage does not answer, so the challenge key was made in memory; "+atRisk, "key", keyFile)
 	}
 }
+
+const atRisk = "passes may not work on other nodes or after a restart"
 
 // wait returns when event is closed, limit has passed or ctx ends.
 func wait(ctx context.Context, event <-chan struct{}, limit time.Duration) {
@@ -114,11 +118,10 @@ func (k *Keys) keepInStep(
 			return err
 		},
 		OnFailure: func(err error) {
-			if k.Ready() {
-				log.Warn("cannot keep the challenge key in "+source+"; passes may not work on other nodes or after a restart", "error", err.Error())
-			} else {
-				log.Warn("cannot get a challenge key from "+source+"; nobody is challenged until there is one", "error", err.Error())
+			if !k.Ready() {
+				k.Generate()
 			}
+			log.Warn("cannot keep the challenge key in "+source+", so it is kept in memory; "+atRisk, "error", err.Error())
 		},
 		OnRecovery: func() { log.Info("the challenge key is now kept in " + source) },
 	}
@@ -160,7 +163,10 @@ func (k *Keys) syncStorage(ctx context.Context, s Sources) (err error) {
 	if err != nil {
 		return err
 	}
-	stored = append(stored, k.missingFrom(stored)...)
+	stored = slices.DeleteFunc(append(stored, k.missingFrom(stored)...), func(text string) bool {
+		parsed := parseKey(text)
+		return parsed != nil && parsed.created < k.revoked.Load()
+	})
 	if err := file.Save(ctx, stored); err != nil {
 		return fmt.Errorf("writing %s: %w", keyFile, err)
 	}

@@ -3,6 +3,7 @@ package challenge_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -176,19 +177,21 @@ func TestAKeyThatReachesTheStoreIsKnownBeforeItsFirstPass(t *testing.T) {
 	})
 }
 
-func TestWithoutStorageTheOwnerIsToldAndAKeyComesWhenItRecovers(t *testing.T) {
+func TestWithoutStorageTheOwnerIsToldAndTheKeyIsSavedWhenItRecovers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newStorage(t)
 		s.readOnly.Store(true)
 		keys, log := node(t, s, nil)
 		time.Sleep(time.Minute)
-		testkit.Equal(t, "ready", keys.Ready(), false)
-		testkit.Contains(t, log.String(), "nobody is challenged")
+		testkit.Equal(t, "ready", keys.Ready(), true)
+		testkit.Contains(t, log.String(), "kept in memory")
 		testkit.Equal(t, "mentions of the cause", log.Count("read-only file system"), 1)
 
 		s.readOnly.Store(false)
 		time.Sleep(3 * time.Second)
-		testkit.Equal(t, "ready after the repair", keys.Ready(), true)
+		restarted, _ := node(t, s, nil)
+		time.Sleep(time.Second)
+		testkit.Equal(t, "a pass after the repair and a restart", accepts(t, restarted, keys), true)
 	})
 }
 
@@ -200,8 +203,8 @@ func TestStorageThatHangsDoesNotHoldUpTheStore(t *testing.T) {
 		withStore, _ := node(t, s, new(sharedSet))
 		time.Sleep(11 * time.Second)
 		testkit.Equal(t, "ready with a store", withStore.Ready(), true)
-		testkit.Equal(t, "ready without", alone.Ready(), false)
-		testkit.Contains(t, log.String(), "nobody is challenged")
+		testkit.Equal(t, "ready without", alone.Ready(), true)
+		testkit.Contains(t, log.String(), "made in memory")
 	})
 }
 
@@ -226,5 +229,24 @@ func TestForeignPassesCannotFloodStorage(t *testing.T) {
 			time.Sleep(10 * time.Millisecond)
 		}
 		testkit.AtMost(t, "at most a read every two seconds", s.loads.Load(), 12)
+	})
+}
+
+func TestARevocationReachesEveryNodeAndOutlastsARestart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		shared, set := newStorage(t), new(sharedSet)
+		a, _ := node(t, shared, set)
+		sameStorage, _ := node(t, shared, nil)
+		sameStore, _ := node(t, newStorage(t), set)
+		time.Sleep(time.Minute)
+		old := earn(t, a)
+		a.Revoke()
+		time.Sleep(15 * time.Second)
+		restarted, _ := node(t, shared, nil)
+		time.Sleep(time.Second)
+		for i, keys := range []*challenge.Keys{a, sameStorage, sameStore, restarted} {
+			testkit.Equal(t, fmt.Sprint("the old pass on node ", i), keys.Pass(request("/", 0, old)).Valid(), false)
+			testkit.Equal(t, fmt.Sprint("a new pass on node ", i), accepts(t, keys, a), true)
+		}
 	})
 }

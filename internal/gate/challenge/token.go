@@ -1,13 +1,18 @@
 package challenge
 
 import (
+	"bytes"
 	"crypto/hmac"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/botgate/botgate/internal/netaddr"
 )
 
 // kind says what a token is for. It is signed, so one kind cannot stand in for another.
@@ -17,20 +22,40 @@ type kind uint8
 const (
 	kindTicket kind = iota + 1
 	kindPass
-	kindGrant
+	_ // not to be used again
+	kindReturn
+	kindMember
 )
 
-// token is a ticket, a pass or a grant.
+// token is anything that we sign.
 type token struct {
 	kind   kind
 	method Method // zero in a ticket
-	// time is when a ticket was issued, or when a pass or grant expires.
+	// time is when a ticket was issued, or when any other token expires.
 	time time.Time
-	id   [16]byte
+	id   tokenID
 }
 
+// tokenID is eight random bytes, and then a hash of the network where the ticket was given.
+type tokenID [16]byte
+
+func newID(addr netip.Addr) (id tokenID) {
+	rand.Read(id[:8]) // it never fails
+	copy(id[8:], networkHash(addr))
+	return id
+}
+
+func networkHash(addr netip.Addr) []byte {
+	network := netaddr.Network(addr, 24, 48).As16()
+	sum := sha256.Sum256(network[:])
+	return sum[:8]
+}
+
+// isAway reports whether a token is used outside the network where its ticket was given.
+func (id tokenID) isAway(addr netip.Addr) bool { return !bytes.Equal(id[8:], networkHash(addr)) }
+
 // A token's text is these fields in base64url. The MAC also covers the host, the User-Agent
-// and, except in a pass, the URI.
+// and whatever else the token is about, such as a ticket's URI.
 const (
 	kindAt    = 0
 	methodAt  = 1
@@ -60,7 +85,7 @@ func (k *key) sign(t token, r *Request, uri string) string {
 // open returns the token in text if we signed it for this host, User-Agent and URI. Otherwise it returns
 // the zero token, which has no kind. It does not check the time.
 func (k *Keys) open(text string, r *Request, uri string) token {
-	if len(text) != tokenLength {
+	if len(text) != tokenLength || !k.Ready() {
 		return token{}
 	}
 
@@ -77,7 +102,7 @@ func (k *Keys) open(text string, r *Request, uri string) token {
 		kind:   kind(raw[kindAt]),
 		method: Method(raw[methodAt]),
 		time:   time.UnixMilli(int64(binary.BigEndian.Uint64(raw[timeAt:]))),
-		id:     [16]byte(raw[idAt:macAt]),
+		id:     tokenID(raw[idAt:macAt]),
 	}
 }
 

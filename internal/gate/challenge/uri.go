@@ -5,16 +5,16 @@ import (
 	"strings"
 )
 
-// parameter is the query parameter that carries a ticket or a grant.
+// parameter is the query parameter that carries a ticket.
 const parameter = "botgate_ticket"
 
-// HasTicket reports whether a URI or URL may carry a ticket or a grant. It is cheap.
+// HasTicket reports whether a URI or URL may carry a ticket.
 func HasTicket(uri string) bool {
 	_, query, ok := strings.Cut(uri, "?")
 	return ok && strings.Contains(query, parameter+"=")
 }
 
-// Strip returns a URI or URL without any ticket or grant. Every other byte is kept.
+// Strip returns a URI or URL without any ticket. Every other byte is kept.
 func Strip(uri string) string {
 	clean, _ := cutTicket(uri)
 	return clean

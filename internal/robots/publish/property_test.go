@@ -54,7 +54,7 @@ func randomRules(t *testing.T, random *rand.Rand, sitePaths []string) (Config, [
 				"bingbot", "applebot", "yandexbot", "googleother", "bots !search", "unverified", "ads", "claimed+ai", "mj12bot")
 			lines = append(lines, pick(random, "deny", "deny", "deny", "allow")+" "+matcher+" "+who)
 		}
-		config, err := configOf(t, lines...)
+		config, err := configOf(lines...)
 		if err == nil {
 			return config, lines
 		}

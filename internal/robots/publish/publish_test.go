@@ -17,7 +17,7 @@ import (
 
 // configOf reads rules such as "deny /a/*,/b gptbot". A matcher is Caddy's path
 // patterns joined by commas, or a @name, which cannot be written.
-func configOf(t testing.TB, lines ...string) (Config, error) {
+func configOf(lines ...string) (Config, error) {
 	config := Config{Catalogue: bots.Builtin(), Paths: map[int][]string{}}
 	var rules []policy.Rule
 	for i, line := range lines {
@@ -43,7 +43,7 @@ func policyOf(rules ...policy.Rule) (*policy.Policy, error) {
 }
 
 func publisherOf(t testing.TB, lines ...string) *Publisher {
-	config, err := configOf(t, lines...)
+	config, err := configOf(lines...)
 	testkit.Must(t, err)
 	return New(config)
 }
@@ -130,7 +130,7 @@ func TestTrainingBotThatTheRulesSpareIsKeptOutOfTheBan(t *testing.T) {
 }
 
 func TestExceptLeavesTokensOut(t *testing.T) {
-	config, err := configOf(t, "deny ai_training")
+	config, err := configOf("deny ai_training")
 	testkit.Must(t, err)
 	config.Except = []string{"google-extended", "Content-Signal", "CCBot"}
 	testkit.Must(t, CheckExcept(config.Except, config.Catalogue))
@@ -340,7 +340,7 @@ func BenchmarkPublish(b *testing.B) {
 	for i := range 200 {
 		site = fmt.Appendf(site, "Disallow: /section-%d/\n", i)
 	}
-	config, err := configOf(b, "deny ai_training", "deny /search* bots !search")
+	config, err := configOf("deny ai_training", "deny /search* bots !search")
 	testkit.Must(b, err)
 	b.Run("New", func(b *testing.B) {
 		for b.Loop() {

@@ -27,6 +27,8 @@ type Options struct {
 	NoScripts    bool
 	NoCookies    bool
 	Dark         bool
+	// Language is what Accept-Language asks for. Default: English.
+	Language string
 	// Width and Height are those of the page, in pixels. Default: 1280 by 800.
 	Width, Height int
 }
@@ -85,6 +87,9 @@ func flags(t testing.TB, binary string, options Options) []string {
 	if os.Geteuid() == 0 { // Chromium refuses to run its sandbox as root
 		flags = append(flags, "--no-sandbox")
 	}
+	if options.Language != "" {
+		flags = append(flags, "--accept-lang="+options.Language)
+	}
 	if options.OrdinaryName {
 		flags = append(flags, "--user-agent="+ordinaryName(t, binary))
 	}
@@ -119,6 +124,12 @@ func newTab(t testing.TB, browser *rod.Browser, options Options) *Tab {
 
 // NewTab opens another tab of the same browser.
 func (tab *Tab) NewTab() *Tab { return newTab(tab.t, tab.Page.Browser(), tab.options) }
+
+// SetUserAgent gives the tab another name, and so makes it another client.
+func (tab *Tab) SetUserAgent(userAgent string) {
+	tab.t.Helper()
+	testkit.Must(tab.t, proto.NetworkSetUserAgentOverride{UserAgent: userAgent, AcceptLanguage: cmp.Or(tab.options.Language, "en")}.Call(tab.Page))
+}
 
 // Open goes to a URL. Follow it with WaitFor.
 func (tab *Tab) Open(url string) {

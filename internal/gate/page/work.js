@@ -1,37 +1,24 @@
 // This is ES5, for old browsers. It hashes by itself, because WebCrypto needs HTTPS.
 (function () {
   "use strict";
-  var bits = +document.querySelector("script[data-bits]").getAttribute("data-bits");
   var go = document.getElementById("go");
   var status = document.getElementById("status");
+  var bits = +status.getAttribute("data-bits");
   var next = go.getAttribute("data-next") || go.getAttribute("href");
+  var arrival = window.performance && performance.getEntriesByType && performance.getEntriesByType("navigation")[0] || {};
+  function say(what) { status.textContent = status.getAttribute("data-" + what); }
 
-  // countTry adds this try to the last record, "<time> <tries> <page>", if that is recent and of this page.
-  function countTry(record, page) {
-    var last = String(record).split(" ");
-    var isRepeat = last[2] === page && Date.now() - last[0] < 10000;
-    return [Date.now(), isRepeat ? +last[1] + 1 : 1, page];
-  }
-
-  // isLooping reports whether answers to this page keep leading back to it.
+  // isLooping reports whether our answers keep leading back here. It counts in the
+  // tab's name, which works without cookies, and leaves a name that is in use alone.
   function isLooping() {
-    var record;
-    try {
-      record = countTry(sessionStorage.getItem("botgate"), location.pathname + next.slice(0, next.lastIndexOf("=")));
-      sessionStorage.setItem("botgate", record.join(" "));
-    } catch (error) {
-      // Storage is off when cookies are. Then a loop shows in the URL, and the tab's name keeps
-      // the record. Other sites may read that name, so it does not say which page this is.
-      if (location.search.indexOf("botgate_ticket=") < 0) return false;
-      record = countTry(window.name, "botgate");
-      window.name = record.join(" ");
-    }
-    return record[1] > 4;
+    var last = /^botgate (\d+) (\d+)$/.exec(window.name);
+    var followsAnswer = arrival.redirectCount > 0 || location.search.indexOf("botgate_ticket=") >= 0;
+    if (!followsAnswer || arrival.type === "reload" || window.name && !last) return false;
+    var tries = last && Date.now() - last[1] < 10000 ? +last[2] + 1 : 1;
+    window.name = "botgate " + Date.now() + " " + tries;
+    return tries > 4;
   }
-  if (isLooping()) {
-    status.textContent = "The check did not go through. Please try the button, or come back in a minute.";
-    return;
-  }
+  if (isLooping()) return say("stuck");
 
   // SHA-256's constants are the fractions of the square and cube roots of the first primes.
   var H = new Int32Array(8);
@@ -69,18 +56,22 @@
     return a + H[0];
   }
 
+  // location.hash lacks a "#:~:text=" part. A browser scrolls to such a text only if we leave before this page has loaded.
+  var fragment = String(/#.*/.exec(arrival.name) || location.hash);
+
   // search pauses now and then, so that a slow device stays responsive.
   function search(nonce) {
     var pause = Date.now() + 200;
     while (firstWord(nonce) >>> 32 - bits) {
       nonce++;
-      if (nonce % 1024 === 0 && Date.now() > pause) return setTimeout(search, 0, nonce);
+      if (nonce % 1024 === 0 && Date.now() > pause && fragment.indexOf(":~:") < 0) return setTimeout(search, 0, nonce);
     }
-    status.textContent = "Done. Your page is on its way.";
-    // Replacing keeps this page out of the history, so the back button works.
-    location.replace(next + ".w" + nonce + location.hash);
+    say("done");
+    // Replacing keeps this page out of the history.
+    location.replace(next + ".w" + nonce + fragment);
   }
   go.hidden = true;
-  status.textContent = "Your browser is doing the check. There is nothing to click.";
-  setTimeout(search, 0, 0);
+  document.querySelector("h1").textContent = document.title;
+  say("working");
+  search(0);
 })();
