@@ -3,8 +3,10 @@
 package bench
 
 import (
+	"context"
 	"crypto/ed25519"
 	"net/http"
+	"net/http/httptest"
 	"regexp"
 	"strings"
 	"testing"
@@ -64,7 +66,9 @@ func BenchmarkCPU(b *testing.B) {
 	c := costs{inputs: chooseInputs(b), binary: build(b)}
 	c.answer = "reverse_proxy " + startNginx(b, "1", "server {\nlisten 80;\nkeepalive_requests 1000000;\nreturn 200 ok;\n}").addr
 	b.Run("person", func(b *testing.B) { checkLimit(b, c.person(b, c.throttle()), 1.05) })
-	b.Run("browser_with_dashboard", func(b *testing.B) { checkLimit(b, c.browserOverTLS(b), 1.10) })
+	b.Run("browser_with_dashboard", func(b *testing.B) { checkLimit(b, c.browserOverTLS(b, "challenge suspect"), 1.10) })
+	b.Run("browser_under_protect", func(b *testing.B) { checkLimit(b, c.browserOverTLS(b, "protect"), 1.15) })
+	b.Run("stranger_turned_away", func(b *testing.B) { checkLimit(b, c.turnedAway(b), 1) })
 	b.Run("browser_with_pass", func(b *testing.B) { c.browserWithPass(b) })
 	b.Run("challenge_page", func(b *testing.B) { c.challengePage(b) })
 	b.Run("crawler_unlogged", func(b *testing.B) { checkLimit(b, c.crawler(b, logOff), 1.15) })
@@ -91,19 +95,20 @@ func (c costs) person(b *testing.B, directive string) float64 {
 	return result.ratio
 }
 
-func (c costs) browserOverTLS(b *testing.B) float64 {
+func (c costs) browserOverTLS(b *testing.B, rule string) float64 {
 	dashboard := testkit.FreeAddr(b)
-	site := "botgate {\nchallenge suspect\n}\n" + c.answer + "\n}\nhttp://" + dashboard + " {\nbotgate_dashboard {\nopen\n}"
+	site := "botgate {\n" + rule + "\n}\n" + c.answer + "\n}\nhttp://" + dashboard + " {\nbotgate_dashboard {\nopen\n}"
 	bare := serveTLS(b, c.binary, "", "localhost", c.answer)
 	gated := serveTLS(b, c.binary, c.options()+logToFile, "localhost", site)
 	gated.awaitPassKey()
 	result := compare(bare, gated, browsing)
 
-	// Only its ClientHello tells this request from those of the load.
-	header := chromeHeaders()
-	header.Set("Host", "localhost")
-	testkit.Equal(b, "status for Go's own TLS", gated.fetch("https://"+gated.addr+pagePath, header).status, 429)
-	testkit.Equal(b, "challenges", gated.metric("botgate_challenges_total"), 1)
+	testkit.Equal(b, "refusals", gated.metric("botgate_decisions_total"), 0)
+	if rule != "protect" { // only its ClientHello tells this request from those of the load
+		header := chromeHeaders()
+		header.Set("Host", "localhost")
+		testkit.Equal(b, "status for Go's own TLS", gated.fetch("https://"+gated.addr+pagePath, header).status, 429)
+	}
 	page := gated.fetch("http://"+dashboard+"/?format=json", http.Header{})
 	testkit.AtLeast(b, "requests that the dashboard counted", number(b, `"requests": ?(\d+)`, page.body), result.answered)
 	return result.ratio
@@ -128,6 +133,24 @@ func (c costs) challengePage(b *testing.B) float64 {
 	page := gated.fetch(gated.pageURL(), chromeAt(personIP)).body
 	challengetest.Solve(b, page) // fails unless it is the whole page
 	b.ReportMetric(float64(len(page)), "page-bytes")
+	return result.ratio
+}
+
+// turnedAway first causes an incident, with an upstream that never answers.
+func (c costs) turnedAway(b *testing.B) float64 {
+	hangs := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
+	b.Cleanup(hangs.Close)
+	bare := serve(b, c.binary, true, "", c.answer)
+	gated := serve(b, c.binary, true, c.options()+logToFile, "botgate {\nrobots_file "+c.robots+"\nprotect\n}\nreverse_proxy "+hangs.Listener.Addr().String())
+	gated.awaitPassKey()
+	arrivalsFor(4*time.Second, 50, func() {
+		ctx, cancel := context.WithTimeout(b.Context(), 3*time.Second)
+		defer cancel()
+		gated.get(ctx, with(chromeAt("203.0.113.2")), func(r *http.Request) { r.URL.Path = pagePath })
+	})
+	gated.refuses = true
+	result := compare(bare, gated, sending(chromeAt(personIP)))
+	gated.expectCount(result.answered, "botgate_protect_held_total", `standing="stranger"`)
 	return result.ratio
 }
 

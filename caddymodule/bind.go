@@ -44,7 +44,8 @@ func (a *App) bindSites(sites []*site) {
 				Hosts:    hosts,
 				Partial:  d.isPartial,
 				RuleKeys: d.keys,
-				Shared:   h.Name != "",
+				Name:     h.Name,
+				Label:    cmp.Or(strings.Join(sortedSet(d.hosts), ","), strings.Join(h.server.Listen, ",")),
 			})
 		}
 	}

@@ -105,20 +105,31 @@ func (f *ForwardAuth) Provision(ctx caddy.Context) error {
 	f.app.process.counters.ExpectChecks()
 	f.app.checkServers[server] = true
 	for _, h := range f.app.handlers {
-		if err := h.checkShed(); err != nil {
+		if err := h.checkSeesResponses(); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// checkShed refuses a shed rule on a server that answers checks.
-func (h *Handler) checkShed() error {
+// checkSeesResponses refuses what needs the site's responses, on a server that only answers checks.
+func (h *Handler) checkSeesResponses() error {
+	if !h.app.checkServers[h.server] {
+		return nil
+	}
+	const problem = "%s cannot work with " + forwardAuthName + ", since the gate never sees the site's responses; " +
+		`make Caddy the site's upstream ("As an upstream" in docs/other-proxies.md)`
 	for _, rule := range h.Rules {
-		if rule.Action == string(policy.Shed) && h.app.checkServers[h.server] {
-			return at(rule.Source, errors.New("shed cannot work with "+forwardAuthName+
-				", since the gate never sees the site's responses; use throttle with \"per site\", or make Caddy the site's upstream"))
+		switch policy.Action(rule.Action) {
+		case policy.Shed:
+			return at(rule.Source, fmt.Errorf(problem+`, or use throttle with "per site"`, rule.Action))
+		case policy.Protect:
+			return at(rule.Source, fmt.Errorf(problem, rule.Action))
+		default:
 		}
+	}
+	if len(h.Vouch) > 0 {
+		return at(h.Vouch[0].Source, fmt.Errorf(problem, "vouch"))
 	}
 	return nil
 }

@@ -29,6 +29,8 @@ type Handler struct {
 	// Access rules apply in order, until one allows or refuses. Challenge rules
 	// come next. Every pace rule that matches applies to whatever is left.
 	Rules []Rule `json:"rules,omitempty"`
+	// The responses that make a member of whoever gets them. Default: only those with Botgate-Member: 1.
+	Vouch []Vouch `json:"vouch,omitempty"`
 	// The longest that one URL is kept from a verified search crawler. Default: 12h; at most 48h.
 	MaxRefusal caddy.Duration `json:"max_refusal,omitempty"`
 	// How long a pass lasts. Default: 24h.
@@ -88,6 +90,7 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 		MaxRefusal:   time.Duration(h.MaxRefusal),
 		PassLifetime: time.Duration(h.PassLifetime),
 		RobotsFile:   cmp.Or(h.app.robotsFile, h.RobotsFile),
+		Vouches:      len(h.Vouch) > 0,
 		RulePaths:    h.rulePaths(),
 	}
 	config.Theme, err = h.app.theme(h.Page)
@@ -111,7 +114,7 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 			h.app.inform(message)
 		}
 	}
-	if err := h.loadMatchers(ctx); err != nil {
+	if err := errors.Join(h.loadMatchers(ctx), h.loadVouches(ctx)); err != nil {
 		return err
 	}
 
@@ -120,7 +123,7 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 
 	h.app.checkProxyTrust(h.server)
 	h.app.handlers = append(h.app.handlers, h)
-	return h.checkShed()
+	return h.checkSeesResponses()
 }
 
 // warnOfCachedRefusals warns of each rule whose refusal CloudFront would give to other clients too.

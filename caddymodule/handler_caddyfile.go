@@ -29,6 +29,8 @@ func init() {
 //		allow|deny|enforce_robots|enforce_preferences [<matcher>] <who> { ... }
 //		challenge|crawl_delay|shed [<matcher>] <who> { ... }
 //		throttle [<matcher>] <who> <n>/<s|m|h|d> { ... }
+//		protect [<matcher>]
+//		vouch [<matcher>] { status, header }
 //		max_refusal <duration>
 //		pass_lifetime <duration>
 //		page { name, logo, css, contact, messages }
@@ -50,6 +52,7 @@ func parseDirective(helper httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, e
 		"max_refusal":    durationLine(&h.MaxRefusal).then(func([]string) error { return h.checkMaxRefusal() }),
 		"pass_lifetime":  durationLine(&h.PassLifetime).then(func([]string) error { return h.checkPassLifetime() }),
 		"robots_file":    textLine("<path>", &h.RobotsFile).then(noteFiles(d, h.Positions, 0)),
+		"vouch":          {repeats: true, parse: func() error { return h.parseVouch(helper) }},
 		"page":           {parse: func() error { return h.parsePage(d) }},
 		"publish_robots": {parse: func() error { return h.parsePublishRobots(d) }},
 		"defaults":       choiceLine("setting", defaultsChoices, &h.Defaults),
@@ -72,19 +75,11 @@ func (h *Handler) parsePublishRobots(d *caddyfile.Dispenser) error {
 func (h *Handler) parseRule(helper httpcaddyfile.Helper, action policy.Action) error {
 	d := helper.Dispenser
 	rule := Rule{Action: string(action), Source: position(d)}
-	if d.CountRemainingArgs() > 0 {
-		set, isMatcher, err := helper.MatcherToken()
-		switch {
-		case err != nil:
-			return at(rule.Source, fmt.Errorf(`%w; define it in the site block, as in "%s path /a/*"`, err, d.Val()))
-		case !isMatcher:
-			d.Prev()
-		case set != nil:
-			rule.MatchRaw = caddyhttp.RawMatcherSets{set}
-			rule.Matcher = d.Val()
-		}
+	var err error
+	rule.MatchRaw, rule.Matcher, err = parseMatcher(helper)
+	if err != nil {
+		return err
 	}
-
 	rule.Who = d.RemainingArgs()
 	for _, arg := range rule.Who {
 		if strings.HasPrefix(arg, "/") || strings.HasPrefix(arg, "@") {
@@ -113,9 +108,27 @@ func (h *Handler) parseRule(helper httpcaddyfile.Helper, action policy.Action) e
 	for _, name := range action.Options() {
 		options[name] = all[name]
 	}
-	err := options.parse(d)
+	err = options.parse(d)
 	h.Rules = append(h.Rules, rule)
 	return err
+}
+
+// parseMatcher reads the next argument if it is a request matcher, and also returns how that is written.
+func parseMatcher(helper httpcaddyfile.Helper) (_ caddyhttp.RawMatcherSets, text string, _ error) {
+	d := helper.Dispenser
+	if d.CountRemainingArgs() == 0 {
+		return nil, "", nil
+	}
+	set, isMatcher, err := helper.MatcherToken()
+	switch {
+	case err != nil:
+		return nil, "", at(position(d), fmt.Errorf(`%w; define it in the site block, as in "%s path /a/*"`, err, d.Val()))
+	case !isMatcher:
+		d.Prev()
+	case set != nil:
+		return caddyhttp.RawMatcherSets{set}, d.Val(), nil
+	}
+	return nil, "", nil
 }
 
 // adaptation is what the directives of one Caddyfile share.

@@ -12,7 +12,7 @@ import (
 
 // Rule is one line of a policy.
 type Rule struct {
-	// allow, deny, enforce_robots, enforce_preferences, challenge, throttle, crawl_delay or shed.
+	// allow, deny, enforce_robots, enforce_preferences, challenge, throttle, crawl_delay, shed or protect.
 	Action string `json:"action"`
 	// The requests that the rule applies to. Default: all.
 	MatchRaw caddyhttp.RawMatcherSets `json:"match,omitempty" caddy:"namespace=http.matchers"`

@@ -4,6 +4,8 @@ import (
 	"net/http"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/botgate/botgate/internal/gate"
 )
 
 // ServeHTTP implements caddyhttp.MiddlewareHandler.
@@ -14,7 +16,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	}
 	if visitOf(r) == nil && h.directive.Ignores(r.Header) {
 		h.app.addPlaceholders(r)
-		return next.ServeHTTP(w, r)
+		return next.ServeHTTP(gate.Straight(w), r)
 	}
 	return h.app.visit(r).Serve(w, r, h.directive, &exchange{handler: h, request: r, next: next})
 }

@@ -29,7 +29,7 @@ func (s *server) swarm(n int, target string) (served int) {
 	return served
 }
 
-func TestForgeRecipeBoundsASwarmAndSparesTheRest(t *testing.T) {
+func TestTheChallengeExampleBoundsASwarmAndSparesTheRest(t *testing.T) {
 	t.Parallel()
 	s := recipe(t, "docs/challenge.md", "@costly", ":PORT")
 	testkit.Equal(t, "served on a quiet day", s.swarm(5, "/a/b/blame/c"), 5)
@@ -45,7 +45,7 @@ func TestNoRecipeRefusesSearchAWebhookOrAnAdCheck(t *testing.T) {
 	t.Parallel()
 	stripe := client{"Stripe/1.0 (+https://stripe.com/docs/webhooks)", person.ip}
 	adsbot := client{"AdsBot-Google (+http://www.google.com/adsbot.html)", "192.0.2.33"}
-	for phrase, refused := range map[string]client{"@facets": {"Google-Agent", "192.0.2.57"}, "@costly": gptbot, "throttle seo": gptbot} {
+	for phrase, refused := range map[string]client{"/checkout": {"Google-Agent", "192.0.2.57"}, "/user/login": gptbot, "throttle seo": gptbot} {
 		s := recipe(t, "docs/getting-started.md", phrase, ":PORT")
 		s.expect(refused, "/checkout", 403)
 		for _, target := range []string{"/checkout?sort=a", "/a/b/commit/c"} {

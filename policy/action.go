@@ -31,6 +31,9 @@ const (
 	Shed       Action = "shed"
 )
 
+// Protect holds back those who overload the site, whoever they are. It comes last.
+const Protect Action = "protect"
+
 // stage says when a rule applies. A request meets the stages in this order.
 type stage uint8
 
@@ -38,6 +41,7 @@ const (
 	accessStage stage = iota
 	challengeStage
 	paceStage
+	protectStage
 )
 
 // actionSpec is all that the package knows about an action.
@@ -116,6 +120,11 @@ var actionSpecs = []*actionSpec{
 		compile:    compileShed,
 		searchSafe: true, // as for throttle
 	},
+	{
+		action: Protect, stage: protectStage,
+		compile:    compileProtect,
+		searchSafe: true, // as for throttle, and it never challenges a crawler
+	},
 }
 
 // Actions returns every action.
@@ -184,4 +193,13 @@ func compileShed(r *Rule) error {
 		r.isBusyByDefault = true
 	}
 	return compileRetryStatus(r)
+}
+
+func compileProtect(r *Rule) error {
+	if len(r.Who) > 0 {
+		return errors.New(`protect finds out by itself whom to hold back; write only "protect", and "allow" those who should go first`)
+	}
+	r.Who = []string{"any"}
+	r.Status = http.StatusTooManyRequests
+	return nil
 }

@@ -16,7 +16,7 @@ func generateChallengingPolicy(t *rapid.T) *Policy {
 		return Rule{
 			Action:  Challenge,
 			Matcher: other.Matcher,
-			Who:     other.Who,
+			Who:     append(other.Who, "anonymous"),
 			Status:  rapid.SampledFrom([]int{0, 429, 503}).Draw(t, "status"),
 			Over:    rapid.SampledFrom([]string{"", "5/s"}).Draw(t, "over"),
 		}

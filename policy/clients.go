@@ -54,6 +54,7 @@ var clientWords = withSignalWords(map[string]clientWord{
 	"browser":      {verdicts: noClaim, holds: func(c *Client) bool { return c.Browser.Mozilla() }},
 	"suspect":      {verdicts: noClaim, holds: func(c *Client) bool { return c.Browser.Suspect() }, tripsPeople: true},
 	"fake_browser": {verdicts: noClaim, holds: func(c *Client) bool { return c.Browser.Fake() }},
+	"member":       {verdicts: verdictWords["any"], holds: func(c *Client) bool { return c.Standing == Member }, readsPass: true},
 	"passed":       {verdicts: verdictWords["any"], holds: func(c *Client) bool { return c.Passed }, readsPass: true},
 })
 

@@ -54,6 +54,8 @@ type Intent struct {
 	// Bounded takes its place for a request that must not be challenged: that of a
 	// crawler in doubt, or one whose body would be lost. The rules only limit its rate.
 	Bounded []*Rule
+	// Protect is the first protect rule that selects a request which was not refused, or nil.
+	Protect *Rule
 	// Message tells a refused client why.
 	Message string
 }
@@ -73,12 +75,15 @@ func (p *Policy) Decide(f *Facts) Intent {
 	if !f.isRead() || f.Client.IsVitalInDoubt() {
 		intent.Bounded, intent.Challenge = intent.Challenge, nil
 	}
-	if intent.Challenge != nil && f.mayBeVital() {
+	if intent.Challenge != nil && f.Client.MayBeVital() {
 		// A crawler cannot answer a challenge. But anyone can send a forwarding header,
 		// so that must not be a way past one.
 		return soften(intent.Challenge[0])
 	}
 	intent.Pace = f.selected(p.pace)
+	if i := slices.IndexFunc(p.protect, f.selects); i >= 0 {
+		intent.Protect = p.protect[i]
+	}
 	return intent
 }
 
@@ -142,7 +147,7 @@ func (p *Policy) SignatureAvoids(f Facts, rule *Rule) bool {
 	for _, id := range candidates {
 		f.Client = id
 		intent := p.Decide(&f)
-		if intent.Status == 0 && !slices.Contains(intent.Pace, rule) && !slices.Contains(intent.Challenge, rule) {
+		if intent.Status == 0 && !slices.Contains(intent.Pace, rule) && !slices.Contains(intent.Challenge, rule) && intent.Protect != rule {
 			return true
 		}
 	}

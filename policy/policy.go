@@ -30,8 +30,8 @@ func Defaults() []Rule {
 type Policy struct {
 	rules []*Rule
 	// These hold the same rules, by stage.
-	access, challenge, pace []*Rule
-	warnings                []string
+	access, challenge, pace, protect []*Rule
+	warnings                         []string
 	// signers are the identities that a client could take on by signing.
 	signers []Client
 }
@@ -72,6 +72,8 @@ func (p *Policy) add(rule *Rule, vocabulary *Vocabulary) error {
 		p.challenge = append(p.challenge, rule)
 	case paceStage:
 		p.pace = append(p.pace, rule)
+	case protectStage:
+		p.protect = append(p.protect, rule)
 	}
 	return nil
 }

@@ -234,7 +234,7 @@ func TestSignatureAvoids(t *testing.T) {
 
 var broadWords = []string{
 	"any", "bots", "claimed", "verified", "unverified", "spoofed", "signed", "search", "common", "special", "ai", "googlebot", "bingbot",
-	"operator:google", "token:googlebot", "robots:obeys", "https://bot.duckduckgo.com", "https://a.example",
+	"member", "operator:google", "token:googlebot", "robots:obeys", "https://bot.duckduckgo.com", "https://a.example",
 }
 
 func generateRule(t *rapid.T) Rule {
@@ -243,7 +243,7 @@ func generateRule(t *rapid.T) Rule {
 		return rapid.SampledFrom([]string{"", "", "", "!"}).Draw(t, "mark") + strings.Join(rapid.SliceOfN(word, 1, 2).Draw(t, "words"), "+")
 	})
 	rule := Rule{
-		Action:  rapid.SampledFrom([]Action{Deny, Deny, EnforceRobots, Allow, Throttle, CrawlDelay, Shed}).Draw(t, "action"),
+		Action:  rapid.SampledFrom([]Action{Deny, Deny, EnforceRobots, Allow, Throttle, CrawlDelay, Shed, Protect}).Draw(t, "action"),
 		Matcher: rapid.SampledFrom([]string{"", "/a", "/b"}).Draw(t, "matcher"),
 		Who:     rapid.SliceOfN(term, 1, 3).Draw(t, "who"),
 	}
@@ -253,6 +253,8 @@ func generateRule(t *rapid.T) Rule {
 	switch rule.Action {
 	case Throttle:
 		rule.Rate = "1/h"
+	case Protect:
+		rule.Who = nil
 	case Shed:
 		rule.Concurrency = 1
 	case EnforceRobots:

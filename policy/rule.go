@@ -93,7 +93,7 @@ func (r *Rule) compile(vocabulary *Vocabulary) error {
 	if err := r.spec.compile(r); err != nil {
 		return err
 	}
-	if r.isDefault {
+	if r.isDefault || r.Action == Protect {
 		vocabulary = vocabulary.withoutIDs()
 	}
 	selector, err := vocabulary.Parse(r.Who, r.spec.use)

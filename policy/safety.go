@@ -22,16 +22,14 @@ func spared(f *Facts, rule *Rule) bool {
 // refusal softens a rule's refusal where the client may be a crawler that the
 // site depends on. Google drops a URL that answers any 4xx but 429.
 func refusal(f *Facts, rule *Rule) Intent {
-	if f.mayBeVital() && !rule.selector.names(&f.Client) {
+	if f.Client.MayBeVital() && !rule.selector.names(&f.Client) {
 		return soften(rule)
 	}
 	return Intent{Rule: rule, Status: rule.Status, Message: rule.spec.message}
 }
 
-// mayBeVital reports whether the client may be a vital bot that we failed to verify.
-func (f *Facts) mayBeVital() bool {
-	return isVital(f.Client.Bot) && f.Client.Doubt() != ""
-}
+// MayBeVital reports whether the client may be a search crawler or an ad bot that we failed to verify.
+func (c *Client) MayBeVital() bool { return isVital(c.Bot) && c.Doubt() != "" }
 
 // soften asks a client to come back, in place of a rule's own answer.
 func soften(rule *Rule) Intent {

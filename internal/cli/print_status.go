@@ -23,6 +23,7 @@ const (
 // describeStatus describes a running gate.
 func describeStatus(s decision.Status, now time.Time) string {
 	var out strings.Builder
+	describeLoads(&out, s.Protect)
 	if t := s.Today; t != nil {
 		fmt.Fprintf(&out, "Today (UTC)\n  %d requests, %d of them from bots and %d from impostors\n", t.Requests, t.Bots, t.Impostors)
 		fmt.Fprintf(&out, "  %d denied, %d throttled, %d challenged; %d refusals of search crawlers\n",
@@ -101,4 +102,21 @@ func origins(counts map[bots.Origin]int) string {
 		parts = append(parts, fmt.Sprint(counts[origin], " ", origin))
 	}
 	return strings.Join(parts, ", ")
+}
+
+// describeLoads says what protect is doing at each site.
+func describeLoads(out *strings.Builder, loads []decision.Load) {
+	for _, load := range loads {
+		fmt.Fprintf(out, "%s: %s\n", load.Site, load.State())
+		if in := load.Incident; in != nil {
+			writeSection(out, "  Against", in.Flows, func(f decision.Flow) []string { return []string{"  " + f.String()} })
+			fmt.Fprintf(out, "  %s\n", load.Faring())
+		}
+		for _, past := range load.Past {
+			fmt.Fprintf(out, "  Incident at %s, for %s: %s\n", past.Began.UTC().Format(time.RFC3339), past.Length(), past.Against())
+		}
+		for i, kind := range load.Costliest[:min(len(load.Costliest), 3)] {
+			fmt.Fprintf(out, "  Costliest %d: %s, %.0f ms each, %s a second\n", i+1, kind.URLs(), 1000*kind.Seconds, decision.Rate(kind.Rate))
+		}
+	}
 }

@@ -72,6 +72,7 @@ type Record struct {
 	Preference string `json:"preference,omitempty"`
 	Action     Action `json:"action,omitempty"`
 	Rule       string `json:"rule,omitempty"`
+	Kind       string `json:"kind,omitempty"`
 	Status     int    `json:"status,omitempty"`
 	RetryAfter int    `json:"retry_after,omitempty"`
 	Enforced   bool   `json:"enforced"`
@@ -92,7 +93,9 @@ type Unlogged struct {
 	AcceptsSignature bool
 	// PassEarned is set on the request that passed a challenge, and says how.
 	PassEarned string
-	Response   Response
+	// Waited is how long protect kept the request in its queue.
+	Waited   time.Duration
+	Response Response
 }
 
 // UntrustedForwarder is the cause of doubt about a request that came through a

@@ -32,6 +32,8 @@ type Status struct {
 	UserAgentHidden *time.Time `json:"user_agent_hidden,omitempty"`
 	// Store is nil without a shared store.
 	Store *StoreStatus `json:"store,omitempty"`
+	// Protect has each site that is under protect.
+	Protect []Load `json:"protect,omitempty"`
 	// Today is nil unless a site has the dashboard, which does the counting.
 	Today *Totals `json:"today,omitempty"`
 }

@@ -15,6 +15,8 @@ type answerWriter struct {
 	// returns false, the whole answer is dropped.
 	onHeader func(status int) bool
 
+	// work is told of the time that writing takes. It may be nil.
+	work      *work
 	sent      decision.Response
 	isDropped bool
 }
@@ -44,14 +46,18 @@ func (w *answerWriter) body() io.Writer {
 }
 
 func (w *answerWriter) Write(p []byte) (int, error) {
-	n, err := w.body().Write(p)
+	body := w.body()
+	defer w.work.waitForReader()()
+	n, err := body.Write(p)
 	w.sent.Bytes += int64(n)
 	return n, err
 }
 
 // ReadFrom lets a file be sent by the kernel.
 func (w *answerWriter) ReadFrom(r io.Reader) (int64, error) {
-	n, err := io.Copy(w.body(), r)
+	body := w.body()
+	defer w.work.waitForReader()()
+	n, err := io.Copy(body, r)
 	w.sent.Bytes += n
 	return n, err
 }
@@ -61,6 +67,7 @@ func (w *answerWriter) FlushError() error {
 	if w.body() == io.Discard {
 		return nil
 	}
+	defer w.work.waitForReader()()
 	return http.NewResponseController(w.ResponseWriter).Flush()
 }
 

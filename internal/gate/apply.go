@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -39,6 +40,9 @@ func (v *Visit) apply(ctx context.Context, d *Directive, exchange Exchange) (*Re
 	if !stops {
 		return nil, nil
 	}
+	if v.entered {
+		d.inFlight.Leave()
+	}
 	v.settlePart(true)
 	v.noteLostPart(r)
 	if r.action == decision.Challenge {
@@ -66,6 +70,11 @@ func (v *Visit) decide(ctx context.Context, d *Directive, exchange Exchange) (*r
 	}
 
 	r := v.carryOut(ctx, d, &facts.Client, &intent)
+	if !r.refuses() || d.Observe {
+		if refusal := v.takeTurn(ctx, d, &intent); !r.refuses() {
+			r = cmp.Or(refusal, r)
+		}
+	}
 	if r.refuses() {
 		r = v.reviewRefusal(ctx, d, &facts, r)
 	}

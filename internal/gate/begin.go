@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/gate/challenge"
@@ -46,6 +47,13 @@ type Visit struct {
 	name    standing.Client
 	history standing.History
 	debt    partDebt
+	// memberID and memberUntil are those of the client's cookie, or zero.
+	memberID    uint64
+	memberUntil time.Time
+	// turn is what the directive now deciding has taken under protect, of one of protectors. waited is the time for all.
+	turn       *overload.Turn
+	protectors []*protector
+	waited     time.Duration
 	// restoredBy is set if the request follows a challenge.
 	restoredBy *challenge.Return
 

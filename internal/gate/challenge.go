@@ -67,6 +67,8 @@ func (v *Visit) challenge(ctx context.Context, d *Directive, client *policy.Clie
 		return nil, nil
 	case v.isPart():
 		return nil, v.admitPart(ctx, d, rules)
+	case v.isMember() && v.spendMembership(d, rules):
+		return nil, nil
 	case !in.isRead():
 		return forMethods.drawEach(d, rules), nil
 	case v.pass.Valid() && v.spendPass(d, rules):
@@ -82,7 +84,7 @@ func (v *Visit) challenge(ctx context.Context, d *Directive, client *policy.Clie
 		case rule.Matcher == "" && challenge.IsForPrograms(in.URI):
 			// A person may want such a URL too, and can then get past the swarm.
 			draws = append(draws, draw{Charge: forPrograms.charge(d, rule, 1), rule: rule, challenges: in.isNavigation() && in.namesBrowser()})
-		case rule.Over == "":
+		case rule.Over == "", in.isPage() && v.partsAreScarce(d, rule):
 			return nil, challengeBy(rule)
 		default:
 			over := store.Budget{Rule: d.ruleIDs[rule.Index()], Name: "over"}

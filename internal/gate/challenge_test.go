@@ -288,3 +288,20 @@ func TestRevokingEndsPassesByCookieAndByAddress(t *testing.T) {
 		testkit.Equal(t, "challenges", b.challenges, 2)
 	})
 }
+
+func TestOneAddressCannotBreakOthersPages(t *testing.T) {
+	inBubble(t, challengeAny("1/s"), func(t *testing.T, n *node) {
+		site := new(app)
+		var flood sync.WaitGroup
+		flood.Go(func() {
+			arrivals(30, 30*time.Second, func(int) { n.scraper(site, 0).status(http.MethodPost, "/login", "document") })
+		})
+		arrivals(0.5, 30*time.Second, func(i int) {
+			b := n.browser(site, i)
+			b.open("/")
+			testkit.Equal(t, "parts lost", b.load(30, "/img/a", "image")+b.load(3, "/data", "empty"), 0)
+		})
+		flood.Wait()
+		testkit.AtMost(t, "the flood's requests served", site.costly.Load(), 200)
+	})
+}

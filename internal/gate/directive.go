@@ -33,6 +33,8 @@ type DirectiveConfig struct {
 	MaxRefusal time.Duration
 	// PassLifetime defaults to 24 hours.
 	PassLifetime time.Duration
+	// Vouches means that the directive has a vouch line.
+	Vouches bool
 	// Theme draws the pages that people are shown. Default: the plain one.
 	Theme *page.Theme
 	// RobotsFile, if set, stands in for the site's own robots.txt.
@@ -58,10 +60,12 @@ type Directive struct {
 	// makes no claim. robotsBindPeople means that such a rule reads robots.txt.
 	judgesPeople     bool
 	robotsBindPeople bool
-	challenges       bool
+	// challenges means that it may show a challenge. remembers means that it needs clients' standing.
+	challenges, remembers bool
 
 	// Bind sets the rest.
 	site      *site
+	protector *protector // nil unless a rule protects
 	hosts     []string
 	isPartial bool
 	isShared  bool
@@ -87,15 +91,15 @@ func (g *Gate) NewDirective(config DirectiveConfig) (*Directive, error) {
 	d := &Directive{DirectiveConfig: config, gate: g, index: len(g.directives)}
 	for _, rule := range rules.Rules() {
 		g.prepareFor(rule.Selector())
-		if rule.Action != policy.Allow && rule.Selector().ReachesPeople() {
+		if rule.Action != policy.Allow && rule.Action != policy.Protect && rule.Selector().ReachesPeople() {
 			d.judgesPeople = true
 			d.robotsBindPeople = d.robotsBindPeople || rule.ReadsRobots()
 		}
-		if rule.Action == policy.Challenge {
-			d.challenges = true
-			g.usesPasses = true
-		}
+		d.challenges = d.challenges || rule.Action == policy.Challenge || rule.Action == policy.Protect
+		d.remembers = d.remembers || rule.Selector().ReadsPass()
 	}
+	d.remembers = d.remembers || d.challenges || config.Vouches
+	g.usesPasses = g.usesPasses || d.remembers
 	if config.RobotsFile != "" {
 		d.robotsFile, err = g.openRobotsFile(config.RobotsFile)
 		if err != nil {
@@ -139,8 +143,10 @@ type Binding struct {
 	Partial bool
 	// RuleKeys holds a key for each rule. Rules with the same key share a budget.
 	RuleKeys []string
-	// Shared means that another directive may have some of those keys.
-	Shared bool
+	// Name is the directive's, if it has one. Another directive may then have some of those keys.
+	Name string
+	// Label is what the owner knows the site by.
+	Label string
 }
 
 // Bind connects the site to the state that earlier configurations left.
@@ -149,7 +155,7 @@ func (d *Directive) Bind(b Binding) {
 	d.joinSite(b.Site)
 	d.hosts = b.Hosts
 	d.isPartial = b.Partial
-	d.isShared = b.Shared
+	d.isShared = b.Name != ""
 	for _, host := range b.Hosts {
 		d.gate.namedHosts[host] = true
 		d.gate.rememberHeaders(host)
@@ -164,6 +170,9 @@ func (d *Directive) Bind(b Binding) {
 			// One count for each directive, or a request that meets two rules would count twice.
 			d.loadKey = key
 			d.inFlight = state.inFlight.Get(generation, key, func() *overload.InFlight { return new(overload.InFlight) })
+		}
+		if rule.Action == policy.Protect && d.protector == nil {
+			d.joinProtector(cmp.Or(b.Name, key), cmp.Or(b.Name, b.Label))
 		}
 		if rule.Latency > 0 {
 			d.latency[i] = state.latency.Get(generation, key, func() *overload.Latency {
@@ -192,16 +201,18 @@ func (g *Gate) takesByName(host string) bool {
 
 // site is what the directives of one site block share. A page and its parts may meet different ones.
 type site struct {
-	// challenges means that one of them does. challenger is the first of those.
-	challenges bool
+	// remembers means that one of them does.
+	remembers bool
+	// challenger is the first of them that may show a challenge, or nil.
 	challenger *Directive
 }
 
 func (d *Directive) joinSite(name string) {
 	d.site = cmp.Or(d.gate.sites[name], new(site))
 	d.gate.sites[name] = d.site
-	if d.challenges && !d.site.challenges {
-		*d.site = site{challenges: true, challenger: d}
+	d.site.remembers = d.site.remembers || d.remembers
+	if d.challenges && d.site.challenger == nil {
+		d.site.challenger = d
 	}
 }
 

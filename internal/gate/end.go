@@ -28,7 +28,7 @@ func (v *Visit) End() {
 		g.warnOfSetup(v)
 	}
 
-	isNotable := v.client.Bot != nil || v.ruling.refuses() || v.earned != 0
+	isNotable := v.client.Bot != nil || v.ruling.refuses() || v.earned != 0 || v.waited > 0
 	if !isNotable && g.watchers == nil {
 		return
 	}
@@ -74,6 +74,7 @@ func (v *Visit) Record() decision.Record {
 			Referer:    v.in.Header.Get("Referer"),
 			WholeURI:   v.gate.config.WholeURLs,
 			PassEarned: v.earned.String(),
+			Waited:     v.waited,
 			Response:   v.response,
 		},
 	}
@@ -91,6 +92,7 @@ func (v *Visit) Record() decision.Record {
 	if ruling := v.ruling; ruling != nil {
 		r.Action = cmp.Or(ruling.action, decision.Allow)
 		r.Rule = ruling.name
+		r.Kind = ruling.kind
 		r.Status = ruling.status
 		r.RetryAfter = ruling.retryAfter()
 		r.Softened = ruling.softened

@@ -29,6 +29,7 @@ import (
 	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/gate/catalogue"
 	"github.com/botgate/botgate/internal/gate/challenge"
+	"github.com/botgate/botgate/internal/gate/overload"
 	"github.com/botgate/botgate/internal/persist"
 	"github.com/botgate/botgate/internal/robots/siterobots"
 	"github.com/botgate/botgate/internal/store"
@@ -85,8 +86,10 @@ type Gate struct {
 
 	feeds *catalogue.Follower
 	// swapping is held while a new snapshot is made.
-	swapping   sync.Mutex
-	directives []*Directive
+	swapping       sync.Mutex
+	directives     []*Directive
+	protectors     map[*overload.Site]*protector
+	protectorNames map[string]bool
 	// sites is by Binding.Site.
 	sites map[string]*site
 	// namedHosts and namedSigners are those that sites and selectors name.
@@ -119,16 +122,18 @@ func New(config Config) (*Gate, error) {
 		config: config,
 		state:  config.State,
 
-		memory:       config.State.Memory,
-		store:        config.State.Memory,
-		log:          cmp.Or(config.Verify.Log, slog.New(slog.DiscardHandler)),
-		generation:   persist.NextGeneration(),
-		proxyHeaders: map[string]*verify.ProxyHeaders{},
-		merges:       newMergeCache(),
-		robotsFiles:  map[string]*siterobots.File{},
-		sites:        map[string]*site{},
-		namedHosts:   map[string]bool{},
-		namedSigners: map[string]bool{},
+		memory:         config.State.Memory,
+		store:          config.State.Memory,
+		log:            cmp.Or(config.Verify.Log, slog.New(slog.DiscardHandler)),
+		generation:     persist.NextGeneration(),
+		proxyHeaders:   map[string]*verify.ProxyHeaders{},
+		merges:         newMergeCache(),
+		robotsFiles:    map[string]*siterobots.File{},
+		protectors:     map[*overload.Site]*protector{},
+		protectorNames: map[string]bool{},
+		sites:          map[string]*site{},
+		namedHosts:     map[string]bool{},
+		namedSigners:   map[string]bool{},
 	}
 	if config.Shared != nil {
 		g.store = config.Shared

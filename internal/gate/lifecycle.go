@@ -3,6 +3,7 @@ package gate
 import (
 	"time"
 
+	"github.com/botgate/botgate/internal/gate/overload"
 	"github.com/botgate/botgate/internal/store"
 )
 
@@ -26,16 +27,19 @@ func (g *Gate) Start() {
 	}
 
 	// Each has a goroutine of its own, so that a slow store does not hold up the files.
-	g.repeat(g.updateSources)
+	g.repeat(upkeepEvery, g.updateSources)
+	if len(g.protectors) > 0 && !g.config.IsReplay {
+		g.repeat(overload.TickEvery, g.tickProtectors)
+	}
 	if shared := g.config.Shared; shared != nil {
-		g.repeat(func() { shared.Sync(g.life, g.Now(), g.log) })
+		g.repeat(upkeepEvery, func() { shared.Sync(g.life, g.Now(), g.log) })
 	}
 }
 
-// repeat runs work now, and then each second until Stop.
-func (g *Gate) repeat(work func()) {
+// repeat runs work now, and then at intervals until Stop.
+func (g *Gate) repeat(every time.Duration, work func()) {
 	g.background.Go(func() {
-		tick := time.Tick(upkeepEvery)
+		tick := time.Tick(every)
 		for g.life.Err() == nil {
 			work()
 			select {

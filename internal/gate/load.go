@@ -7,10 +7,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/gate/overload"
 )
 
-// This file measures a site's load, for its shed rules.
+// This file measures a site's load, for its shed rules and for protect.
 
 func (d *Directive) sheds() bool { return d.inFlight != nil }
 
@@ -20,8 +21,12 @@ func (d *Directive) sheds() bool { return d.inFlight != nil }
 // goroutine. A nil work measures nothing.
 type work struct {
 	directive *Directive
-	// inFlight is nil if an outer directive has the request in the same count.
+	// turn is nil unless the directive protects.
+	turn *overload.Turn
+	// inFlight is nil unless it sheds, and no outer directive has the request in the same count.
 	inFlight *overload.InFlight
+
+	isAnswered bool
 
 	mu sync.Mutex
 	// since is when the site last began to work, and zero while it waits for the client.
@@ -32,16 +37,17 @@ type work struct {
 
 // beginWork starts the clock of a request that the directive has let through.
 func (v *Visit) beginWork(d *Directive, r *http.Request) *work {
-	if !d.sheds() {
+	if !d.sheds() && v.turn == nil {
 		return nil
 	}
-	if !v.entered {
+	w := &work{directive: d, turn: v.turn, since: d.gate.Now()}
+	v.turn = nil
+	if d.sheds() && !v.entered {
 		d.inFlight.Enter(0)
 	}
-	w := &work{directive: d, since: d.gate.Now()}
 	if slices.Contains(v.inFlight, d.inFlight) {
 		d.inFlight.Leave()
-	} else {
+	} else if d.sheds() {
 		w.inFlight = d.inFlight
 		v.inFlight = append(v.inFlight, d.inFlight)
 	}
@@ -52,18 +58,46 @@ func (v *Visit) beginWork(d *Directive, r *http.Request) *work {
 }
 
 // endWork is called when the site has returned, whether or not it has answered.
-func (v *Visit) endWork(w *work) {
+func (v *Visit) endWork(w *work, sent decision.Response, clientHasGone bool) {
+	if w == nil {
+		return
+	}
+	if !clientHasGone {
+		w.answered(sent.Status, false)
+	}
 	w.end(true)
-	if w != nil && w.inFlight != nil {
+	if w.inFlight != nil {
 		v.inFlight = v.inFlight[:len(v.inFlight)-1]
 	}
+	if w.turn != nil {
+		w.turn.Done(v.gate.Now(), sent.Bytes, clientHasGone && (sent.Aborted || !w.isAnswered))
+	}
+}
+
+// answered is called when the site's answer begins. Only the first call counts.
+func (w *work) answered(status int, isStream bool) {
+	const clientClosed = 499 // Caddy's proxy writes this when the client has gone
+	if w == nil || status == clientClosed {
+		return
+	}
+	w.end(!isStream) // a stream's delay says nothing about load
+	w.isAnswered = true
+	if w.turn != nil {
+		w.turn.Answered(w.directive.gate.Now(), status, isStream)
+	}
+}
+
+// waitForReader marks the time until its result is called as the client's.
+func (w *work) waitForReader() (done func()) {
+	if w == nil || w.turn == nil {
+		return func() {}
+	}
+	w.turn.WaitForClient(w.directive.gate.Now())
+	return func() { w.turn.ClientIsBack(w.directive.gate.Now()) }
 }
 
 // end stops the clock. Only the first call counts.
 func (w *work) end(isTimed bool) {
-	if w == nil {
-		return
-	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.pauseLocked()
@@ -113,5 +147,6 @@ type upload struct {
 func (u upload) Read(p []byte) (int, error) {
 	u.work.pause()
 	defer u.work.resume()
+	defer u.work.waitForReader()()
 	return u.ReadCloser.Read(p)
 }

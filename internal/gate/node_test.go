@@ -64,7 +64,7 @@ func (n *node) reload() {
 	for _, rule := range n.directive.Policy().Rules() {
 		keys = append(keys, rule.String())
 	}
-	n.directive.Bind(Binding{Hosts: []string{"site.example"}, RuleKeys: keys})
+	n.directive.Bind(Binding{Label: "site.example", Hosts: []string{"site.example"}, RuleKeys: keys})
 	n.Gate = g
 	g.Start()
 	if old != nil {
@@ -138,6 +138,7 @@ func (e *exchange) Next(w http.ResponseWriter) error {
 	return nil
 }
 
+func (e *exchange) Vouch() Vouch              { return nil }
 func (e *exchange) Err() error                { return nil }
 func (e *exchange) Origin() http.Handler      { return e.origin }
 func (e *exchange) Expand(text string) string { return text }

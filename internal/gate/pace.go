@@ -56,12 +56,7 @@ func (v *Visit) pace(d *Directive, id *policy.Client, rules []*policy.Rule, draw
 	if refusal := v.shed(d, rules); refusal != nil {
 		return refusal
 	}
-	refusal := v.spend(d, id, rules, draws)
-	if refusal != nil && v.entered {
-		d.inFlight.Leave()
-		v.entered = false
-	}
-	return refusal
+	return v.spend(d, id, rules, draws)
 }
 
 // shed refuses the request if the site is too busy. Where there is a limit on
@@ -79,7 +74,7 @@ func (v *Visit) shed(d *Directive, rules []*policy.Rule) *ruling {
 			strictest = rule
 		}
 	}
-	if strictest == nil {
+	if strictest == nil || v.entered {
 		return nil
 	}
 	v.entered = d.inFlight.Enter(strictest.Concurrency)

@@ -33,6 +33,9 @@ const (
 // partsOfOneClient bounds even assets, and clients with a pass. Many tabs of galleries stay below it.
 var partsOfOneClient = store.Rate{Interval: time.Second / 20, Burst: 2000}
 
+// unsolvedOfOneClient keeps one client from using up what all share. Assets are refunded to it too.
+var unsolvedOfOneClient = store.Rate{Interval: time.Second / 2, Burst: 120}
+
 // partDebt is what a part has drawn, until its answer shows whether that was owed.
 type partDebt struct {
 	charges  []store.Charge
@@ -44,25 +47,23 @@ func (v *Visit) isPart() bool {
 	switch {
 	case v.in.isPage() || !v.hasStanding():
 		return false
-	case v.history.IsVisitor || v.pass.Valid():
+	case v.history.IsVisitor || v.pass.Valid() || v.isMember():
 		return true
 	}
-	return v.history.NearVisitor && !challenge.IsForPrograms(v.in.URI)
+	return v.history.NearVisitor && v.in.isRead() && !challenge.IsForPrograms(v.in.URI)
 }
 
 // admitPart returns nil for a part that may go on.
 func (v *Visit) admitPart(ctx context.Context, d *Directive, rules []*policy.Rule) *ruling {
-	id, method := v.name.Reader(v.history).ID(), v.pass.Method
+	method := v.pass.Method
 	if near := v.history.NearPass; !v.history.IsVisitor && !v.pass.Valid() {
 		method = challenge.Method(near.Method) // a player has its browser's pass
 	}
-	if v.pass.Valid() {
-		id = uint64(v.pass.ID)
-	}
-	own := store.Charge{Budget: budgetOf(d.ruleIDs[rules[0].Index()]+1, id), Rate: partsOfOneClient}
+
+	own := store.Charge{Budget: budgetOf(d.ruleIDs[rules[0].Index()]+1, v.clientID()), Rate: partsOfOneClient}
 	wait, _ := v.gate.memory.Spend(v.in.Time, []store.Charge{own})
 
-	isFree := method == challenge.Work || !v.seesAnswer() && v.in.asksForAsset()
+	isFree := method == challenge.Work || v.isMember() || !v.seesAnswer() && v.in.asksForAsset()
 	if wait == 0 && !isFree {
 		wait = v.drawPart(ctx, d, rules)
 	}
@@ -76,6 +77,10 @@ func (v *Visit) admitPart(ctx context.Context, d *Directive, rules []*policy.Rul
 func (v *Visit) drawPart(ctx context.Context, d *Directive, rules []*policy.Rule) time.Duration {
 	spend := func(seconds float64) time.Duration {
 		var charges []store.Charge
+		if !v.debt.onCredit {
+			own := budgetOf(d.ruleIDs[rules[0].Index()]+2, v.name.Reader(v.history).ID())
+			charges = append(charges, store.Charge{Budget: own, Rate: unsolvedOfOneClient})
+		}
 		for _, rule := range rules {
 			charges = append(charges, forParts.charge(d, rule, seconds))
 		}
@@ -97,10 +102,20 @@ func (v *Visit) drawPart(ctx context.Context, d *Directive, rules []*policy.Rule
 		v.repay(true)
 	}
 	wait = spend(1)
-	if wait > 0 && spend(1+longestDelay.Seconds()) == 0 && (!v.mayHold(d) || v.hold(ctx, wait, nil)) {
+	if wait > 0 && spend(1+longestDelay.Seconds()) == 0 && (!v.mayHold(d) || v.hold(ctx, min(wait, longestDelay), nil)) {
 		return 0
 	}
 	return wait
+}
+
+// partsAreScarce reports whether a page that was let in now could lose its parts.
+func (v *Visit) partsAreScarce(d *Directive, rule *policy.Rule) bool {
+	charges := []store.Charge{forParts.charge(d, rule, longestDelay.Seconds())}
+	wait, _ := v.gate.memory.Spend(v.in.Time, charges)
+	if wait == 0 {
+		v.gate.memory.Refund(charges)
+	}
+	return wait > 0
 }
 
 // borrow waits for the client's credit, and reports whether it got some.
@@ -153,8 +168,8 @@ func (v *Visit) noteLostPart(r *ruling) {
 
 // challengeToMend returns a challenge for the first page request after a lost part, or nil.
 func (v *Visit) challengeToMend(d *Directive, client *policy.Client) *ruling {
-	isCrawler := client.Bot != nil && client.Doubt() != ""
-	if !v.history.LostPart || !v.in.isPage() || d.Observe || isCrawler || !v.gate.state.passKeys.Ready() {
+	isCrawler := client.MayBeVital()
+	if !v.history.LostPart || !v.in.isPage() || d.Observe || isCrawler || v.isMember() || !v.gate.state.passKeys.Ready() {
 		return nil
 	}
 	v.gate.state.standings().Challenged(v.in.Time, v.name)

@@ -104,7 +104,7 @@ func hideTicket(r *http.Request) {
 
 // redeemTicket answers a client that has come back from the challenge page, or returns nil.
 func (v *Visit) redeemTicket(ctx context.Context, d *Directive) *Response {
-	if !d.site.challenges || d.Observe || !v.hasStanding() || v.client.MayBeSearch() || !v.gate.state.passKeys.Ready() {
+	if d.site.challenger == nil || d.Observe || !v.hasStanding() || v.client.MayBeSearch() || !v.gate.state.passKeys.Ready() {
 		return nil
 	}
 	request := v.challengeRequest()

@@ -18,7 +18,8 @@ import (
 
 // limitRefusal is the last step of every request to come back later.
 func (v *Visit) limitRefusal(ctx context.Context, d *Directive, facts *policy.Facts, refusal *ruling) *ruling {
-	isBounded := refusal.rule != nil && refusal.rule.Action == policy.Challenge && v.client.IsVitalInDoubt()
+	// A rule that would challenge anyone else must not keep an ad bot in doubt out for ever either.
+	isBounded := refusal.rule != nil && (refusal.rule.Action == policy.Challenge || refusal.rule.Action == policy.Protect) && v.client.IsVitalInDoubt()
 	if !refusal.softened && !isBounded && !v.client.MayBeSearch() {
 		return refusal
 	}

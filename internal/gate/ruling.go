@@ -32,6 +32,9 @@ type ruling struct {
 	softened bool
 	// acceptSignature means that a signature could have avoided the refusal.
 	acceptSignature bool
+	// kind is the kind of URL, if protect has refused it. asksAgain means that a person should get the waiting page.
+	kind      string
+	asksAgain bool
 }
 
 func (r *ruling) refuses() bool { return r != nil && r.status != 0 }
@@ -85,7 +88,12 @@ func (v *Visit) refusalResponse(d *Directive, r *ruling, exchange Exchange) *Res
 	if r.wait > 0 {
 		content.Kind = page.Later
 	}
-	response := (*Response)(v.challengeRequest().Show(r.status, d.Theme, content))
+	var response *Response
+	if keys := &v.gate.state.passKeys; r.asksAgain && v.in.isPage() && keys.Ready() {
+		response = (*Response)(keys.AskAgain(v.challengeRequest(), d.Theme, content, r.wait))
+	} else {
+		response = (*Response)(v.challengeRequest().Show(r.status, d.Theme, content))
+	}
 	r.addHeaders(response.Header)
 	return response
 }

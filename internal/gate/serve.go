@@ -21,6 +21,8 @@ type Exchange interface {
 	Expand(text string) string
 	siterobots.Origin
 
+	// Vouch returns what tells a vouching answer to this request, or nil if none would vouch.
+	Vouch() Vouch
 	// Next hands the request on to the site.
 	Next(http.ResponseWriter) error
 	// StatusOf returns the status that the server sends if Next returns err and has written nothing.
@@ -33,7 +35,7 @@ type Exchange interface {
 // That is so if it names no bot, and nothing here looks at people.
 func (d *Directive) Ignores(header http.Header) bool {
 	g := d.gate
-	if d.judgesPeople || d.site.challenges || d.PublishRobots || d.sheds() || g.watchers != nil || g.brakesPeople() {
+	if d.judgesPeople || d.site.remembers || d.PublishRobots || d.sheds() || g.watchers != nil || g.brakesPeople() {
 		return false
 	}
 	userAgent := header.Get("User-Agent")
@@ -89,8 +91,10 @@ func (v *Visit) send(w http.ResponseWriter, response *Response) {
 func (v *Visit) handOn(w http.ResponseWriter, r *http.Request, d *Directive, exchange Exchange) error {
 	v.noteServed(d)
 	work := v.beginWork(d, r)
-	answer := &answerWriter{ResponseWriter: w, onHeader: func(status int) bool {
-		work.end(!isStream(r, status, w.Header())) // a stream's delay says nothing about load
+	vouch := exchange.Vouch() // before a rewrite changes the request
+	answer := &answerWriter{ResponseWriter: w, work: work, onHeader: func(status int) bool {
+		work.answered(status, isStream(r, status, w.Header()))
+		v.noteVouch(d, vouch, status, w.Header())
 		v.settlePart(v.debt.charges != nil && v.in.gotAsset(status, w.Header()))
 		v.endReturn(status)
 		// A wrong body makes a proxy fail. That answer is dropped, since the fault is the client's.
@@ -99,7 +103,7 @@ func (v *Visit) handOn(w http.ResponseWriter, r *http.Request, d *Directive, exc
 	answer.sent.Aborted = true // unless Next returns: a proxy panics when either side hangs up
 	began := v.gate.Now()
 	defer func() {
-		v.endWork(work)
+		v.endWork(work, answer.sent, r.Context().Err() != nil)
 		v.settlePart(false)
 		if v.in.Relay == NoRelay { // otherwise the other proxy asks the site
 			answer.sent.Duration = v.gate.Now().Sub(began)
@@ -120,6 +124,7 @@ func (v *Visit) handOn(w http.ResponseWriter, r *http.Request, d *Directive, exc
 	}
 	if answer.sent.Status == 0 {
 		answer.sent.Status = exchange.StatusOf(err)
+		v.noteVouch(d, vouch, answer.sent.Status, w.Header())
 	}
 	return err
 }

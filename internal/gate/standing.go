@@ -1,6 +1,8 @@
 package gate
 
 import (
+	"time"
+
 	"github.com/botgate/botgate/internal/gate/challenge"
 	"github.com/botgate/botgate/internal/netaddr"
 	"github.com/botgate/botgate/policy"
@@ -20,12 +22,16 @@ func (v *Visit) readStanding() {
 		v.pass = challenge.Pass{ID: kept.ID, Method: challenge.Method(kept.Method), IsAway: kept.IsAway}
 	}
 	v.client.Passed = v.pass.Valid()
-	v.client.Standing = v.standing()
+	v.memberID, v.memberUntil = v.gate.state.passKeys.Membership(v.challengeRequest())
+	v.client.Standing = v.standing(v.in.Time.Add(time.Second))
 }
 
-func (v *Visit) standing() policy.Standing {
-	switch {
-	case !v.history.RegularSince.IsZero():
+// standing counts only those as regulars who became so before some time.
+func (v *Visit) standing(regularsBefore time.Time) policy.Standing {
+	switch since := v.history.RegularSince; {
+	case v.history.IsMember || !v.memberUntil.IsZero():
+		return policy.Member
+	case !since.IsZero() && since.Before(regularsBefore):
 		return policy.Regular
 	case v.pass.Valid():
 		return policy.Passed
@@ -37,12 +43,12 @@ func (v *Visit) standing() policy.Standing {
 
 // noteServed is called as a request goes to the site: a page's parts may be asked for before it has ended.
 func (v *Visit) noteServed(d *Directive) {
-	if !d.site.challenges || !v.hasStanding() {
+	if !d.site.remembers || !v.hasStanding() {
 		return
 	}
 	table := v.gate.state.standings()
 	if v.in.isNavigation() {
-		table.ServedPage(v.in.Time, v.name)
+		table.ServedPage(v.in.Time, v.name, v.in.isRead())
 	} else if v.history.IsVisitor {
 		table.LoadedPart(v.in.Time, v.name)
 	}

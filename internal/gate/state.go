@@ -33,6 +33,8 @@ type State struct {
 	// proxyHeaders is by host.
 	proxyHeaders persist.Pool[string, *verify.ProxyHeaders]
 	robots       *siterobots.Cache
+	// loads is by a directive's name, or else by rule key.
+	loads persist.Pool[string, *overload.Site]
 	// inFlight and latency are by rule key.
 	inFlight persist.Pool[string, *overload.InFlight]
 	latency  persist.Pool[string, *overload.Latency]
@@ -46,6 +48,7 @@ func NewState() *State {
 func (s *State) dropBefore(generation persist.Generation) {
 	s.robots.DropBefore(generation)
 	s.proxyHeaders.DropBefore(generation)
+	s.loads.DropBefore(generation)
 	s.inFlight.DropBefore(generation)
 	s.latency.DropBefore(generation)
 }

@@ -27,6 +27,7 @@ func (g *Gate) Status() decision.Status {
 		Robots:          g.robotsProblems(),
 		UntrustedHop:    g.untrustedHop.Load(),
 		UserAgentHidden: hidden,
+		Protect:         g.loads(),
 		Store:           g.storeStatus(),
 	}
 }

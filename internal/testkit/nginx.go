@@ -37,7 +37,7 @@ func PHP(t testing.TB) string {
 		t.Skip("php-fpm is not installed")
 	}
 	addr, dir := FreeAddr(t), t.TempDir()
-	config := fmt.Sprintf("error_log = %s/log\n[www]\nlisten = %s\npm = static\npm.max_children = 2\n", dir, addr)
+	config := fmt.Sprintf("error_log = %s/log\n[www]\nlisten = %s\npm = static\npm.max_children = 4\n", dir, addr)
 	cmd := exec.Command(programs[0], "--nodaemonize", "--allow-to-run-as-root", "--fpm-config", Write(t, dir, "fpm.conf", config))
 	Daemon(t, addr, cmd)
 	t.Cleanup(func() { // killed, it would leave its workers behind

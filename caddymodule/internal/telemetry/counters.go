@@ -17,7 +17,7 @@ import (
 // Counters counts records. It outlives a configuration, so that a reload does not
 // reset it. No label's values are a client's to choose. It is safe for concurrent use.
 type Counters struct {
-	searchRefusals, doubts, signatures, challenges, passes, checks *prometheus.CounterVec
+	searchRefusals, doubts, signatures, challenges, passes, checks, held, waited *prometheus.CounterVec
 
 	// decisions is counted on every bot's request, where a CounterVec would hash
 	// four labels under a lock. It holds each bot's series, and is copied when one is added.
@@ -49,6 +49,8 @@ func NewCounters() *Counters {
 			"signature", verify.SignatureValid, verify.SignatureInvalid, verify.SignatureUnverified),
 		challenges: newCounter("botgate_challenges_total", "Challenges given, by how well the client fits the browser that it names.",
 			"browser", "plausible", "suspect", "fake", noBrowser),
+		held:   newCounter[string]("botgate_protect_held_total", "Requests that protect kept waiting, challenged or refused.", "standing"),
+		waited: newCounter[string]("botgate_protect_wait_seconds_total", "Time that requests waited for their turn.", "standing"),
 		checks: newCounter[CheckResult]("botgate_checks_total", "Checks by nginx, Traefik or another Caddy.", "result"),
 		passes: newCounter("botgate_challenges_passed_total", "Challenges passed.",
 			"method", challenge.Work.String(), challenge.Button.String()),
@@ -71,6 +73,11 @@ func newCounter[S ~string](name, help, label string, values ...S) *prometheus.Co
 func (c *Counters) Add(r *decision.Record) {
 	if r.PassEarned != "" {
 		c.passes.WithLabelValues(r.PassEarned).Inc()
+	}
+	if r.Waited > 0 || r.Kind != "" && r.Stopped() {
+		standing := cmp.Or(r.Standing, "verified")
+		c.held.WithLabelValues(standing).Inc()
+		c.waited.WithLabelValues(standing).Add(r.Waited.Seconds())
 	}
 	if !r.Notable() {
 		return
@@ -121,7 +128,7 @@ func (c *Counters) addSeries(r *decision.Record) *decisionSeries {
 }
 
 func (c *Counters) vectors() []*prometheus.CounterVec {
-	return []*prometheus.CounterVec{c.searchRefusals, c.doubts, c.signatures, c.challenges, c.passes, c.checks}
+	return []*prometheus.CounterVec{c.searchRefusals, c.doubts, c.signatures, c.challenges, c.passes, c.checks, c.held, c.waited}
 }
 
 // Describe implements prometheus.Collector.

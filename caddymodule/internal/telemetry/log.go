@@ -73,6 +73,7 @@ func (l *line) MarshalLogObject(enc zapcore.ObjectEncoder) error {
 	text("preference", l.Preference)
 	text("action", string(l.Action))
 	text("rule", l.Rule)
+	text("kind", l.Kind)
 	if l.Status != 0 {
 		enc.AddInt("status", l.Status)
 	}

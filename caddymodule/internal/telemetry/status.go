@@ -19,6 +19,8 @@ var (
 	storeUp        = describe("botgate_store_up", "1 if the shared store is in use.")
 	recordsUsed    = describe("botgate_refusal_records_ratio", "How full the exact records of refused URLs are, from 0 to 1.", "crawlers")
 	filterUsed     = describe("botgate_refusal_filter_ratio", "How full the filter behind those records is. At 1, further URLs pass.", "crawlers")
+	protecting     = describe("botgate_protecting", "1 during an incident.", "site")
+	incidents      = describe("botgate_incidents_total", "Incidents that have begun.", "site")
 	robotsProblems = describe("botgate_robots_problems", "Sites whose robots.txt cannot be read.")
 )
 
@@ -72,6 +74,10 @@ func (s Status) Collect(out chan<- prometheus.Metric) {
 	for _, usage := range status.Refusals {
 		out <- gauge(recordsUsed, float64(usage.Records)/float64(usage.Room), usage.Kind)
 		out <- gauge(filterUsed, usage.Overflow, usage.Kind)
+	}
+	for _, load := range status.Protect {
+		out <- gauge(protecting, oneIf(load.Incident != nil), load.Site)
+		out <- counter(incidents, uint64(load.Incidents), load.Site)
 	}
 	out <- gauge(brakesSet, len(status.Brakes))
 	out <- gauge(robotsProblems, len(status.Robots))

@@ -27,11 +27,25 @@ func (k *Keys) Challenge(r *Request, status int, theme *page.Theme, content page
 		body := cmp.Or(content.Text, plainExplanation) + "\n" + plainAdvice + "\n"
 		return &Response{Status: status, Header: page.TextHeader(), Body: []byte(body)}
 	}
-	uri := escape(Strip(r.URI))
-	t := token{kind: kindTicket, time: r.Time, id: newID(r.Addr)}
 	content.Kind = page.Challenge
-	content.Form = form(uri, k.signer().signWith(describe(r.Header), t, r, uri))
+	content.Form = form(k.ticket(r))
 	return r.Show(status, theme, content)
+}
+
+func (k *Keys) ticket(r *Request) (uri, ticket string) {
+	uri = escape(Strip(r.URI))
+	t := token{kind: kindTicket, time: r.Time, id: newID(r.Addr)}
+	return uri, k.signer().signWith(describe(r.Header), t, r, uri)
+}
+
+// AskAgain returns a page that asks again by itself. It does so with a ticket, so that the
+// site still sees the request that was made. There must be a key.
+func (k *Keys) AskAgain(r *Request, theme *page.Theme, content page.Content, after time.Duration) *Response {
+	uri, ticket := k.ticket(r)
+	_, query := splitQuery(uri)
+	content.Kind = page.Waiting
+	content.Retry = &page.Retry{Next: withTicket(query, ticket+retryMark), Seconds: wholeSeconds(after)}
+	return r.Show(http.StatusTooManyRequests, theme, content)
 }
 
 // Wait answers a button that was pressed too soon. The browser asks again by itself, unless the URL

@@ -44,6 +44,18 @@ func (k *Keys) Pass(r *Request) Pass {
 	return Pass{}
 }
 
+// Membership returns the id of the membership in a request's cookies, and when it ends. Both are zero if there is none.
+func (k *Keys) Membership(r *Request) (id uint64, until time.Time) {
+	t, _ := k.openCookie(r, memberCookie, kindMember)
+	return binary.BigEndian.Uint64(t.id[:]), t.time
+}
+
+// MemberCookie returns the Set-Cookie value that makes a client a member. There must be a key.
+func (k *Keys) MemberCookie(r *Request, lifetime time.Duration) string {
+	t := token{kind: kindMember, time: r.Time.Add(lifetime), id: newID(r.Addr)}
+	return memberCookie.set(r, k.signer().sign(t, r, ""), lifetime)
+}
+
 func (k *Keys) openCookie(r *Request, name cookie, want kind) (t token, ok bool) {
 	// A sibling domain may have set a cookie of the same name. Try a few, but not as many as a client can send.
 	const maxTries = 3
@@ -64,8 +76,9 @@ func (k *Keys) openCookie(r *Request, name cookie, want kind) (t token, ok bool)
 type cookie string
 
 const (
-	hostPrefix        = "__Host-"
-	passCookie cookie = hostPrefix + "botgate_pass"
+	hostPrefix          = "__Host-"
+	passCookie   cookie = hostPrefix + "botgate_pass"
+	memberCookie cookie = hostPrefix + "botgate_member"
 	// Each return has a cookie of its own, whose name begins with this.
 	returnCookie cookie = hostPrefix + "botgate_return_"
 )

@@ -25,6 +25,7 @@ const (
 // The ticket parameter is a token, and then at most one of these, with its value.
 const (
 	nonceMark = ".w" // the proof of work, in decimal
+	retryMark = ".r" // nothing: the waiting page is only asking again
 	queryMark = ".q" // the exact query, in base64url, where the button's form cannot keep it
 )
 
@@ -60,13 +61,13 @@ func (k *Keys) Redeem(r *Request, passLifetime time.Duration) Redemption {
 	switch {
 	case isCurrent && answer.method == Button && age < buttonDelay:
 		return Redemption{Wait: buttonDelay - age}
-	case isCurrent && (answer.method == Button || provesWork(answer.ticket, answer.nonce)):
+	case isCurrent && (answer.method == Button || answer.method == Work && provesWork(answer.ticket, answer.nonce)):
 		pass := token{kind: kindPass, method: answer.method, time: r.Time.Add(passLifetime), id: t.id}
 		result.Pass = pass.pass(r)
 		result.Response = redirect(r, answer.uri)
 		result.Response.Header.Add("Set-Cookie", passCookie.set(r, k.signer().sign(pass, r, ""), passLifetime))
-	case isTicket && answer.method == Button:
-		// The page stood open for too long. Start again, from the exact URI.
+	case isTicket && answer.method != Work:
+		// It was a waiting page, or stood open for too long. Start again, from the exact URI.
 		result.Response = redirect(r, answer.uri)
 	case k.Pass(r).Valid():
 		// An old bookmark, or another person's link. Tidy the address.
@@ -91,10 +92,13 @@ func parseAnswer(uri, value string) answer {
 	if text, nonce, ok := strings.Cut(value, nonceMark); ok {
 		return answer{ticket: text, method: Work, nonce: nonce, uri: escape(uri)}
 	}
+	if text, ok := strings.CutSuffix(value, retryMark); ok {
+		return answer{ticket: text, uri: escape(uri)}
+	}
 	if text, encoded, ok := strings.Cut(value, queryMark); ok {
 		query, err := encoding.DecodeString(encoded)
 		if err != nil || !strings.HasPrefix(string(query), "?") {
-			return answer{}
+			return answer{method: Button}
 		}
 		path, _ := splitQuery(uri)
 		return answer{ticket: text, method: Button, uri: escape(path + string(query))}

@@ -1,4 +1,3 @@
-// Package overload measures how busy a site is. It is told the time, and knows nothing of HTTP.
 package overload
 
 import (

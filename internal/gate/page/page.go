@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"cmp"
 	_ "embed"
+	"fmt"
 	"html/template"
 	"net/http"
 	"strconv"
@@ -29,7 +30,7 @@ type Kind uint8
 // The kinds of page.
 const (
 	Challenge Kind = iota
-	// Waiting asks again by itself. The caller says when, in a Refresh header.
+	// Waiting asks again by itself.
 	Waiting
 	// Later asks the visitor to try again.
 	Later
@@ -47,7 +48,14 @@ type Content struct {
 	// Reference names the request in the decision log.
 	Reference string
 	// Form is set for a challenge, and may be for a waiting page.
-	Form *Form
+	Form  *Form
+	Retry *Retry
+}
+
+// Retry says what query a waiting page asks for, and when.
+type Retry struct {
+	Next    string
+	Seconds int
 }
 
 // Form is the way on from a page.
@@ -84,6 +92,9 @@ func (t *Theme) Render(c Content) (http.Header, []byte) {
 		v.Script = template.JS(script) //nolint:gosec // it is our own
 	case Waiting:
 		v.Title, text = words.Busy, words.Retrying
+		if c.Retry != nil {
+			v.Script = template.JS(script) //nolint:gosec // it is our own
+		}
 	case Later:
 		v.Title, text = words.Busy, words.Later
 	case Refused:
@@ -99,6 +110,9 @@ func (t *Theme) Render(c Content) (http.Header, []byte) {
 	header.Set("Content-Type", "text/html; charset=utf-8")
 	header.Set("Content-Length", strconv.Itoa(body.Len()))
 	header.Set("Content-Security-Policy", t.policy)
+	if c.Retry != nil { // for a browser without scripts, which loses the URL's fragment
+		header.Set("Refresh", fmt.Sprintf("%d; url=%s", c.Retry.Seconds+2, c.Retry.Next))
+	}
 	header.Set("Referrer-Policy", "no-referrer")
 	return header, body.Bytes()
 }

@@ -65,17 +65,18 @@ func TestAnOwnersFilesAsPeopleSaveThem(t *testing.T) {
 func TestABadFileNamesItsCause(t *testing.T) {
 	file := func(text string) string { return testkit.Write(t, t.TempDir(), "file", text) }
 	for config, want := range map[Config]string{
-		{Logo: "missing.png"}:                        "no such file",
-		{Logo: file("<html>Not found")}:              "not an image",
-		{Logo: file(strings.Repeat("x", 17<<10))}:    "16 KiB",
-		{CSS: file("a {}\n</STYLE><script>")}:        "line 2",
-		{CSS: file("a { content: '\xe9' }")}:         "UTF-8",
-		{CSS: file("a { color:")}:                    "cut off",
-		{Messages: file("[de]\ncontinu = 'a'")}:      `line 2: unknown message "continu"`,
-		{Messages: file("\n[deutsch1]\nbusy = 'a'")}: "line 2",
-		{Messages: file("busy = 'a'")}:               "[de]",
-		{Messages: file("")}:                         "no messages",
-		{Contact: "javascript:alert(1)"}:             "not a link",
+		{Logo: "missing.png"}:                                                          "no such file",
+		{Logo: file("<html>Not found")}:                                                "not an image",
+		{Logo: file(strings.Repeat("x", 17<<10))}:                                      "16 KiB",
+		{CSS: file("a {}\n</STYLE><script>")}:                                          "line 2",
+		{CSS: file("a { content: '\xe9' }")}:                                           "UTF-8",
+		{CSS: file("a { background: url(data:,a) }\nb { background: url('/a.png') }")}: "line 2 loads a file",
+		{CSS: file("a { color:")}:                                                      "cut off",
+		{Messages: file("[de]\ncontinu = 'a'")}:                                        `line 2: unknown message "continu"`,
+		{Messages: file("\n[deutsch1]\nbusy = 'a'")}:                                   "line 2",
+		{Messages: file("busy = 'a'")}:                                                 "[de]",
+		{Messages: file("")}:                                                           "no messages",
+		{Contact: "javascript:alert(1)"}:                                               "not a link",
 	} {
 		_, err := NewTheme(config)
 		testkit.Fails(t, err, want)

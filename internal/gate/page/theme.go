@@ -10,6 +10,7 @@ import (
 	"html/template"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -106,6 +107,9 @@ func readLogo(path string) (template.URL, error) {
 	return template.URL("data:" + kind + ";base64," + base64.StdEncoding.EncodeToString(data)), nil //nolint:gosec // base64 holds no markup
 }
 
+// loadsFile finds an import, or a URL that is neither data nor a fragment.
+var loadsFile = regexp.MustCompile(`(?i)@import|url\(\s*["']?([^"'\s:#)%]+["'\s)]|https?:)`)
+
 func readStyle(path string) (string, error) {
 	if path == "" {
 		return "", nil
@@ -119,6 +123,9 @@ func readStyle(path string) (string, error) {
 	for i, line := range strings.Split(text, "\n") {
 		if !utf8.ValidString(line) || strings.Contains(line, "\x00") {
 			return "", fmt.Errorf("%s: line %d is not UTF-8 text; save the file as UTF-8", path, i+1)
+		}
+		if loadsFile.MatchString(line) {
+			return "", fmt.Errorf("%s: line %d loads a file, and the page loads nothing; embed it as a data: URL", path, i+1)
 		}
 		if strings.Contains(strings.ToLower(line), "</style") {
 			return "", fmt.Errorf("%s: line %d has a style tag; the file must hold only CSS", path, i+1)

@@ -1,6 +1,11 @@
 // This is ES5, for old browsers. It hashes by itself, because WebCrypto needs HTTPS.
 (function () {
   "use strict";
+  var retry = document.getElementById("retry");
+  if (retry) return setTimeout(function () {
+    location.replace(retry.getAttribute("data-next") + location.hash);
+  }, 1000 * retry.getAttribute("data-seconds"));
+
   var go = document.getElementById("go");
   var status = document.getElementById("status");
   var bits = +status.getAttribute("data-bits");

@@ -95,11 +95,13 @@ func (c Client) Reader(h History) Client {
 // ID returns a number that is the same for one client's requests.
 func (c Client) ID() uint64 { return uint64(c.own) }
 
-// ServedPage makes a client a visitor, and renews its credit.
-func (t *Table) ServedPage(now time.Time, c Client) {
+// ServedPage makes a client a visitor. If the page was one that could have been challenged, that renews its credit.
+func (t *Table) ServedPage(now time.Time, c Client, renewsCredit bool) {
 	t.updateBoth(now, c, func(r *record) {
 		r.visitorUntil = stampOf(now.Add(VisitorFor))
-		r.lost = 0
+		if renewsCredit {
+			r.lost = 0
+		}
 	})
 }
 

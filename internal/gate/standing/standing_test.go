@@ -20,7 +20,7 @@ func TestAMillionAddressesPushOutNoRegularOrMember(t *testing.T) {
 	const known = 20_000
 	table := New()
 	for n := range known {
-		table.ServedPage(start, clientAt(table, n))
+		table.ServedPage(start, clientAt(table, n), true)
 		if n%2 == 0 {
 			table.LoadedPart(start, clientAt(table, n))
 		} else {
@@ -30,7 +30,7 @@ func TestAMillionAddressesPushOutNoRegularOrMember(t *testing.T) {
 	later := start.Add(time.Hour)
 	allocated := testkit.AllocatedMiB(func() {
 		for n := range 1_000_000 { // they even become regulars
-			table.ServedPage(later, clientAt(table, known+n))
+			table.ServedPage(later, clientAt(table, known+n), true)
 			table.LoadedPart(later, clientAt(table, known+n))
 		}
 	})
@@ -45,14 +45,14 @@ func TestAMillionAddressesPushOutNoRegularOrMember(t *testing.T) {
 	testkit.Equal(t, "bytes of records", unsafe.Sizeof(table.recent)+unsafe.Sizeof(table.kept), 16<<20)
 
 	newcomer := clientAt(table, 2_000_000)
-	table.ServedPage(later.Add(time.Second), newcomer)
+	table.ServedPage(later.Add(time.Second), newcomer, true)
 	testkit.Equal(t, "a newcomer is still remembered", table.Look(later, newcomer).IsVisitor, true)
 }
 
 func TestEachStandingEndsOnTime(t *testing.T) {
 	table := New()
 	c := clientAt(table, 1)
-	table.ServedPage(start, c)
+	table.ServedPage(start, c, true)
 	table.LoadedPart(start, c)
 	table.Vouch(start, c)
 	table.Passed(start, c, Pass{ID: 7, Method: 1}, start.Add(PassedFor))
@@ -74,7 +74,7 @@ func TestAClientIsAHostASubscriberAndAName(t *testing.T) {
 	look := func(host, addr, userAgent string) History {
 		return table.Look(start, table.Client(host, netip.MustParseAddr(addr), userAgent))
 	}
-	table.ServedPage(start, table.Client("a", netip.MustParseAddr("2001:db8::1"), "Safari"))
+	table.ServedPage(start, table.Client("a", netip.MustParseAddr("2001:db8::1"), "Safari"), true)
 	testkit.Equal(t, "the same /64", look("a", "2001:db8::2", "Safari"), History{IsVisitor: true, NearVisitor: true})
 	testkit.Equal(t, "its player", look("a", "2001:db8::1", "AppleCoreMedia"), History{NearVisitor: true})
 	testkit.Equal(t, "another /64", look("a", "2001:db8:0:1::1", "Safari"), History{})

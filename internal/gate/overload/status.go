@@ -1,0 +1,97 @@
+package overload
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/botgate/botgate/internal/decision"
+)
+
+// maxNamed is how many flows an incident names, and how many kinds a Status does.
+const maxNamed = 10
+
+// named is a description of a flow.
+type named struct {
+	decision.Flow
+	source *flow
+}
+
+func (f named) work() float64 { return f.Rate * cmp.Or(f.Seconds, guessedCost.Seconds()) }
+
+func byWork(a, b named) int {
+	return cmp.Or(cmp.Compare(b.work(), a.work()), cmp.Compare(a.Kind, b.Kind))
+}
+
+func (f *flow) describe(rate float64) named {
+	described := named{Flow: decision.Flow{Family: f.family.name, Rate: rate, Usual: f.usual}, source: f}
+	if f.kind != nil {
+		described.Host, described.Kind = f.kind.describe()
+		described.Seconds = f.cost.mean.Seconds()
+	}
+	return described
+}
+
+// note keeps a flow among those that the incident names.
+func (in *incident) note(now time.Time, f *flow) {
+	rate := f.rate(now)
+	if at := slices.IndexFunc(in.blamed, func(other named) bool { return other.source == f }); at >= 0 {
+		in.blamed[at] = f.describe(max(rate, in.blamed[at].Rate))
+	} else {
+		in.blamed = append(in.blamed, f.describe(rate))
+	}
+	slices.SortFunc(in.blamed, byWork)
+	in.blamed = in.blamed[:min(len(in.blamed), maxNamed)]
+}
+
+func (in *incident) copy() decision.Incident {
+	c := in.Incident
+	for rank := range Stranger {
+		c.Served += in.lane.served[rank]
+		c.Unserved += in.lane.unserved[rank]
+		if rank == Regular {
+			c.RegularsServed, c.RegularsUnserved = c.Served, c.Unserved
+		}
+	}
+	for _, f := range in.blamed {
+		c.Flows = append(c.Flows, f.Flow)
+	}
+	return c
+}
+
+// Status describes the site as it is now.
+func (s *Site) Status(now time.Time) decision.Load {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	status := decision.Load{IsBehind: s.health.isBehind, Incidents: s.count}
+	if s.incident != nil {
+		status.Incident = new(s.incident.copy())
+		status.Waiting = len(s.incident.lane.queue)
+	}
+	for _, past := range s.past {
+		if now.Sub(past.Ended) < 7*24*time.Hour {
+			status.Past = append(status.Past, past)
+		}
+	}
+
+	// The flows of one kind are added up.
+	byKind := map[*kind]named{}
+	for _, f := range s.kinds.flows {
+		if f.cost.samples == 0 || f.cost.isPoll {
+			continue
+		}
+		sum, rate := byKind[f.kind], max(f.lately, f.rate(now))
+		if sum.Rate+rate > 0 {
+			sum.Seconds = (sum.work() + rate*f.cost.mean.Seconds()) / (sum.Rate + rate)
+			sum.Rate, sum.Usual, sum.source = sum.Rate+rate, sum.Usual+f.usual, f
+			byKind[f.kind] = sum
+		}
+	}
+	all := slices.SortedFunc(maps.Values(byKind), byWork)
+	for _, sum := range all[:min(len(all), maxNamed)] {
+		sum.Host, sum.Kind = sum.source.kind.describe()
+		status.Costliest = append(status.Costliest, sum.Flow)
+	}
+	return status
+}

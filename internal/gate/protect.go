@@ -1,0 +1,181 @@
+package gate
+
+import (
+	"context"
+	"fmt"
+	"hash/maphash"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/internal/gate/overload"
+	"github.com/botgate/botgate/internal/netaddr"
+	"github.com/botgate/botgate/policy"
+	"github.com/botgate/botgate/verify"
+	"github.com/botgate/botgate/verify/bots"
+)
+
+// This file describes requests to package overload, and carries out its verdicts.
+
+// protector is one site under protect. Directives with one name have the same one.
+type protector struct {
+	*overload.Site
+	name       string
+	isObserved bool
+}
+
+var hashSeed = maphash.MakeSeed()
+
+// joinProtector gives a directive what earlier configurations have learnt under a key.
+func (d *Directive) joinProtector(key, name string) {
+	g := d.gate
+	site := g.state.loads.Get(g.generation, key, overload.NewSite)
+	if g.protectors[site] == nil {
+		for n, base := 2, name; g.protectorNames[name]; n++ { // it labels a metric
+			name = fmt.Sprintf("%s (%d)", base, n)
+		}
+		g.protectorNames[name] = true
+		g.protectors[site] = &protector{Site: site, name: name, isObserved: true}
+	}
+	d.protector = g.protectors[site]
+	d.protector.isObserved = d.protector.isObserved && d.Observe
+}
+
+// tickProtectors tells the owner of each incident that begins or ends.
+func (g *Gate) tickProtectors() {
+	for _, p := range g.protectors {
+		incident := p.Tick(g.Now())
+		switch {
+		case incident == nil:
+		case incident.Ended.IsZero():
+			what := "is holding back those who cause it"
+			if p.isObserved {
+				what = "would hold back those who cause it, but for mode observe"
+			}
+			g.log.Warn("an incident has begun: the site is overloaded, and protect "+what, "site", p.name, "against", incident.Against())
+		default:
+			g.log.Warn("the incident has ended", "site", p.name, "lasted", incident.Length().String(),
+				"against", incident.Against(), "outcome", incident.Outcome())
+		}
+	}
+}
+
+func (g *Gate) loads() (loads []decision.Load) {
+	for _, p := range g.protectors {
+		load := p.Status(g.Now())
+		load.Site, load.IsObserved = p.name, p.isObserved
+		loads = append(loads, load)
+	}
+	slices.SortFunc(loads, func(a, b decision.Load) int { return strings.Compare(a.Site, b.Site) })
+	return loads
+}
+
+// takeTurn returns a refusal, or nil once the request may go to the site.
+func (v *Visit) takeTurn(ctx context.Context, d *Directive, intent *policy.Intent) *ruling {
+	p := d.protector
+	if intent.Protect == nil || v.gate.config.IsReplay || slices.Contains(v.protectors, p) {
+		return nil
+	}
+	v.protectors = append(v.protectors, p)
+	if since := p.Since(); !since.IsZero() && v.hasStanding() {
+		v.client.Standing = v.standing(since)
+	}
+	turn, verdict := p.Arrive(v.gate.Now(), v.describeLoad(d, intent))
+	if verdict == overload.Wait {
+		verdict = v.awaitTurn(ctx, turn)
+	}
+	if verdict == overload.Go || d.Observe {
+		v.turn = turn
+	} else {
+		turn.Done(v.gate.Now(), 0, false)
+	}
+	if verdict == overload.Go {
+		return nil
+	}
+
+	// A random wait keeps those who were refused together from coming back together.
+	r := v.slowDown(intent.Protect, 4*time.Second+rand.N(4*time.Second)) //nolint:gosec // it is no secret
+	r.asksAgain = verdict == overload.NoTurn
+	if verdict == overload.TurnAway {
+		r.wait *= 8
+	}
+	if verdict == overload.TurnAway && v.in.isPage() && !v.client.MayBeVital() && v.gate.state.passKeys.Ready() {
+		r = challengeBy(intent.Protect)
+	}
+	r.kind = turn.Kind()
+	return r
+}
+
+func (v *Visit) awaitTurn(ctx context.Context, turn *overload.Turn) overload.Verdict {
+	began := v.gate.Now()
+	defer func() { v.waited += max(v.gate.Now().Sub(began), 1) }()
+	select {
+	case verdict := <-turn.Decided():
+		return verdict
+	case <-ctx.Done():
+	case <-time.After(overload.LongestWait + time.Second): // a reload has taken protect away
+	}
+	return overload.NoTurn
+}
+
+func (v *Visit) describeLoad(d *Directive, intent *policy.Intent) overload.Request {
+	r := overload.Request{
+		Host:       netaddr.CanonicalHost(v.in.Host),
+		URI:        v.in.URI,
+		Sort:       overload.Other,
+		IsPart:     v.isPart(),
+		Rank:       v.rank(intent),
+		Client:     v.clientID(),
+		Network:    maphash.Comparable(hashSeed, netaddr.Network(v.in.Addr, 16, 32)),
+		IsObserved: d.Observe,
+	}
+	if v.in.isNavigation() {
+		r.Sort = overload.Page
+	} else if v.in.asksForAsset() {
+		r.Sort = overload.Asset
+	}
+	r.Family, r.IsProven = v.family()
+	if v.client.Verdict == verify.Verified {
+		r.Client = maphash.String(hashSeed, r.Family)
+	}
+	return r
+}
+
+func (v *Visit) rank(intent *policy.Intent) overload.Rank {
+	client := &v.client
+	switch {
+	case intent.Rule != nil, v.isMember(): // a rule that has not refused has allowed
+		return overload.Member
+	case client.Standing == policy.Regular:
+		return overload.Regular
+	case client.VerifiedSearch():
+		return overload.SearchCrawler
+	case !v.history.RegularSince.IsZero(), v.isPart():
+		return overload.Reader
+	case client.Passed, client.Verdict == verify.Verified, client.Bot == nil && v.isAtCrawlersAddress():
+		return overload.Known
+	}
+	return overload.Stranger
+}
+
+// family names the client's software, and says whether the number of such names is bounded.
+func (v *Visit) family() (name string, isProven bool) {
+	const longest = 40
+	bot := v.client.Bot
+	switch {
+	case bot != nil && v.client.Verdict == verify.Verified:
+		return bot.ID, true
+	case bot != nil && bot != bots.Unlisted:
+		name = bot.ID
+	case bot != nil:
+		name = bots.OwnName(v.in.UserAgent)
+	case v.in.namesBrowser():
+		return "browsers", true
+	default:
+		name, _, _ = strings.Cut(v.in.UserAgent, "/")
+	}
+	return "clients that say " + strconv.Quote(name[:min(len(name), longest)]), false
+}
