@@ -120,7 +120,7 @@ func (c costs) browserWithPass(b *testing.B) float64 {
 	bare, gated := c.pair(b, c.options()+logToFile, "botgate {\nchallenge any {\nbudget 1000000/s\n}\n}")
 	gated.awaitPassKey()
 	result := compare(bare, gated, sending(gated.earnPass(personIP)))
-	testkit.Equal(b, "status without the pass", gated.fetch(gated.pageURL(), chromeAt(personIP)).status, 429)
+	testkit.Equal(b, "status without the pass", gated.fetch(gated.pageURL(), chromeAt("198.18.0.1")).status, 429)
 	return result.ratio
 }
 

@@ -2,6 +2,7 @@ package caddymodule
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -82,7 +83,11 @@ func (h *Handler) parseRule(helper httpcaddyfile.Helper, action policy.Action) e
 	}
 	rule.Who = d.RemainingArgs()
 	for _, arg := range rule.Who {
-		if strings.HasPrefix(arg, "/") || strings.HasPrefix(arg, "@") {
+		isMatcher := strings.HasPrefix(arg, "/") || strings.HasPrefix(arg, "@")
+		if isMatcher && action == policy.Protect {
+			return at(rule.Source, errors.New(`protect takes one matcher; for several paths, define "@name path <path...>", and write "protect @name"`))
+		}
+		if isMatcher {
 			return at(rule.Source, fmt.Errorf(`a rule takes one matcher, and it comes first; write "%s %s <who>"`, action, arg))
 		}
 	}

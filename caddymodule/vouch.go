@@ -2,6 +2,7 @@ package caddymodule
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/botgate/botgate/internal/gate"
 )
@@ -39,6 +41,12 @@ func (h *Handler) parseVouch(helper httpcaddyfile.Helper) error {
 	if err != nil {
 		return err
 	}
+	if d.NextArg() {
+		if word := d.Val(); word != "status" && word != "header" {
+			return at(vouch.Source, fmt.Errorf(`vouch cannot read %q; give a path that starts with "/", and then "status <code>" in a block`, word))
+		}
+		d.Prev()
+	}
 	// Caddy reads a response matcher under a name, and knows its options.
 	tokens := d.NextSegment()
 	tokens[0].Text = "@vouch"
@@ -54,6 +62,19 @@ func (h *Handler) parseVouch(helper httpcaddyfile.Helper) error {
 func (v *Vouch) check() error {
 	if len(v.Response.StatusCode)+len(v.Response.Headers) == 0 {
 		return at(v.Source, errors.New(`vouch would make a member of everyone; say which response, with "status 303" or "header <field> <value>" in a block`))
+	}
+	if len(v.MatchRaw)+len(v.Response.Headers) == 0 {
+		return at(v.Source, errors.New(`vouch would make a member of everyone who gets that status anywhere; name the login's path, as in "vouch /login"`))
+	}
+	for _, status := range v.Response.StatusCode {
+		if isClass := status >= 1 && status <= 5; !isClass && (status < 100 || status > 599) {
+			return at(v.Source, fmt.Errorf("vouch: %d is not an HTTP status; write one such as 303, or a class such as 3xx", status))
+		}
+	}
+	for field := range v.Response.Headers {
+		if !httpguts.ValidHeaderFieldName(field) {
+			return at(v.Source, fmt.Errorf("vouch: %q is not the name of a header; write it without a colon", field))
+		}
 	}
 	return nil
 }

@@ -23,16 +23,15 @@ func protecting(t *testing.T, phrase, app string) *server {
 	return startChallenging(t, config{blocks: block + "\nhttp://admin.example:PORT {\nbotgate_dashboard {\nopen\n}\n}"})
 }
 
-// overload starts a swarm that grows until it causes an incident, however fast the machine is. It ends with the test, or when stop is called.
-func (s *server) overload(uri func(i int) string) (stop func()) {
+// overload starts a swarm that grows until it causes an incident, however fast the machine is. It ends with the test.
+func (s *server) overload(uri func(i int) string) {
 	ctx, cancel := context.WithTimeout(s.t.Context(), 3*time.Minute)
 	var swarm sync.WaitGroup
 	var sent atomic.Int64
-	stop = func() {
+	s.t.Cleanup(func() {
 		cancel()
 		swarm.Wait()
-	}
-	s.t.Cleanup(stop)
+	})
 	for range 20 {
 		swarm.Go(func() {
 			visitor.Arrivals(ctx, 60, func(int) {
@@ -42,12 +41,11 @@ func (s *server) overload(uri func(i int) string) (stop func()) {
 		})
 		for range 30 {
 			if time.Sleep(100 * time.Millisecond); s.metric("botgate_protecting") == 1 {
-				return stop
+				return
 			}
 		}
 	}
 	s.t.Fatal("no incident began")
-	return stop
 }
 
 func (s *server) expectChallenged(uri string) {
@@ -157,11 +155,16 @@ func TestVouchAndTheMemberWord(t *testing.T) {
 func TestProtectAndVouchSayHowToBeWritten(t *testing.T) {
 	t.Parallel()
 	for c, want := range map[config]string{
-		{rules: "protect ai"}:                                                 `write only "protect"`,
-		{rules: "protect {\nover 5/s\n}"}:                                     "takes no block",
-		{rules: "vouch /login"}:                                               "a member of everyone",
-		{rules: "protect", site: "botgate_forward_auth nginx"}:                "As an upstream",
-		{rules: "vouch {\nstatus 303\n}", site: "botgate_forward_auth nginx"}: "As an upstream",
+		{rules: "protect ai"}:                                                  "finds out by itself",
+		{rules: "protect {\nover 5/s\n}"}:                                      "takes no block",
+		{rules: "vouch /login"}:                                                "a member of everyone",
+		{rules: "protect", site: "botgate_forward_auth nginx"}:                 "As an upstream",
+		{rules: "protect /a /b"}:                                               "protect @name",
+		{rules: "vouch /login 303"}:                                            "in a block",
+		{rules: "vouch {\nstatus 200\n}"}:                                      "the login's path",
+		{rules: "vouch /login {\nstatus 999\n}"}:                               "not an HTTP status",
+		{rules: "vouch {\nheader Set-Cookie: *id=*\n}"}:                        "without a colon",
+		{rules: "vouch /login status 303", site: "botgate_forward_auth nginx"}: "As an upstream",
 	} {
 		_, err := caddy(t, "", "validate", "--config", caddyfile(t, c))
 		testkit.Fails(t, err, "Caddyfile:", want)

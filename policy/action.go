@@ -197,7 +197,8 @@ func compileShed(r *Rule) error {
 
 func compileProtect(r *Rule) error {
 	if len(r.Who) > 0 {
-		return errors.New(`protect finds out by itself whom to hold back; write only "protect", and "allow" those who should go first`)
+		return errors.New(`protect finds out by itself whom to hold back, and takes no words. "allow" those who should go first; ` +
+			`to turn it off, remove the line`)
 	}
 	r.Who = []string{"any"}
 	r.Status = http.StatusTooManyRequests

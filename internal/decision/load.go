@@ -114,7 +114,7 @@ func (l *Load) Faring() string {
 		return site + " Nobody is held back, because of mode observe."
 	}
 	in := l.Incident
-	return fmt.Sprintf("%s Other URLs are served as usual. On these, members and regulars got %d of %d turns, and other visitors %d of %d. "+
-		"Strangers' requests challenged or refused: %d.", site, in.RegularsServed, in.RegularsServed+in.RegularsUnserved,
+	return fmt.Sprintf("%s On the URLs to blame, members and regulars got %d of %d turns, and other visitors %d of %d. "+
+		"Strangers' requests challenged or refused: %d. Other URLs are not held back.", site, in.RegularsServed, in.RegularsServed+in.RegularsUnserved,
 		in.Served-in.RegularsServed, in.Served+in.Unserved-in.RegularsServed-in.RegularsUnserved, in.TurnedAway)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/gate/challenge"
+	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/verify"
 )
 
@@ -24,6 +25,11 @@ type Counters struct {
 	decisions atomic.Pointer[map[string][]*decisionSeries]
 	adding    sync.Mutex
 }
+
+// verifiedStanding stands in for the standing that a verified bot lacks.
+const verifiedStanding = "verified"
+
+var standings = []policy.Standing{policy.Member, policy.Regular, policy.Passed, policy.Visitor, policy.Stranger, verifiedStanding}
 
 // decisionSeries counts one kind of decision about one bot.
 type decisionSeries struct {
@@ -49,8 +55,8 @@ func NewCounters() *Counters {
 			"signature", verify.SignatureValid, verify.SignatureInvalid, verify.SignatureUnverified),
 		challenges: newCounter("botgate_challenges_total", "Challenges given, by how well the client fits the browser that it names.",
 			"browser", "plausible", "suspect", "fake", noBrowser),
-		held:   newCounter[string]("botgate_protect_held_total", "Requests that protect kept waiting, challenged or refused.", "standing"),
-		waited: newCounter[string]("botgate_protect_wait_seconds_total", "Time that requests waited for their turn.", "standing"),
+		held:   newCounter("botgate_protect_held_total", "Requests that protect kept waiting, challenged or refused.", "standing", standings...),
+		waited: newCounter("botgate_protect_wait_seconds_total", "Time that requests waited for their turn.", "standing", standings...),
 		checks: newCounter[CheckResult]("botgate_checks_total", "Checks by nginx, Traefik or another Caddy.", "result"),
 		passes: newCounter("botgate_challenges_passed_total", "Challenges passed.",
 			"method", challenge.Work.String(), challenge.Button.String()),
@@ -75,7 +81,7 @@ func (c *Counters) Add(r *decision.Record) {
 		c.passes.WithLabelValues(r.PassEarned).Inc()
 	}
 	if r.Waited > 0 || r.Kind != "" && r.Stopped() {
-		standing := cmp.Or(r.Standing, "verified")
+		standing := cmp.Or(r.Standing, verifiedStanding)
 		c.held.WithLabelValues(standing).Inc()
 		c.waited.WithLabelValues(standing).Add(r.Waited.Seconds())
 	}

@@ -37,8 +37,8 @@ const (
 )
 
 type lane struct {
-	// inside counts the requests at the site.
-	inside int
+	// inside counts the requests at the site. backlog counts those of them that came before their flow was blamed.
+	inside, backlog int
 	// limit bounds that for most ranks. Below 1, it is the share of the time that there may be one.
 	limit float64
 	// usual is the work that these flows did before the trouble. The site can do that much, and the best ranks have that much more room.
@@ -49,11 +49,13 @@ type lane struct {
 	queue []*Turn
 
 	// These describe the time since the limit was last looked at.
-	adjusted             time.Time
-	stretch              float64
-	answers              int
-	wasFull, hasFinished bool
-	isBlocking           bool
+	adjusted time.Time
+	// all is the evidence of every answer, and own that of the lane's alone. The first shows harm
+	// to other pages. The second cannot be drowned by quick answers from a cache or another server.
+	all, own evidence
+	// finished counts the lane's requests that have both begun and ended.
+	finished            int
+	wasFull, isBlocking bool
 
 	// ceiling is the last limit that was too high, or 0 while the limit is still doubling.
 	ceiling      float64
@@ -67,12 +69,25 @@ type lane struct {
 	hasMissed        bool
 }
 
+// evidence adds up how many times their cost some answers took.
+type evidence struct {
+	stretch float64
+	answers int
+}
+
+func (e *evidence) add(stretch float64) {
+	e.stretch += stretch
+	e.answers++
+}
+
+func (e *evidence) mean() float64 { return e.stretch / float64(max(e.answers, 1)) }
+
 func newLane(now time.Time) *lane { return &lane{limit: 1, adjusted: now, halved: now} }
 
 func (l *lane) admit(now time.Time, t *Turn) Verdict {
 	r := &t.request
 	if r.Rank != Stranger && l.taken[r.Client%counters] > mostTaken {
-		r.Rank = greedy
+		r.Rank = Last
 	}
 	if !r.IsPart {
 		l.asked[r.Network%counters]++
@@ -91,6 +106,9 @@ func (l *lane) room() float64     { return max(l.limit, 1, 2*l.usual) }
 func (l *lane) bestRoom() float64 { return l.room() + 1 + l.usual }
 
 func (l *lane) hasRoom(now time.Time, t *Turn) bool {
+	if t.request.Rank == Member { // a backlog may outlast the longest wait
+		return float64(l.inside-l.backlog+1) <= l.bestRoom()
+	}
 	if r := &t.request; r.Rank <= SearchCrawler || r.Rank <= Reader && r.Sort == Asset {
 		return float64(l.inside+1) <= l.bestRoom()
 	}
@@ -175,7 +193,7 @@ func (l *lane) enter(t *Turn) {
 	if t.flow.cost.isPoll {
 		return
 	}
-	t.holdsLane = true
+	t.holdsLane, t.hadTurn = true, true
 	l.inside++
 	l.served[t.request.Rank]++
 	l.taken[t.request.Client%counters] += float32(t.flow.weight())
@@ -183,8 +201,13 @@ func (l *lane) enter(t *Turn) {
 
 func (l *lane) leave(now time.Time, t *Turn) {
 	l.inside--
+	if !t.hadTurn {
+		l.backlog--
+	}
 	took := now.Sub(t.began)
-	l.hasFinished = true
+	if !t.began.Before(l.adjusted) {
+		l.finished++
+	}
 	l.isBlocking = took > blocking && (t.flow.cost.samples == 0 || t.flow.cost.mean > blocking)
 	if l.limit < 1 && t.request.Rank > SearchCrawler && t.request.Sort != Asset {
 		l.restUntil = now.Add(min(time.Duration(float64(took)*(1/l.limit-1)), time.Minute))
@@ -199,9 +222,12 @@ func (l *lane) noteDelay(t *Turn, took time.Duration) {
 func (l *lane) noteLate(t *Turn) { l.note(t, mostStretch) }
 
 func (l *lane) note(t *Turn, stretch float64) {
-	if !t.began.Before(l.adjusted) {
-		l.stretch += stretch
-		l.answers++
+	if t.began.Before(l.adjusted) {
+		return
+	}
+	l.all.add(stretch)
+	if t.holdsLane {
+		l.own.add(stretch)
 	}
 }
 
@@ -215,20 +241,26 @@ func (l *lane) adjust(now time.Time) {
 		}
 	}
 	const leastAnswers = 5
-	if float64(l.answers) < max(leastAnswers, l.limit) {
+	if float64(l.all.answers) < max(leastAnswers, l.limit) {
 		return
 	}
-	stretch := l.stretch / float64(l.answers)
+	stretch := l.all.mean()
+	if l.own.answers >= leastAnswers {
+		stretch = max(stretch, l.own.mean())
+	}
+	isUntried := float64(l.finished) < l.limit || l.own.answers < leastAnswers && l.own.mean() >= growBelow
 	isOverfull := float64(l.inside) > l.bestRoom() // with requests from before their flow was blamed
 	switch {
 	case stretch > shrinkAbove && !isOverfull && l.wasFull:
 		l.shrink(now)
-	case stretch < growBelow && l.wasFull && !l.hasFinished:
-		return // nothing is known yet of how this limit does
+	case stretch < growBelow && l.wasFull && isUntried:
+		return // too little is known yet of how this limit does
 	case stretch < growBelow && l.wasFull:
 		l.grow(now)
 	}
-	l.adjusted, l.stretch, l.answers, l.wasFull, l.hasFinished = now, 0, 0, false, false
+	l.adjusted = now
+	l.all, l.own = evidence{}, evidence{}
+	l.finished, l.wasFull = 0, false
 }
 
 func (l *lane) shrink(now time.Time) {

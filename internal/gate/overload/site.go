@@ -65,8 +65,8 @@ const (
 	Reader
 	// Known is anyone else who need not be turned away.
 	Known
-	// greedy has taken far more than a person would.
-	greedy
+	// Last gets only what is left over. Whoever has taken far more than a person would falls to it.
+	Last
 	// Stranger gets no place in the queue.
 	Stranger
 )

@@ -52,6 +52,7 @@ type Turn struct {
 	// index is its place in Site.inFlight, if isInFlight.
 	index                 int
 	isInFlight, holdsLane bool
+	hadTurn               bool
 	isAnswered, isLate    bool
 	isOverdue, isDone     bool
 	status                int
@@ -201,9 +202,8 @@ func (s *Site) noteAnswer(now time.Time, t *Turn, took time.Duration, size int64
 
 // watchInFlight finds the requests that have become late, and counts those that hold a place in the lane.
 func (s *Site) watchInFlight(now time.Time) {
-	lateNow, inLane := 0, 0
-	for i := len(s.inFlight) - 1; i >= 0; i-- { // backwards, because end moves the last one
-		t := s.inFlight[i]
+	var lateNow, inLane, backlog int
+	for _, t := range slices.Backward(s.inFlight) { // because end moves the last one
 		if t.isDone && !now.Before(t.abandonedUntil) {
 			s.end(now, t)
 			continue
@@ -213,6 +213,9 @@ func (s *Site) watchInFlight(now time.Time) {
 		t.holdsLane = t.isBlamed() && !isIdle && !cost.isPoll && took < longestTurn
 		if t.holdsLane {
 			inLane++
+		}
+		if t.holdsLane && !t.hadTurn {
+			backlog++
 		}
 
 		if !t.isOverdue && took >= overdueAfter {
@@ -236,7 +239,7 @@ func (s *Site) watchInFlight(now time.Time) {
 	}
 	s.health.update(now, lateNow, s.baseline.isKnown())
 	if s.incident != nil {
-		s.incident.lane.inside = inLane
+		s.incident.lane.inside, s.incident.lane.backlog = inLane, backlog
 	}
 }
 

@@ -42,7 +42,7 @@ func randomFile(random *rand.Rand) []byte {
 }
 
 // randomRules returns rules that load, on common paths and on some of the site's own.
-func randomRules(t *testing.T, random *rand.Rand, sitePaths []string) (Config, []string) {
+func randomRules(random *rand.Rand, sitePaths []string) (Config, []string) {
 	for {
 		var lines []string
 		for range 1 + random.IntN(4) {
@@ -176,7 +176,7 @@ func TestPublishedFileDisallowsExactlyWhatAGeneratedFileOrTheRulesDo(t *testing.
 	random := rand.New(rand.NewPCG(1, 2))
 	var c counts
 	for range 400 {
-		config, rules := randomRules(t, random, nil)
+		config, rules := randomRules(random, nil)
 		c.checkPublished(t, randomFile(random), config, rules, commonTargets)
 	}
 	c.report(t)
@@ -203,7 +203,7 @@ func TestPublishedFileDisallowsExactlyWhatARealFileOrTheRulesDo(t *testing.T) {
 				paths = append(paths, sitePath)
 				targets = append(targets, sitePath, sitePath+"x?y=1")
 			}
-			config, rules := randomRules(t, random, paths)
+			config, rules := randomRules(random, paths)
 			c.checkPublished(t, site, config, append(rules, fmt.Sprint("on ", file.Name())), targets)
 		}
 	}

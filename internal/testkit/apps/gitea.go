@@ -16,7 +16,10 @@ import (
 )
 
 // User and Password are those of the one account that each application has.
-const User, Password = "ann", "kettle-and-teapot-7"
+const (
+	User     = "ann"
+	Password = "kettle-and-teapot-7"
+)
 
 const giteaConfig = `RUN_MODE = prod
 [server]
@@ -67,7 +70,7 @@ func StartGitea(t testing.TB, repository string) *Gitea {
 	_, port, _ := net.SplitHostPort(g.Addr)
 	config := testkit.Write(t, dir, "app.ini", strings.ReplaceAll(giteaConfig, "{port}", port))
 	program := filepath.Join(dir, "gitea")
-	testkit.Must(t, os.WriteFile(program, testkit.Read(t, installed), 0o755)) //nolint:gosec // it is a program
+	testkit.Must(t, os.WriteFile(program, testkit.Read(t, installed), 0o755))
 	attributes := new(syscall.SysProcAttr)
 	if os.Geteuid() == 0 {
 		const nobody = 65534

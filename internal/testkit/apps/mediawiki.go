@@ -15,7 +15,10 @@ import (
 const mediaWikiRoot = "/usr/share/mediawiki"
 
 // The wiki has Articles articles named Tea_<n>, from 0. Each has Revisions revisions.
-const Articles, Revisions = 25, 20
+const (
+	Articles  = 25
+	Revisions = 20
+)
 
 // StartMediaWiki runs Debian's MediaWiki on nginx and php-fpm until the test ends, and returns its address.
 // It skips the test if that is not installed.

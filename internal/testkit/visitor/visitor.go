@@ -107,7 +107,7 @@ func (v *Visitor) ask(ctx context.Context, method, uri, dest string) (status int
 	}
 	v.eachCookie(func(cookies map[string]string) {
 		for name, value := range cookies {
-			r.AddCookie(&http.Cookie{Name: name, Value: value}) //nolint:gosec // a request's cookie has no attributes
+			r.AddCookie(&http.Cookie{Name: name, Value: value})
 		}
 	})
 	response, err := client.Do(r)
