@@ -47,6 +47,10 @@ type App struct {
 	Catalogue string `json:"catalogue,omitempty"`
 	// A URL or file with ai.robots.txt's robots.json. It gives a name and a purpose to bots that would be unlisted.
 	Names string `json:"names,omitempty"`
+	// Files or URLs of MaxMind DB files, for the words asn:, country: and hosting.
+	Geo []string `json:"geo,omitempty"`
+	// Prefixes, and files or URLs of lists, by the name that the word network: uses.
+	Networks map[string][]string `json:"networks,omitempty"`
 	// Web Bot Auth settings.
 	Signatures Signatures `json:"signatures,omitzero"`
 	// A redis:// or rediss:// URL, which may hold placeholders, through which

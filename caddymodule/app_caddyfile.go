@@ -36,6 +36,8 @@ func init() {
 //		bot <id> { ... }
 //		catalogue <url|file>
 //		names <url|file>
+//		geo <file|url>...
+//		network <name> <cidr|file|url>...
 //		signatures { ... }
 //		store <redis-url>
 //		log_urls masked|whole
@@ -59,6 +61,8 @@ func parseGlobalOption(d *caddyfile.Dispenser, existing any) (any, error) {
 		"bot":         {repeats: true, parse: func() error { return a.parseBot(d, botLines) }},
 		"catalogue":   feedLine(&a.Catalogue).then(noteFiles(d, a.Positions, 0)),
 		"names":       feedLine(&a.Names).then(noteFiles(d, a.Positions, 0)),
+		"geo":         listLine("<file|url...>", &a.Geo, checkedSource).then(noteFiles(d, a.Positions, 0)),
+		"network":     line{usage: "<name> <cidr|file|url...>", repeats: true, read: a.readNetwork}.then(noteFiles(d, a.Positions, 1)),
 		"log_urls":    choiceLine("log_urls", logURLsChoices, &a.LogURLs),
 		"signatures":  {parse: func() error { return a.parseSignatures(d) }},
 		"store": textLine("<redis-url>", &a.Store).then(func([]string) error {

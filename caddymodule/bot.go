@@ -2,9 +2,12 @@ package caddymodule
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 
 	"github.com/botgate/botgate/internal/gate"
 	"github.com/botgate/botgate/internal/gate/catalogue"
+	"github.com/botgate/botgate/policy"
 )
 
 // Bot is a new bot, or changes to a catalogued one: lists add, and single values replace.
@@ -46,5 +49,6 @@ func (a *App) compiler() (*gate.Compiler, error) {
 	if err != nil {
 		return nil, err
 	}
-	return gate.NewCompiler(known.Current(), a.Catalogue != "" || a.Names != ""), nil
+	networks := policy.Networks{HasGeo: len(a.Geo) > 0, Names: slices.Sorted(maps.Keys(a.Networks))}
+	return gate.NewCompiler(known.Current(), networks, a.Catalogue != "" || a.Names != ""), nil
 }

@@ -87,6 +87,7 @@ func (d *Dashboard) Provision(ctx caddy.Context) error {
 	d.page = &dashboard.Page{
 		Counts:    app.dashboard.(*counting).counts,
 		Catalogue: func() *bots.Catalogue { return app.gate.Verifier().Catalogue() },
+		Place:     app.gate.Place,
 		Health:    d.health,
 		Now:       time.Now,
 	}

@@ -45,7 +45,7 @@ var (
 func (a *App) gateConfig() (gate.Config, error) {
 	s := a.Signatures
 	c := verify.Config{
-		Offline: a.Offline, Sources: a.Ranges, RangesDir: a.RangesDir,
+		Offline: a.Offline, Sources: a.Ranges, RangesDir: a.RangesDir, Networks: a.Networks,
 		DNSTimeout: time.Duration(a.DNSTimeout), Refresh: time.Duration(a.Refresh),
 		Signatures: verify.SignatureConfig{
 			DiscoverAny: s.Discover == "any", KeyFiles: s.Keys, CAFile: s.CA,
@@ -54,6 +54,7 @@ func (a *App) gateConfig() (gate.Config, error) {
 	}
 
 	errs := []error{checkChoice("discover", s.Discover, discoverChoices), checkChoice("log_urls", a.LogURLs, logURLsChoices)}
+	errs = append(errs, a.checkNetworks())
 	if min(a.DNSTimeout, a.Refresh, s.MaxLifetime) < 0 {
 		errs = append(errs, errors.New("dns_timeout, refresh and max_lifetime must be positive"))
 	}
@@ -67,7 +68,7 @@ func (a *App) gateConfig() (gate.Config, error) {
 		c.Signatures.AllowNetworks = append(c.Signatures.AllowNetworks, prefix)
 		errs = append(errs, err)
 	}
-	config := gate.Config{Verify: c, Catalogue: a.catalogueConfig(), AllowReplay: s.AllowReplay, WholeURLs: a.LogURLs == "whole"}
+	config := gate.Config{Verify: c, Catalogue: a.catalogueConfig(), Geo: a.Geo, AllowReplay: s.AllowReplay, WholeURLs: a.LogURLs == "whole"}
 	return config, errors.Join(errs...)
 }
 

@@ -2,6 +2,7 @@ package caddymodule
 
 import (
 	"cmp"
+	"fmt"
 	"net/http"
 	"strings"
 
@@ -24,7 +25,7 @@ func (a *App) addPlaceholders(r *http.Request) {
 		if v := visitOf(r); v != nil {
 			return placeholder(v.Client(), name)
 		}
-		return placeholder(&policy.Client{Browser: a.gate.CheckBrowser(a.inputOf(r))}, name)
+		return placeholder(a.gate.Person(a.inputOf(r)), name)
 	})
 }
 
@@ -51,6 +52,13 @@ func placeholder(id *policy.Client, name string) (string, bool) {
 		return id.Browser.Signals(), true
 	case "botgate.standing":
 		return string(id.Standing), true
+	case "botgate.asn":
+		if asn := id.Location.Place().ASN; asn != 0 {
+			return fmt.Sprint(asn), true
+		}
+		return "", true
+	case "botgate.country":
+		return id.Location.Place().Country, true
 	case "botgate.signer":
 		return id.Signer, true
 	}

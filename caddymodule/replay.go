@@ -94,6 +94,9 @@ func readConfig(flags cli.Settings) (*replay.Config, *App, error) {
 	if flags.Resolvers != nil {
 		app.Resolvers = flags.Resolvers
 	}
+	if flags.Geo != nil {
+		app.Geo = flags.Geo
+	}
 	return config, app, nil
 }
 

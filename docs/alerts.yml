@@ -40,6 +40,20 @@ groups:
         annotations:
           summary: Search crawlers are being refused millions of URLs, and soon cannot be slowed. Look for a crawl trap.
 
+      - alert: BotgateIncident
+        expr: botgate_protecting == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: A site is overloaded, and protect is holding back those who cause it. Run caddy botgate status.
+
+      - alert: BotgateGeoMissing
+        expr: botgate_geo_loaded == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: A geo database has not loaded, so rules by network are off. Run caddy botgate status.
+
       - alert: BotgateRobotsUnreadable
         expr: botgate_robots_problems > 0
         for: 30m

@@ -132,10 +132,11 @@ func generateRule(random *rand.Rand) policy.Rule {
 			policy.Throttle, policy.Throttle, policy.Challenge, policy.Challenge),
 		Matcher: oneOf(random, "", "", "/a"),
 		Who: []string{oneOf(random, "any", "any", "any", "bots", "bots", "claimed", "verified", "unverified", "spoofed",
-			"anonymous", "common", "operator:google", "search", "googlebot", "spoofed+search")},
+			"anonymous", "common", "operator:google", "search", "googlebot", "spoofed+search",
+			"hosting", "country:us", "any+asn:14061", "network:all", "search+hosting")},
 	}
 	if random.IntN(3) == 0 {
-		rule.Who = append(rule.Who, oneOf(random, "!search", "!search", "!verified", "!claimed+search", "!bingbot"))
+		rule.Who = append(rule.Who, oneOf(random, "!search", "!search", "!verified", "!claimed+search", "!bingbot", "!country:de"))
 	}
 	if rule.Action == policy.Throttle {
 		rule.Rate = oneOf(random, "1/d", "5/d") // no budget fills again during the test
@@ -194,7 +195,7 @@ func startTrial(t *testing.T, d deployment, seen map[string]int) *trial {
 	}
 
 	c := config{
-		options: "dns_timeout 10s\nresolvers " + resolver.Addr,
+		options: geoOption(t) + "\nnetwork all 0.0.0.0/0\ndns_timeout 10s\nresolvers " + resolver.Addr,
 		global: "log decisions {\ninclude botgate.decisions\noutput file HOME/decisions.log\n}\n" +
 			"log access {\ninclude http.log.access\noutput file HOME/access.log\n}",
 		proxies: "listener_wrappers {\nproxy_protocol {\nallow 127.0.0.1/32\n}\n}\n",

@@ -96,8 +96,8 @@ func TestEveryDocumentedCaddyfileLoadsWithoutWarnings(t *testing.T) {
 
 func TestDocumentedMetricsExist(t *testing.T) {
 	t.Parallel()
-	s := start(t, config{options: "resolvers " + testkit.NewDNS(t).Addr + "\nstore redis://" + testkit.FreeAddr(t) + "\ncatalogue " + testkit.Write(t, t.TempDir(), "bots.toml", newbotEntry), rules: "throttle search 1/d",
-		site: "botgate_forward_auth /checks nginx\nrespond ok"})
+	s := start(t, config{options: geoOption(t) + "\nresolvers " + testkit.NewDNS(t).Addr + "\nstore redis://" + testkit.FreeAddr(t) + "\ncatalogue " + testkit.Write(t, t.TempDir(), "bots.toml", newbotEntry), rules: "throttle search 1/d",
+		site: "botgate_forward_auth /checks nginx\nrespond ok\n}\nhttp://" + testkit.FreeAddr(t) + " {\nbotgate {\nprotect\n}"})
 	s.expect(googlebot, "/", 200, 429)
 	s.get(person, "/", "Signature-Agent: a", "Signature-Input: (")
 	metrics := s.askAdmin("/metrics")

@@ -12,6 +12,8 @@ type Client struct {
 	verify.Identity
 	// Addr may be invalid.
 	Addr netip.Addr
+	// Location is nil if nothing is known of where the client is.
+	Location Location
 	// Browser says how well a client that makes no claim fits the browser that it names.
 	Browser verify.Browser
 	// Passed means that the client has met a challenge.

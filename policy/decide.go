@@ -145,7 +145,7 @@ func (p *Policy) SignatureAvoids(f Facts, rule *Rule) bool {
 		candidates = signedForms(bot) // under a catalogued name, only that bot's own signature counts
 	}
 	for _, id := range candidates {
-		f.Client = id
+		f.Client.Identity = id.Identity
 		intent := p.Decide(&f)
 		if intent.Status == 0 && !slices.Contains(intent.Pace, rule) && !slices.Contains(intent.Challenge, rule) && intent.Protect != rule {
 			return true

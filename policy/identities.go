@@ -10,9 +10,9 @@ import (
 // genuine is the identity of a bot's own request when all goes well.
 func genuine(bot *bots.Bot) Client {
 	if bot.Verifiable() {
-		return Client{Identity: verify.Identity{Bot: bot, Verdict: verify.Verified}}
+		return Client{Location: anywhere{}, Identity: verify.Identity{Bot: bot, Verdict: verify.Verified}}
 	}
-	return Client{Identity: verify.Identity{Bot: bot, Verdict: verify.Unverified, Reason: verify.NoMethod}}
+	return Client{Location: anywhere{}, Identity: verify.Identity{Bot: bot, Verdict: verify.Unverified, Reason: verify.NoMethod}}
 }
 
 // genuineForms returns the identities of a bot's own requests, signed or not.
@@ -36,6 +36,7 @@ func signedForms(bot *bots.Bot) []Client {
 // outside the catalogue.
 func signedBy(signer string, bot *bots.Bot) Client {
 	id := Client{Identity: verify.Identity{Bot: bot, Verdict: verify.Verified, Signature: verify.SignatureValid, Signer: signer}}
+	id.Location = anywhere{}
 	if bot == nil {
 		id.Bot = bots.Unlisted
 		id.Verdict = verify.Signed

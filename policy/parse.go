@@ -10,6 +10,7 @@ import (
 	"github.com/agnivade/levenshtein"
 
 	"github.com/botgate/botgate/internal/netaddr"
+	"github.com/botgate/botgate/internal/netaddr/geo"
 	"github.com/botgate/botgate/internal/text/suggest"
 	"github.com/botgate/botgate/verify"
 	"github.com/botgate/botgate/verify/bots"
@@ -69,15 +70,20 @@ func (v *Vocabulary) parseTerm(text string, use Use) (term, error) {
 	t := term{use: use}
 	words := strings.Split(text, "+")
 	for i, word := range words {
+		prefix, prefixErr := netaddr.ParsePrefix(word)
 		var err error
 		switch {
+		case v.takesAddresses && netaddr.LooksLikePrefix(word):
+			err = prefixErr
+			words[i] = prefix.String()
+			t.addTest(inPrefix(prefix, use))
 		case word == "":
 			err = fmt.Errorf(`%q lacks a word; write "verified+search" or "!search" without spaces`, text)
 		case strings.Contains(word, "://"):
 			// A signer stays as it is written: brakes are stored as text, and its normal form may not read back.
 			err = t.addSigner(word, text)
 		default:
-			words[i] = strings.ToLower(word)
+			words[i] = strings.Replace(strings.ToLower(word), "asn:as", "asn:", 1)
 			err = v.addWord(&t, word)
 		}
 		if err != nil {
@@ -85,7 +91,7 @@ func (v *Vocabulary) parseTerm(text string, use Use) (term, error) {
 		}
 	}
 	t.text = strings.Join(words, "+")
-	return t, nil
+	return t, checkOnePlace(words)
 }
 
 func (t *term) addSigner(url, termText string) error {
@@ -115,9 +121,13 @@ func (v *Vocabulary) addWord(t *term, written string) error {
 		return nil
 	}
 	if test, ok := clientWords[word]; ok {
-		t.narrowVerdicts(test.verdicts)
-		t.tests = append(t.tests, test)
+		t.addTest(test)
 		return nil
+	}
+	if isNetworkWord(word) {
+		network, err := v.parseNetworkWord(word)
+		t.networks = append(t.networks, network)
+		return err
 	}
 	future, ok := futureTrait(word)
 	if _, err := netaddr.ParsePrefix(word); err == nil || !ok {
@@ -126,6 +136,11 @@ func (v *Vocabulary) addWord(t *term, written string) error {
 	t.traits = append(t.traits, future)
 	t.unknown = v.unknownWord(written)
 	return nil
+}
+
+func (t *term) addTest(test clientWord) {
+	t.narrowVerdicts(test.verdicts)
+	t.tests = append(t.tests, test)
 }
 
 // narrowVerdicts keeps the verdicts that both the term and a new word allow.
@@ -143,8 +158,11 @@ func (t *term) narrowVerdicts(allowed []verify.Verdict) {
 func (v *Vocabulary) unknownWord(written string) error {
 	word := strings.ToLower(written)
 	if _, err := netaddr.ParsePrefix(word); err == nil || word == "private_ranges" {
-		return fmt.Errorf(`%q is an address, and a selector chooses by identity; `+
-			`define a matcher such as "@ours client_ip %s", and write "@ours any" here`, written, word)
+		return fmt.Errorf(`%q is an address, which needs a name. Write "network ours <cidr...>" in the global botgate block and `+
+			`"network:ours" here; or define the matcher "@ours client_ip %s", and write "@ours any"`, written, word)
+	}
+	if geo.ParseASN(word) != 0 {
+		return fmt.Errorf(`unknown bot %q; for an autonomous system, write "asn:%s"`, written, written)
 	}
 	for _, prefix := range []string{"operator:", "token:"} {
 		if _, ok := v.words[prefix+word]; ok {
@@ -165,6 +183,7 @@ func (v *Vocabulary) unknownWord(written string) error {
 	}
 	known = append(known, slices.Sorted(maps.Keys(verdictWords))...)
 	known = append(known, slices.Sorted(maps.Keys(clientWords))...)
+	known = append(known, hostingWord)
 	isTypo := slices.ContainsFunc(known, func(other string) bool {
 		return levenshtein.ComputeDistance(word, other) <= max(len(word)/4, 1)
 	})
@@ -177,7 +196,7 @@ func (v *Vocabulary) unknownWord(written string) error {
 
 // canMatch tries the term on every identity that a request can have.
 func (v *Vocabulary) canMatch(t term) bool {
-	t.tests = nil // any client can pass or fail them
+	t = t.whoever()
 	signed := signedBy(t.signer, v.catalogue.BySigner(t.signer))
 	person := Client{}
 	if t.matches(&person) || t.matches(&signed) || anyIdentityMatches(t, claimantForms(bots.Unlisted)) {

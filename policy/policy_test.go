@@ -235,6 +235,7 @@ func TestSignatureAvoids(t *testing.T) {
 var broadWords = []string{
 	"any", "bots", "claimed", "verified", "unverified", "spoofed", "signed", "search", "common", "special", "ai", "googlebot", "bingbot",
 	"member", "operator:google", "token:googlebot", "robots:obeys", "https://bot.duckduckgo.com", "https://a.example",
+	"asn:14061", "country:us", "country:de", "hosting", "network:office",
 }
 
 func generateRule(t *rapid.T) Rule {
@@ -289,12 +290,15 @@ func TestNoPolicyRefusesAVerifiedSearchCrawlerUnlessItNamesIt(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
+		location := rapid.SampledFrom([]at{cloud, office, unknown}).Draw(t, "location")
 		for _, bot := range vocabulary.bots {
 			for _, signer := range append([]string{"", "https://a.example"}, bot.Signers...) {
 				if bot.Purpose != bots.Search || !bot.Verifiable() {
 					continue
 				}
-				intent := p.Decide(facts(bot.ID+" verified - "+signer, "/a", "User-agent: "+bot.ID+"\nDisallow: /"))
+				f := facts(bot.ID+" verified - "+signer, "/a", "User-agent: "+bot.ID+"\nDisallow: /")
+				f.Client.Location = location
+				intent := p.Decide(f)
 				if intent.Status != 0 {
 					if named++; !writesName(intent.Rule, bot) {
 						t.Fatalf("%q gives %s a %d", intent.Rule, bot.ID, intent.Status)

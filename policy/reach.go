@@ -16,6 +16,7 @@ func (p *Policy) checkReach(rule *Rule, vocabulary *Vocabulary) error {
 	switch {
 	case !rule.spec.searchSafe:
 		p.warnOfSuspects(rule)
+		p.warnOfVPNs(rule)
 		return p.checkRefusal(rule, vocabulary)
 	case rule.Action == Allow:
 		p.warnOfUnprovable(rule, vocabulary)
@@ -68,7 +69,7 @@ func (p *Policy) checkRefusal(rule *Rule, vocabulary *Vocabulary) error {
 // refusesUnnamed reports whether a rule would refuse a bot's own requests without naming it.
 func (p *Policy) refusesUnnamed(rule *Rule, bot *bots.Bot) bool {
 	for _, id := range genuineForms(bot) {
-		if rule.selector.Matches(&id) && !rule.selector.names(&id) && !p.alwaysAllows(&id) {
+		if rule.selector.Matches(&id) && !rule.selector.names(&id) && !p.alwaysAllows(id) {
 			return true
 		}
 	}
@@ -76,9 +77,10 @@ func (p *Policy) refusesUnnamed(rule *Rule, bot *bots.Bot) bool {
 }
 
 // alwaysAllows reports whether one of the rules so far allows every request of a client.
-func (p *Policy) alwaysAllows(id *Client) bool {
+func (p *Policy) alwaysAllows(id Client) bool {
+	id.Location = nil // an allow that depends on where it is may fail it
 	return slices.ContainsFunc(p.rules, func(rule *Rule) bool {
-		return rule.Action == Allow && rule.Matcher == "" && rule.selector.Matches(id)
+		return rule.Action == Allow && rule.Matcher == "" && rule.selector.Matches(&id)
 	})
 }
 
@@ -125,6 +127,18 @@ func (p *Policy) warnOfSuspects(rule *Rule) {
 		if slices.ContainsFunc(t.tests, func(word clientWord) bool { return word.tripsPeople }) {
 			p.warnings = append(p.warnings, rule.describe(`real people trip some browser signals, and this locks them out; `+
 				`"challenge" in its place lets them through`))
+			return
+		}
+	}
+}
+
+// warnOfVPNs warns of a rule that refuses people for being in a data centre.
+func (p *Policy) warnOfVPNs(rule *Rule) {
+	for _, t := range rule.selector.terms {
+		plain := t.whoever()
+		if plain.matches(&Client{}) && slices.ContainsFunc(t.networks, func(word networkWord) bool { return word.carriesPeople }) {
+			p.warnings = append(p.warnings, rule.describe(`people come from hosting providers too, through VPNs, and this locks them out; `+
+				`"challenge hosting+browser" lets them through`))
 			return
 		}
 	}

@@ -37,8 +37,10 @@ type term struct {
 	// traits are what the bot must have. With none, people may match.
 	traits []trait
 	// tests are what the request must show, whoever it is from.
-	tests  []clientWord
-	signer string
+	tests []clientWord
+	// networks are where the client must be.
+	networks []networkWord
+	signer   string
 	// verdicts is nil if no word gives any.
 	verdicts []verify.Verdict
 	// unknown says which word a tolerant vocabulary lacks, or is nil.
@@ -66,7 +68,31 @@ func anyMatches(terms []term, id *Client) bool {
 }
 
 func (t *term) matches(id *Client) bool {
-	return t.fits(id.Bot) && t.matchesSigner(id) && t.matchesVerdict(id) && t.passesTests(id)
+	return t.fits(id.Bot) && t.matchesSigner(id) && t.matchesVerdict(id) && t.passesTests(id) && t.fitsLocation(id)
+}
+
+func (t *term) fitsLocation(id *Client) bool {
+	for _, word := range t.networks {
+		if !word.holds(id.Location, t.use) {
+			return false
+		}
+	}
+	return true
+}
+
+// isOnlyNetworks reports whether the term says where clients are, and nothing of who.
+func (t *term) isOnlyNetworks() bool {
+	return t.networks != nil && t.traits == nil && t.verdicts == nil && t.signer == ""
+}
+
+// whoever returns the term without the words that any client can pass or fail.
+func (t *term) whoever() term {
+	plain := *t
+	if t.isOnlyNetworks() {
+		plain.verdicts = verdictWords["any"]
+	}
+	plain.tests, plain.networks = nil, nil
+	return plain
 }
 
 func (t *term) passesTests(id *Client) bool {
@@ -102,6 +128,8 @@ func (t *term) matchesVerdict(id *Client) bool {
 		return slices.Contains(t.verdicts, id.Verdict)
 	case t.signer != "":
 		return true
+	case t.isOnlyNetworks(): // search crawlers and webhooks come from everywhere
+		return t.use != ToRefuse || id.Verdict != verify.Verified && !id.cannotBeChecked()
 	case t.use == ToRefuse:
 		return id.Verdict != verify.None && id.Verdict != verify.Spoofed
 	case t.use == toExcept && id.InDoubt():
@@ -111,7 +139,9 @@ func (t *term) matchesVerdict(id *Client) bool {
 }
 
 // needsProof reports whether the term selects only verified bots, without saying so.
-func (t *term) needsProof() bool { return t.use != ToRefuse && t.verdicts == nil && t.signer == "" }
+func (t *term) needsProof() bool {
+	return t.use != ToRefuse && t.verdicts == nil && t.signer == "" && !t.isOnlyNetworks()
+}
 
 // names reports whether the selector picks the client's bot on purpose, by its
 // id or its purpose, rather than as one of a crowd.
@@ -120,6 +150,7 @@ func (s *Selector) names(id *Client) bool {
 		return false
 	}
 	asGenuine := genuine(id.Bot)
+	asGenuine.Location = id.Location
 	for _, t := range s.terms {
 		isNamed := slices.ContainsFunc(t.traits, trait.isName)
 		if isNamed && (t.matches(id) || t.matches(&asGenuine)) {
@@ -143,7 +174,7 @@ func (s *Selector) Signers() []string {
 // ReachesPeople reports whether the selector may choose a client that makes no claim.
 func (s *Selector) ReachesPeople() bool {
 	return slices.ContainsFunc(s.terms, func(t term) bool {
-		t.tests = nil // any client can pass them
+		t = t.whoever()
 		return t.matches(&Client{})
 	})
 }

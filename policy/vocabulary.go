@@ -76,6 +76,10 @@ type Vocabulary struct {
 	ignoresIDs bool
 	// tolerant means that the catalogue may change, so no word is sure to be wrong.
 	tolerant bool
+	// networks is nil if words about networks are taken on trust.
+	networks *Networks
+	// takesAddresses means that an address or a prefix is a word.
+	takesAddresses bool
 }
 
 // IsWord reports whether a bot with this id would take the place of a selector word.
@@ -83,7 +87,7 @@ func IsWord(id string) bool {
 	_, isClientWord := clientWords[id]
 	isTrait := id == "ai" || id == bots.Unlisted.ID ||
 		slices.Contains(bots.Classes(), bots.Class(id)) || slices.Contains(bots.Purposes(), bots.Purpose(id))
-	return isTrait || isClientWord || verdictWords[id] != nil
+	return isTrait || isClientWord || isNetworkWord(id) || verdictWords[id] != nil
 }
 
 // NewVocabulary returns the words for a catalogue.
@@ -119,6 +123,20 @@ func (v *Vocabulary) Tolerant() *Vocabulary {
 	tolerant := *v
 	tolerant.tolerant = true
 	return &tolerant
+}
+
+// WithNetworks returns a vocabulary that refuses a word which the configuration could not answer.
+func (v *Vocabulary) WithNetworks(networks Networks) *Vocabulary {
+	checked := *v
+	checked.networks = &networks
+	return &checked
+}
+
+// WithAddresses returns the vocabulary of the brake, in which an address or a prefix is a word.
+func (v *Vocabulary) WithAddresses() *Vocabulary {
+	wider := *v
+	wider.takesAddresses = true
+	return &wider
 }
 
 // futureTrait returns what an unknown word would mean if the catalogue had it.

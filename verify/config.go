@@ -9,6 +9,9 @@ import (
 	"github.com/botgate/botgate/verify/bots"
 )
 
+// DefaultRefresh is the default of Config.Refresh.
+const DefaultRefresh = 6 * time.Hour
+
 // Config sets up a Verifier. The zero Config uses the built-in catalogue, the
 // operators' own lists and the system's resolvers.
 type Config struct {
@@ -24,7 +27,9 @@ type Config struct {
 	// Sources gives a URL or file for a list, by id.
 	Sources map[string]string
 	// RangesDir holds lists as files named <id>.<any extension>.
-	RangesDir  string
+	RangesDir string
+	// Networks gives the prefixes, files and URLs of the owner's networks, by name.
+	Networks   map[string][]string
 	Signatures SignatureConfig
 
 	// Storage, if set, keeps downloaded lists across restarts.

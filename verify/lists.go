@@ -44,6 +44,7 @@ func (v *Verifier) openLists() {
 			v.openList(list.ID, v.sourceOf(list))
 		}
 	}
+	v.openNetworks()
 	v.lists.ReadFiles()
 	v.indexBots()
 }
@@ -63,10 +64,12 @@ func (v *Verifier) openList(id string, source ranges.Source) *ranges.List {
 	}
 	list := v.config.Cache.lists.Get(v.generation, source, func() *ranges.List { return ranges.NewList(source) })
 	v.lists.Copies[id] = list
-	if source.Kind == ranges.Bots {
+	switch source.Kind {
+	case ranges.Bots:
 		v.lists.Minor[id] = true // until indexBots finds that a search crawler depends on it
-	} else {
+	case ranges.CDN, ranges.Proxies:
 		v.proxies.lists = append(v.proxies.lists, namedList{id: id, list: list})
+	case ranges.Network:
 	}
 	return list
 }

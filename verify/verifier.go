@@ -29,6 +29,8 @@ type Verifier struct {
 	// crawlerLists hold only bots' addresses, and proxies only those of CDNs and other proxies.
 	crawlerLists []namedList
 	proxies      addressGroup
+	// networks are the owner's, by name.
+	networks map[string]*addressGroup
 
 	// KnowProxies adds to proxySources, by list id, or to missingCDNs for a CDN without a source.
 	proxySources map[string]ranges.Source
@@ -44,7 +46,7 @@ type Verifier struct {
 func New(config Config) (*Verifier, error) {
 	config.Catalogue = cmp.Or(config.Catalogue, bots.Builtin())
 	config.DNSTimeout = cmp.Or(config.DNSTimeout, time.Second)
-	config.Refresh = cmp.Or(config.Refresh, 6*time.Hour)
+	config.Refresh = cmp.Or(config.Refresh, DefaultRefresh)
 	config.Cache = cmp.Or(config.Cache, new(Cache))
 	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
 	if config.Now == nil {
@@ -55,7 +57,7 @@ func New(config Config) (*Verifier, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := config.checkLocations(locations); err != nil {
+	if err := cmp.Or(config.checkLocations(locations), config.checkNetworks()); err != nil {
 		return nil, err
 	}
 	generation := persist.NextGeneration()

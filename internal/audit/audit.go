@@ -97,6 +97,7 @@ func Run(ctx context.Context, options Options, logs []accesslog.Source) (*stats.
 	}
 
 	r := counter.Take(a.seen.latestCounted).Report("")
+	r.PlaceNetworks(options.Gate.Place)
 	r.Replayed = a.Rules != nil
 	r.Compared = a.baseline != nil
 	r.Changes = a.changes.List()

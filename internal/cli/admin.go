@@ -59,12 +59,13 @@ func brakeCommand() *cobra.Command {
 	var lift bool
 	cmd := &cobra.Command{
 		Use:   "brake <who> --for <duration> | --lift <who>",
-		Short: "Answers some bots with 503 for a while",
-		Long: `Has the running server answer the selected bots with 503 until the brake expires.
+		Short: "Answers some bots, networks or addresses with 503 for a while",
+		Long: `Has the running server answer the selected clients with 503 until the brake expires.
 A brake survives reloads and restarts, and reaches every node that shares a store.
-One that reaches a search crawler lasts at most 48 hours.`,
-		Example: "  caddy botgate brake ai seo --for 2h --host shop.example.com\n  caddy botgate brake --lift ai seo",
-		Args:    needsSome("whom the brake is for"),
+One that reaches a search crawler lasts at most 48 hours. One on an address or a prefix reaches none.`,
+		Example: "  caddy botgate brake ai seo --for 2h --host shop.example.com\n" +
+			"  caddy botgate brake 203.0.113.0/24 --for 30m\n  caddy botgate brake --lift ai seo",
+		Args: needsSome("whom the brake is for"),
 		RunE: func(cmd *cobra.Command, who []string) error {
 			request.Who = who
 			method, verb := http.MethodDelete, "Lifted"

@@ -32,6 +32,7 @@ type Settings struct {
 	Offline   bool
 	RangesDir string
 	Resolvers []string
+	Geo       []string
 	// RobotsFile, if set, replaces every site's robots.txt.
 	RobotsFile string
 	// Host, if set, is that of requests which were logged without one.
@@ -84,6 +85,7 @@ func (f *gateFlags) add(cmd *cobra.Command) {
 	flags.BoolVar(&f.Offline, "offline", false, "contact only what the flags or the configuration name")
 	flags.StringVar(&f.RangesDir, "ranges-dir", "", "directory of address lists, named <list-id>.<extension>")
 	flags.StringArrayVar(&f.Resolvers, "resolver", nil, "DNS resolver as host:port (repeatable)")
+	flags.StringArrayVar(&f.Geo, "geo", nil, "MaxMind DB file or URL, for autonomous systems and countries (repeatable)")
 	flags.StringVar(&f.RobotsFile, "robots", "", "the site's robots.txt, as a file")
 }
 

@@ -72,6 +72,7 @@ func (d *doctor) run(ctx context.Context, urls []string) {
 	d.checkResolvers(ctx)
 	d.checkCatalogue()
 	d.checkLists()
+	d.checkGeo()
 	d.checkSigners(ctx)
 	d.checkStore(ctx)
 	d.checkRobots(ctx, urls)
@@ -197,12 +198,29 @@ func (d *doctor) checkLists() {
 			continue
 		}
 		fix := fmt.Sprintf(`mend %s, or give another source with "ranges %s <url|file>"`, list.Source, list.ID)
+		if list.IsOfNetwork() {
+			fix = "mend " + list.Source + "; without it, its network refuses and allows nobody"
+		}
 		d.fault(subject, list.ID+": "+decision.DescribeList(list), fix)
 	}
 	if len(lists) == 0 {
 		d.note(subject, `none is switched on; under "offline" they need "ranges_dir" or "ranges"`)
 	} else if loaded > 0 {
 		d.ok(subject, fmt.Sprintf("%d of %d loaded", loaded, len(lists)))
+	}
+}
+
+func (d *doctor) checkGeo() {
+	const subject = "geo"
+	for _, database := range d.status.Geo {
+		if database.Error != "" {
+			d.fault(subject, database.String(), "give a whole .mmdb file, which may be gzipped; until then a server keeps its last good copy")
+		} else {
+			d.ok(subject, printable.Text(database.String()))
+		}
+	}
+	if cause, fix, ok := strings.Cut(d.status.GeoProblem, "; "); ok {
+		d.fault(subject, cause, fix)
 	}
 }
 

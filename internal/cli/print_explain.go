@@ -36,6 +36,9 @@ func explainVisit(v *gate.Visit) string {
 	record := v.Record()
 	id := &v.Client().Identity
 	rows := [][]string{{"Claim", claim(id.Bot)}}
+	if place := v.Client().Location.Place(); place.String() != "" {
+		rows = append(rows, []string{"Network", place.String()})
+	}
 	if id.Signature != "" {
 		rows = append(rows, []string{"Signature", strings.Join(nonEmpty(string(id.Signature), id.Signer, id.SignatureError), "; ")})
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/internal/netaddr/geo"
 	"github.com/botgate/botgate/internal/text/printable"
 	"github.com/botgate/botgate/verify"
 	"github.com/botgate/botgate/verify/bots"
@@ -35,6 +36,12 @@ func describeStatus(s decision.Status, now time.Time) string {
 	fmt.Fprintf(&out, "Bots\n  %s\n", origins(s.Bots))
 	if s.Feeds != nil {
 		writeSection(&out, "Feeds", s.Feeds, func(feed decision.FeedStatus) []string { return []string{feed.Option, feedState(feed)} })
+	}
+	if s.Geo != nil {
+		writeSection(&out, "Geo databases", s.Geo, func(database geo.Status) []string { return []string{database.String()} })
+	}
+	if s.GeoProblem != "" {
+		fmt.Fprintf(&out, "  %s\n", s.GeoProblem)
 	}
 	writeSection(&out, "Signers whose keys have been looked for", s.Signers, func(signer verify.SignerStatus) []string {
 		return nonEmpty(signer.Signer, fmt.Sprint(signer.Keys, " keys"), signer.Error)
@@ -109,14 +116,14 @@ func describeLoads(out *strings.Builder, loads []decision.Load) {
 	for _, load := range loads {
 		fmt.Fprintf(out, "%s: %s\n", load.Site, load.State())
 		if in := load.Incident; in != nil {
-			writeSection(out, "  Against", in.Flows, func(f decision.Flow) []string { return []string{"  " + f.String()} })
+			writeSection(out, "  Against, each at its peak", in.Flows, func(f decision.Flow) []string { return []string{"  " + f.String()} })
 			fmt.Fprintf(out, "  %s\n", load.Faring())
 		}
 		for _, past := range load.Past {
 			fmt.Fprintf(out, "  Incident at %s, for %s: %s\n", past.Began.UTC().Format(time.RFC3339), past.Length(), past.Against())
 		}
 		for i, kind := range load.Costliest[:min(len(load.Costliest), 3)] {
-			fmt.Fprintf(out, "  Costliest %d: %s, %.0f ms each, %s a second\n", i+1, kind.URLs(), 1000*kind.Seconds, decision.Rate(kind.Rate))
+			fmt.Fprintf(out, "  Most work %d: %s, %.0f ms each, %s a second\n", i+1, kind.URLs(), 1000*kind.Seconds, decision.Rate(kind.Rate))
 		}
 	}
 }

@@ -48,6 +48,8 @@ type Record struct {
 	URI       string     `json:"uri,omitempty"`
 	ClientIP  netip.Addr `json:"client_ip,omitzero"`
 	UserAgent string     `json:"user_agent,omitempty"`
+	ASN       uint32     `json:"asn,omitempty"`
+	Country   string     `json:"country,omitempty"`
 
 	Bot            string `json:"bot,omitempty"`
 	Operator       string `json:"operator,omitempty"`

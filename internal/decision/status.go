@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/botgate/botgate/internal/netaddr/geo"
 	"github.com/botgate/botgate/verify"
 	"github.com/botgate/botgate/verify/bots"
 )
@@ -20,6 +21,9 @@ type Status struct {
 	// Bots counts the catalogue's entries by where they came from.
 	Bots  map[bots.Origin]int `json:"bots"`
 	Feeds []FeedStatus        `json:"feeds,omitempty"`
+	Geo   []geo.Status        `json:"geo,omitempty"`
+	// GeoProblem says which field the rules ask for and no database has.
+	GeoProblem string `json:"geo_problem,omitempty"`
 	// Robots lists the sites whose robots.txt could not be read.
 	Robots []RobotsStatus `json:"robots_problems,omitempty"`
 	// Refusals says how full the records behind max_refusal are.
@@ -41,7 +45,7 @@ type Status struct {
 // DescribeList says in a line how a list stands.
 func DescribeList(list verify.ListStatus) string {
 	text := fmt.Sprintf("%d prefixes, age %s", list.Prefixes, time.Duration(list.AgeSeconds)*time.Second)
-	if list.Prefixes == 0 {
+	if list.Prefixes == 0 && !list.Current {
 		text = "not loaded"
 	} else if !list.Current {
 		text += ", too old to disprove a claim"

@@ -29,9 +29,10 @@ type Visit struct {
 	request context.Context
 
 	// mu keeps End apart from the methods that change the visit.
-	mu     sync.Mutex
-	client policy.Client
-	robots RobotsAnswer
+	mu       sync.Mutex
+	client   policy.Client
+	location location
+	robots   RobotsAnswer
 	// ruling is the one to log, of all the directives so far.
 	ruling *ruling
 	// paid holds the ids of the shared rules that have let the request through.
@@ -82,9 +83,8 @@ type Visit struct {
 // Begin finds out who a request is from. It may wait, for a bounded time, for a
 // list, DNS or keys.
 func (g *Gate) Begin(ctx context.Context, in *Input) *Visit {
-	v := &Visit{gate: g, snapshot: g.current.Load(), in: *in, request: ctx}
-	v.in.Addr = netaddr.Client(in.Addr)
-	v.client.Addr = v.in.Addr
+	v := g.newVisit(in)
+	v.request = ctx
 	if in.Known != nil {
 		v.client.Identity = in.Known.Identity
 		v.client.Browser = in.Known.Browser
@@ -102,6 +102,22 @@ func (g *Gate) Begin(ctx context.Context, in *Input) *Visit {
 		v.readStanding()
 	}
 	return v
+}
+
+func (g *Gate) newVisit(in *Input) *Visit {
+	v := &Visit{gate: g, snapshot: g.current.Load(), in: *in}
+	v.in.Addr = netaddr.Client(in.Addr)
+	v.client.Addr = v.in.Addr
+	v.location.visit = v
+	v.client.Location = &v.location
+	return v
+}
+
+// Person describes the client of a request that a directive has ignored.
+func (g *Gate) Person(in *Input) *policy.Client {
+	v := g.newVisit(in)
+	v.client.Browser = g.CheckBrowser(in)
+	return &v.client
 }
 
 func (v *Visit) identify(ctx context.Context) {

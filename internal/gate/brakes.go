@@ -50,7 +50,7 @@ func (g *Gate) currentBrakes() *parsedBrakes {
 }
 
 func (g *Gate) parseBrake(who []string) (*policy.Selector, error) {
-	return g.Compiler().vocabulary.Parse(who, policy.ToRefuse)
+	return g.Compiler().vocabulary.WithAddresses().Parse(who, policy.ToRefuse)
 }
 
 // brakesPeople reports whether a brake in force reaches clients that make no claim.

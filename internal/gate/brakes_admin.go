@@ -83,6 +83,11 @@ func (g *Gate) checkEffect(selector *policy.Selector, host string) error {
 				`give it a "bot" block, or brake "unlisted"`, signer)
 		}
 	}
+	for _, field := range selector.Needs() {
+		if !g.knows(field) {
+			return errors.New(lacksField(field))
+		}
+	}
 	var hasSite bool
 	for _, d := range g.directives {
 		if host != "" && !d.TakesHost(host) {
@@ -143,7 +148,7 @@ func (g *Gate) Lift(who []string, host string) ([]decision.BrakeStatus, error) {
 		lifted = append(lifted, brake)
 	}
 	if lifted == nil {
-		return nil, fmt.Errorf(`no brake is set for %q; "caddy botgate status" lists them`, strings.TrimSpace(text+" "+host))
+		return nil, fmt.Errorf(`no brake is set for %q; give all of its terms, as "caddy botgate status" lists them`, strings.TrimSpace(text+" "+host))
 	}
 	lifted[len(lifted)-1].Warnings = g.keepBrakes()
 	return lifted, nil

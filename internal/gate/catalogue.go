@@ -14,7 +14,9 @@ func (g *Gate) Settle() {
 	g.feeds.Wait()
 	g.followCatalogue()
 	g.Verifier().Update(g.life)
+	g.atlas.Update(g.life)
 	g.Verifier().Wait()
+	g.atlas.Wait()
 }
 
 // followCatalogue takes in a feed that has changed. Budgets and brakes go by
@@ -42,7 +44,7 @@ func (g *Gate) nextSnapshot(last *snapshot) (*snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	next := newSnapshot(verifier, true)
+	next := newSnapshot(verifier, g.config.Networks(), true)
 	warned := map[string]bool{}
 	for _, d := range g.directives {
 		before := last.directives[d.index].policy

@@ -20,8 +20,8 @@ type Compiler struct {
 
 // NewCompiler returns a compiler for a catalogue. With hasFeeds, a rule may name
 // a bot that the catalogue lacks today, and gets a warning for that.
-func NewCompiler(catalogue *bots.Catalogue, hasFeeds bool) *Compiler {
-	vocabulary := policy.NewVocabulary(catalogue)
+func NewCompiler(catalogue *bots.Catalogue, networks policy.Networks, hasFeeds bool) *Compiler {
+	vocabulary := policy.NewVocabulary(catalogue).WithNetworks(networks)
 	if hasFeeds {
 		vocabulary = vocabulary.Tolerant()
 	}

@@ -98,6 +98,10 @@ func (v *Visit) Record() decision.Record {
 		r.Softened = ruling.softened
 		r.AcceptsSignature = ruling.acceptSignature
 	}
+	if r.Notable() {
+		place := v.location.Place()
+		r.ASN, r.Country = place.ASN, place.Country
+	}
 	return r
 }
 

@@ -30,6 +30,7 @@ import (
 	"github.com/botgate/botgate/internal/gate/catalogue"
 	"github.com/botgate/botgate/internal/gate/challenge"
 	"github.com/botgate/botgate/internal/gate/overload"
+	"github.com/botgate/botgate/internal/netaddr/geo"
 	"github.com/botgate/botgate/internal/persist"
 	"github.com/botgate/botgate/internal/robots/siterobots"
 	"github.com/botgate/botgate/internal/store"
@@ -43,6 +44,8 @@ type Config struct {
 	Verify verify.Config
 	// Catalogue gives the bot blocks and feeds. The rest of it is taken from Verify.
 	Catalogue catalogue.Config
+	// Geo holds the files and URLs of MaxMind DB files.
+	Geo []string
 	// KeyStorage keeps the key that signs passes. Without it, a key lasts as long as State.
 	KeyStorage challenge.Storage
 	// StorageID changes when Storage is a different place.
@@ -83,6 +86,11 @@ type Gate struct {
 	state      *State
 	log        *slog.Logger
 	generation persist.Generation
+
+	atlas *geo.Atlas
+	// geoFields are those that selectors ask the atlas for.
+	geoFields      map[policy.Field]bool
+	toldGeoProblem string
 
 	feeds *catalogue.Follower
 	// swapping is held while a new snapshot is made.
@@ -132,6 +140,7 @@ func New(config Config) (*Gate, error) {
 		protectors:     map[*overload.Site]*protector{},
 		protectorNames: map[string]bool{},
 		sites:          map[string]*site{},
+		geoFields:      map[policy.Field]bool{},
 		namedHosts:     map[string]bool{},
 		namedSigners:   map[string]bool{},
 	}
@@ -143,7 +152,11 @@ func New(config Config) (*Gate, error) {
 	if err != nil {
 		return nil, err
 	}
-	g.current.Store(newSnapshot(verifier, config.Catalogue.Catalogue != "" || config.Catalogue.Names != ""))
+	g.atlas, err = g.openAtlas()
+	if err != nil {
+		return nil, err
+	}
+	g.current.Store(newSnapshot(verifier, config.Networks(), config.Catalogue.Catalogue != "" || config.Catalogue.Names != ""))
 	g.rememberHeaders("")
 	g.life, g.endLife = context.WithCancel(context.Background())
 	return g, nil
@@ -198,6 +211,9 @@ func (g *Gate) Selector(who []string) (*policy.Selector, error) {
 // prepareFor has the gate find out what a selector needs, and fetch the keys of the signers that it names.
 func (g *Gate) prepareFor(selector *policy.Selector) {
 	g.usesPasses = g.usesPasses || selector.ReadsPass()
+	for _, field := range selector.Needs() {
+		g.geoFields[field] = true
+	}
 	for _, signer := range selector.Signers() {
 		g.Verifier().KnowSigner(signer)
 		g.namedSigners[signer] = true

@@ -238,7 +238,7 @@ func TestServerErrorDoesNotEndARefusal(t *testing.T) {
 }
 
 func TestIdenticalRuleListsAreCompiledOnce(t *testing.T) {
-	compiler := NewCompiler(bots.Builtin(), false)
+	compiler := NewCompiler(bots.Builtin(), policy.Networks{}, false)
 	compile := func(source string, status int) *policy.Policy {
 		p, err := compiler.Compile([]policy.Rule{{Action: policy.Deny, Who: []string{"ai"}, Status: status, Source: source}})
 		testkit.Must(t, err)

@@ -28,6 +28,7 @@ func (g *Gate) Start() {
 
 	// Each has a goroutine of its own, so that a slow store does not hold up the files.
 	g.repeat(upkeepEvery, g.updateSources)
+	g.repeat(upkeepEvery, g.updateAtlas)
 	if len(g.protectors) > 0 && !g.config.IsReplay {
 		g.repeat(overload.TickEvery, g.tickProtectors)
 	}
@@ -68,6 +69,7 @@ func (g *Gate) Stop() {
 	g.endLife()
 	g.background.Wait()
 	g.feeds.Wait()
+	g.atlas.Wait()
 	g.Verifier().Wait()
 	g.saver.Stop()
 }

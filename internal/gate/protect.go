@@ -27,6 +27,10 @@ type protector struct {
 	isObserved bool
 }
 
+// servePeople are the purposes of bots that come in bursts for a person's sake, and that cannot
+// pass a challenge. Anyone can type their names, so those earn only the last place in the queue.
+var servePeople = []bots.Purpose{bots.Preview, bots.Feed, bots.Webhook}
+
 var hashSeed = maphash.MakeSeed()
 
 // joinProtector gives a directive what earlier configurations have learnt under a key.
@@ -129,7 +133,7 @@ func (v *Visit) describeLoad(d *Directive, intent *policy.Intent) overload.Reque
 		IsPart:     v.isPart(),
 		Rank:       v.rank(intent),
 		Client:     v.clientID(),
-		Network:    maphash.Comparable(hashSeed, netaddr.Network(v.in.Addr, 16, 32)),
+		Network:    v.networkID(),
 		IsObserved: d.Observe,
 	}
 	if v.in.isNavigation() {
@@ -142,6 +146,14 @@ func (v *Visit) describeLoad(d *Directive, intent *policy.Intent) overload.Reque
 		r.Client = maphash.String(hashSeed, r.Family)
 	}
 	return r
+}
+
+// networkID stands for the client's autonomous system, or where that is not known, for its /16 or /32.
+func (v *Visit) networkID() uint64 {
+	if asn := v.location.Place().ASN; asn != 0 {
+		return maphash.Comparable(hashSeed, asn)
+	}
+	return maphash.Comparable(hashSeed, netaddr.Network(v.in.Addr, 16, 32))
 }
 
 func (v *Visit) rank(intent *policy.Intent) overload.Rank {
@@ -157,6 +169,8 @@ func (v *Visit) rank(intent *policy.Intent) overload.Rank {
 		return overload.Reader
 	case client.Passed, client.Verdict == verify.Verified, client.Bot == nil && v.isAtCrawlersAddress():
 		return overload.Known
+	case client.Verdict == verify.Unverified && slices.Contains(servePeople, client.Bot.Purpose):
+		return overload.Last
 	}
 	return overload.Stranger
 }

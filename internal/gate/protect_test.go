@@ -51,9 +51,9 @@ func duringASwarm(n *node, site http.Handler, scrape func(*browser, string), tes
 
 func asStranger(b *browser, uri string) { b.status(http.MethodGet, uri, "document") }
 
-// asReader loads a page and a part first, and so need not pass a challenge.
-func asReader(b *browser, uri string) {
-	b.site = http.NotFoundHandler()
+// becomeReader loads a page and a part, and so need not pass a challenge. They come at once, as from a cache.
+func becomeReader(b *browser) {
+	b.site = answerWith(http.StatusOK)
 	b.status(http.MethodGet, "/", "document")
 	b.status(http.MethodGet, "/a.css", "style")
 }
@@ -87,6 +87,9 @@ func TestWhatEachClientGetsInAnIncident(t *testing.T) {
 			testkit.Equal(t, "once it has passed", n.browser(site, 3).open("/costly/1"), 200)
 			testkit.Equal(t, "Googlebot", got(named(4, "Googlebot", "192.0.2.1"), "GET", "/costly/1", "document"), "200 allow")
 			testkit.Equal(t, "curl", got(named(5, "curl/8", ""), "GET", "/costly/1", ""), "200 allow stranger")
+			for i := range 30 { // a link has been posted
+				testkit.Equal(t, "a preview", named(10+i, "Mastodon/4.3 (+https://social.example/)", "").status("GET", "/costly/1", ""), 200)
+			}
 
 			n.reload()
 			testkit.Equal(t, "after a reload", got(n.browser(site, 6), "GET", "/costly/1", "document"), "429 challenge stranger /costly/*")
@@ -114,7 +117,7 @@ func TestAPersonWithoutATurnGetsAPageThatAsksAgain(t *testing.T) {
 	inBubble(t, protect, func(t *testing.T, n *node) {
 		site := make(twoWorkers, 2)
 		duringASwarm(n, site, func(b *browser, uri string) {
-			asReader(b, uri)
+			becomeReader(b)
 			b.site = site
 			asStranger(b, uri)
 		}, func() {
@@ -122,13 +125,32 @@ func TestAPersonWithoutATurnGetsAPageThatAsksAgain(t *testing.T) {
 			for range 3 { // the first is challenged, and the swarm ranks above a client that has only passed
 				b.open("/costly/1")
 			}
-			w, record := b.ask(http.MethodGet, "/costly/1?a=b", "document")
+			w, record := b.ask(http.MethodGet, "/costly/1", "document")
 			testkit.Equal(t, "the record", fmt.Sprintln(record.Action, record.Status, record.Waited.Round(time.Second)), "throttle 429 5s\n")
+			_, record = n.browser(site, 2).ask(http.MethodGet, "/", "document")
+			testkit.Below(t, "the site's time for another page, though the cache's answers are quick", record.Response.Duration, time.Second)
 			_, next, _ := strings.Cut(w.Header().Get("Refresh"), "url=")
 			again, _ := b.ask(http.MethodGet, "/costly/1"+next, "document")
-			testkit.Equal(t, "where it leads", again.Header().Get("Location"), "./1?a=b")
+			testkit.Equal(t, "where it leads", again.Header().Get("Location"), "./1")
 			testkit.Lacks(t, fmt.Sprint(again.Header()), "botgate_pass")
 		})
+	})
+}
+
+func TestAMemberIsNotRefusedWhileABacklogIsWorkedOff(t *testing.T) {
+	inBubble(t, protect, func(t *testing.T, n *node) {
+		site := make(twoWorkers, 2)
+		member := n.browser(site, 1)
+		member.open("/login")
+		arrivals(2, time.Minute, func(i int) { n.browser(site, 1000+i).open("/costly/1") })
+		var burst sync.WaitGroup
+		for i := range 300 { // fifteen seconds of work
+			burst.Go(func() { asStranger(n.scraper(site, i), "/costly/1") })
+		}
+		time.Sleep(2 * time.Second)
+		testkit.Equal(t, "a stranger", n.browser(site, 2).status(http.MethodGet, "/costly/1", "document"), 429)
+		testkit.Equal(t, "the member", member.status(http.MethodGet, "/costly/1", "document"), 200)
+		burst.Wait()
 	})
 }
 

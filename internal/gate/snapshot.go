@@ -33,13 +33,13 @@ type directiveRules struct {
 	publisher func() *publish.Publisher
 }
 
-func newSnapshot(verifier *verify.Verifier, hasFeeds bool) *snapshot {
+func newSnapshot(verifier *verify.Verifier, networks policy.Networks, hasFeeds bool) *snapshot {
 	catalogue := verifier.Catalogue()
 
 	s := &snapshot{
 		catalogue:   catalogue,
 		verifier:    verifier,
-		compiler:    NewCompiler(catalogue, hasFeeds),
+		compiler:    NewCompiler(catalogue, networks, hasFeeds),
 		searchLists: map[string]bool{},
 		publishers:  map[string]func() *publish.Publisher{},
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/botgate/botgate/internal/gate/challenge"
 	"github.com/botgate/botgate/internal/gate/overload"
 	"github.com/botgate/botgate/internal/gate/standing"
+	"github.com/botgate/botgate/internal/netaddr/geo"
 	"github.com/botgate/botgate/internal/persist"
 	"github.com/botgate/botgate/internal/robots/siterobots"
 	"github.com/botgate/botgate/internal/store"
@@ -21,6 +22,7 @@ type State struct {
 
 	verifyCache verify.Cache
 	feedCache   catalogue.Cache
+	geoCache    geo.Cache
 	// held counts the requests that wait for a button's delay, or for credit.
 	held       overload.InFlight
 	repayments signals

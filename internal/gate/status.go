@@ -19,6 +19,8 @@ func (g *Gate) Status() decision.Status {
 		Lists:           g.Verifier().Lists(),
 		Signers:         g.Verifier().Signers(),
 		Feeds:           g.feeds.Status(),
+		Geo:             g.atlas.Status(),
+		GeoProblem:      g.geoProblem(),
 		Bots:            g.countBots(),
 		Brakes:          g.Brakes(),
 		Slowed:          g.memory.Slowed(g.Now()),

@@ -20,6 +20,8 @@ type Source[T any] struct {
 	// Count returns the number of entries in a value. It shows when a document has shrunk.
 	Count func(T) int
 
+	// MaxBytes, if set, bounds the document in place of the usual 16 MiB, or 32 for a file.
+	MaxBytes int
 	// Refresh, if set, is the longest time between downloads.
 	Refresh time.Duration
 
@@ -92,7 +94,7 @@ type Copy[T any] struct {
 func NewCopy[T any](source Source[T]) *Copy[T] {
 	c := &Copy[T]{source: source}
 	if !IsURL(source.Location) {
-		c.file = &Watcher{Path: source.Location}
+		c.file = &Watcher{Path: source.Location, MaxBytes: source.MaxBytes}
 	}
 	return c
 }

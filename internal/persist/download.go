@@ -1,6 +1,7 @@
 package persist
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,7 +23,7 @@ const (
 )
 
 var client = &http.Client{
-	Timeout: downloadTimeout,
+
 	// Downloads are hours apart, so a kept connection would only idle.
 	Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true},
 	CheckRedirect: checkRedirect,
@@ -45,6 +46,9 @@ func checkRedirect(next *http.Request, via []*http.Request) error {
 
 // download fetches the edition that follows last. last may be nil, unless the download is conditional.
 func (s Source[T]) download(ctx context.Context, last *Edition[T], conditional bool, now time.Time) (*Edition[T], error) {
+	limit := cmp.Or(s.MaxBytes, maxDownload)
+	ctx, cancel := context.WithTimeout(ctx, downloadTimeout*time.Duration(limit/maxDownload)) // a larger one may take longer
+	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.Location, nil)
 	if err != nil {
 		return nil, err
@@ -73,12 +77,12 @@ func (s Source[T]) download(ctx context.Context, last *Edition[T], conditional b
 	if response.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("the server answered %d", response.StatusCode)
 	}
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxDownload+1))
+	body, err := io.ReadAll(io.LimitReader(response.Body, int64(limit)+1))
 	if err != nil {
 		return nil, err
 	}
-	if len(body) > maxDownload {
-		return nil, fmt.Errorf("the download is over %d MiB", maxDownload>>20)
+	if len(body) > limit {
+		return nil, fmt.Errorf("the download is over %d MiB", limit>>20)
 	}
 	value, err := s.Parse(body)
 	if err != nil {

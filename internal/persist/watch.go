@@ -1,6 +1,7 @@
 package persist
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -11,13 +12,15 @@ import (
 // maxSize keeps a wrong path, such as a log or a device, from filling memory.
 const maxSize = 32 << 20
 
-var errTooLarge = fmt.Errorf("over %d MiB; is it the right file?", maxSize>>20)
+var errTooLarge = errors.New("is it the right file?")
 
 // Watcher tells when a file needs reading again. It polls, because change
 // notifications miss network mounts and the symlink swaps of container volumes.
 // It is safe for concurrent use.
 type Watcher struct {
 	Path string
+	// MaxBytes defaults to 32 MiB.
+	MaxBytes int
 
 	mu sync.Mutex
 	// last describes the file as it was when it was last read.
@@ -40,7 +43,7 @@ func (w *Watcher) Poll(use func(data []byte) error) error {
 	if w.last != nil && unchanged(w.last, info) {
 		return nil
 	}
-	data, err := ReadFile(w.Path)
+	data, err := readAtMost(w.Path, cmp.Or(w.MaxBytes, maxSize))
 	if err != nil && !errors.Is(err, errTooLarge) {
 		return w.failLocked(err)
 	}
@@ -70,15 +73,17 @@ func unchanged(a, b os.FileInfo) bool {
 }
 
 // ReadFile is os.ReadFile with a bound on size.
-func ReadFile(path string) ([]byte, error) {
+func ReadFile(path string) ([]byte, error) { return readAtMost(path, maxSize) }
+
+func readAtMost(path string, limit int) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxSize+1))
-	if len(data) > maxSize {
-		return nil, fmt.Errorf("%s is %w", path, errTooLarge)
+	data, err := io.ReadAll(io.LimitReader(f, int64(limit)+1))
+	if len(data) > limit {
+		return nil, fmt.Errorf("%s is over %d MiB; %w", path, limit>>20, errTooLarge)
 	}
 	return data, err
 }

@@ -53,6 +53,10 @@ func (l *line) MarshalLogObject(enc zapcore.ObjectEncoder) error {
 		text("client_ip", l.ClientIP.String())
 	}
 	text("user_agent", l.UserAgent)
+	if l.ASN != 0 {
+		enc.AddUint32("asn", l.ASN)
+	}
+	text("country", l.Country)
 	text("bot", l.Bot)
 	text("operator", l.Operator)
 	text("class", l.Class)

@@ -1,6 +1,8 @@
 package telemetry
 
 import (
+	"strconv"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/botgate/botgate/internal/gate"
@@ -13,6 +15,8 @@ var (
 	listFailures   = describe("botgate_list_failures_total", "Failed attempts to load a list.", "list")
 	feedEntries    = describe("botgate_feed_entries", "Usable entries in the catalogue or names feed.", "option")
 	feedFailures   = describe("botgate_feed_failures_total", "Failed attempts to load a feed.", "option")
+	geoLoaded      = describe("botgate_geo_loaded", "1 if there is a good copy of a geo database.", "database")
+	geoFailures    = describe("botgate_geo_failures_total", "Failed attempts to load a geo database.", "database")
 	dnsLookups     = describe("botgate_dns_lookups_total", "DNS look-ups.", "result")
 	slowedFor      = describe("botgate_search_slowed_seconds", "How long a search crawler has been slowed on a host.", "bot", "host")
 	brakesSet      = describe("botgate_brakes", "Brakes in force.")
@@ -64,6 +68,10 @@ func (s Status) Collect(out chan<- prometheus.Metric) {
 	for _, feed := range status.Feeds {
 		out <- gauge(feedEntries, feed.Entries, feed.Option)
 		out <- counter(feedFailures, feed.Failures, feed.Option)
+	}
+	for i, database := range status.Geo {
+		out <- gauge(geoLoaded, oneIf(database.IsLoaded()), strconv.Itoa(i+1))
+		out <- counter(geoFailures, database.Failures, strconv.Itoa(i+1))
 	}
 	for result, n := range s.Gate.Verifier().DNSCounts() {
 		out <- counter(dnsLookups, n, result)

@@ -48,7 +48,7 @@ func CheckLocation(location string) error {
 	}
 	u, err := url.Parse(location)
 	if err != nil || u.Hostname() == "" || !persist.IsURL(location) {
-		return errors.New("that is neither a file nor a URL such as https://bots.example/catalogue.toml")
+		return errors.New("that is neither a file nor a URL such as https://example.com/file")
 	}
 	if u.Scheme != "https" && !persist.IsLoopback(u) {
 		return fmt.Errorf("%s is plain HTTP, which anyone on the way could change; use HTTPS, loopback or a file", redact.Location(location))

@@ -15,6 +15,12 @@ func Health(status decision.Status) []report.Check {
 	add := func(name, state string, warn bool) {
 		checks = append(checks, report.Check{Name: name, State: state, Warn: warn})
 	}
+	for _, database := range status.Geo {
+		add("Geo database", database.String(), database.Error != "" || !database.IsLoaded())
+	}
+	if status.GeoProblem != "" {
+		add("Geo database", status.GeoProblem, true)
+	}
 	switch {
 	case status.Store == nil:
 		add("Store", "this node's memory", false)

@@ -5,10 +5,12 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"slices"
 	"time"
 
 	"github.com/botgate/botgate/internal/netaddr"
+	"github.com/botgate/botgate/internal/netaddr/geo"
 	"github.com/botgate/botgate/internal/traffic/report"
 	"github.com/botgate/botgate/internal/traffic/stats"
 	"github.com/botgate/botgate/verify/bots"
@@ -18,8 +20,10 @@ import (
 type Page struct {
 	Counts    *Counts
 	Catalogue func() *bots.Catalogue
-	Health    func() []report.Check
-	Now       func() time.Time
+	// Place may be nil.
+	Place  func(netip.Addr) geo.Place
+	Health func() []report.Check
+	Now    func() time.Time
 }
 
 // ServeHTTP answers ?since=1h|24h|7d, &host= and &format=html|json.
@@ -78,6 +82,9 @@ func (p *Page) view(chosen period, host string) (*stats.Report, *report.Live) {
 	if r.BehindUntrustedProxy() {
 		r.Warnings = append(r.Warnings, "Most clients seem to be hidden behind a proxy or a private address, "+
 			"so little can be proven about them. If there is a proxy, name it in trusted_proxies.")
+	}
+	if p.Place != nil {
+		r.PlaceNetworks(p.Place)
 	}
 	report.Explain(r, p.Catalogue())
 

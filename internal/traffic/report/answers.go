@@ -185,7 +185,7 @@ func answerCost(r *stats.Report) costAnswer {
 	for _, n := range r.Anonymous.Networks {
 		t := stats.Traffic{Counted: n.Counted, Bytes: n.Bytes, UpstreamSeconds: n.UpstreamSeconds}
 		if !isBehindProxy && n.Requests >= max(advice.MinHeavyRequests, r.Requests/20) {
-			add("network "+n.Name, "networks", t)
+			add("network "+n.Label(), "networks", t)
 		}
 	}
 	if a.Rows == nil {

@@ -170,7 +170,7 @@ func ranked(r *stats.Report, id, title string, name column, items []*stats.Ranke
 		Columns: []column{name, number("Requests"), number("Share")},
 	}
 	return withRows(s, first(rankedRows, items), func(item *stats.Ranked) []string {
-		return []string{cmp.Or(item.Name, "(none)"), Count(item.Requests), Percent(item.Requests, r.People.Requests)}
+		return []string{cmp.Or(item.Label(), "(none)"), Count(item.Requests), Percent(item.Requests, r.People.Requests)}
 	})
 }
 

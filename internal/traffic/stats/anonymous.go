@@ -4,6 +4,8 @@ import (
 	"net/http"
 	"net/netip"
 	"strings"
+
+	"github.com/botgate/botgate/internal/netaddr/geo"
 )
 
 // countAnonymous looks at a request that names no bot. Most requests are such.
@@ -84,4 +86,21 @@ func ranking(t *table[cost], host string, name func(key) string) []*Ranked {
 			UpstreamSeconds: r.Value.Seconds,
 		}
 	})
+}
+
+// PlaceNetworks says whose each of the busiest networks is.
+func (r *Report) PlaceNetworks(lookUp func(netip.Addr) geo.Place) {
+	for _, network := range r.Anonymous.Networks {
+		prefix, _ := netip.ParsePrefix(network.Name)
+		place := lookUp(prefix.Addr())
+		network.ASN, network.Owner, network.Country = place.ASN, place.Owner, place.Country
+	}
+}
+
+// Label is the name, and for a network, what is known of its owner.
+func (r *Ranked) Label() string {
+	if place := (geo.Place{ASN: r.ASN, Owner: r.Owner, Country: r.Country}).String(); place != "" {
+		return r.Name + " (" + place + ")"
+	}
+	return r.Name
 }

@@ -155,6 +155,10 @@ type Anonymous struct {
 // Ranked is one of the most frequent networks, User-Agents or paths.
 type Ranked struct {
 	Name string `json:"name"`
+	// ASN, Owner and Country are a network's, where a geo database knows them.
+	ASN     uint32 `json:"asn,omitempty"`
+	Owner   string `json:"owner,omitempty"`
+	Country string `json:"country,omitempty"`
 	Counted
 	Bytes           int64   `json:"bytes"`
 	UpstreamSeconds float64 `json:"upstream_seconds"`

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
+	"strings"
 	"time"
 
 	"github.com/botgate/botgate/internal/persist"
@@ -21,6 +22,9 @@ const (
 	proxyRefresh = 15 * time.Minute
 )
 
+// NetworkPrefix begins the id of each list of the kind Network.
+const NetworkPrefix = "network:"
+
 // Kind says whose addresses a list holds. It decides what happens to private ones.
 type Kind int
 
@@ -32,7 +36,11 @@ const (
 	CDN
 	// Proxies is the owner's own list of proxies. It may hold whole private networks.
 	Proxies
+	// Network is a list that the owner's rules name. It may hold anything.
+	Network
 )
+
+func (k Kind) isOfProxies() bool { return k == CDN || k == Proxies }
 
 // Source says where a list comes from.
 type Source struct {
@@ -52,7 +60,7 @@ type Updater = persist.Updater[*Set]
 // NewList returns a list that has not loaded yet.
 func NewList(source Source) *List {
 	var every time.Duration
-	if source.Kind != Bots {
+	if source.Kind.isOfProxies() {
 		every = proxyRefresh
 	}
 	return persist.NewCopy(persist.Source[*Set]{
@@ -77,6 +85,9 @@ func (s Source) storageKey() string {
 	if s.Kind == Proxies {
 		name += "\nproxies"
 	}
+	if s.Kind == Network {
+		name += "\nnetwork"
+	}
 	sum := sha256.Sum256([]byte(name))
 	return fmt.Sprintf("botgate/lists/%x.json", sum[:8])
 }
@@ -96,7 +107,9 @@ func NewUpdater(log *slog.Logger) *Updater {
 	u.Warn = func(id string, err error) {
 		list := u.Copies[id]
 		message := "address list is unusable; keeping the last good copy"
-		if list.Current() == nil {
+		if list.Current() == nil && strings.HasPrefix(id, NetworkPrefix) {
+			message = "a network's list is unavailable; until it loads, no rule refuses its addresses, and no allow lets them in"
+		} else if list.Current() == nil {
 			message = "address list is unavailable; nobody is called spoofed for missing it"
 		}
 		log.Warn(message, "list", id, "source", list.Location(), "error", printable.Text(err.Error()))

@@ -37,11 +37,13 @@ func (s Source) parse(data []byte) ([]netip.Prefix, error) {
 	var prefixes []netip.Prefix
 	var err error
 	switch {
+	case len(text) == 0 && s.Kind == Network && !persist.IsURL(s.Location):
+		return nil, nil // the owner has taken the last address out
 	case bytes.HasPrefix(text, []byte("<")):
 		prefixes, err = parseHTML(text)
 	case bytes.Contains(text, []byte("[[prefix_sets]]")):
 		prefixes, err = parseSAIL(text, s.Service)
-	case bytes.HasPrefix(text, []byte("{")) && bytes.Contains(text, []byte(`"service"`)) && s.Kind != Bots:
+	case bytes.HasPrefix(text, []byte("{")) && bytes.Contains(text, []byte(`"service"`)) && s.Kind.isOfProxies():
 		prefixes, err = s.parseServices(text)
 	case bytes.HasPrefix(text, []byte("{")), bytes.HasPrefix(text, []byte("[")):
 		prefixes, err = parseJSON(text)
@@ -71,7 +73,7 @@ func (k Kind) check(prefixes []netip.Prefix) ([]netip.Prefix, error) {
 		return nil, fmt.Errorf("the list has %d prefixes; the limit is %d", len(prefixes), maxPrefixes)
 	}
 	for _, p := range prefixes {
-		if k == Proxies && netaddr.IsLocalPrefix(p) {
+		if k == Network || k == Proxies && netaddr.IsLocalPrefix(p) {
 			continue
 		}
 		if p.Bits() < widestIPv4 || p.Addr().Is6() && p.Bits() < widestIPv6 {
