@@ -222,7 +222,7 @@ func TestListServerThatHangsThenSendsRubbish(t *testing.T) {
 	s.expectDecision(googlebot, "/", "200 googlebot unverified list_unavailable")
 	s.reload() // must not wait for the download either
 	close(release)
-	testkit.Eventually(t, "the list loads", func() bool { return s.metric(`botgate_list_current{list="google-common-crawlers"}`) == 1 })
+	s.awaitList("google-common-crawlers")
 	for rubbish, cause := range map[string]string{"<html>502</html>": "HTML page", `{"prefixes": []}`: "the list is empty"} {
 		body.Store(rubbish)
 		s.awaitLog(cause)

@@ -217,6 +217,12 @@ func (s *server) awaitLog(text string) {
 	testkit.Eventually(s.t, "the log says "+text, func() bool { return s.Log.Count(text) > 0 })
 }
 
+// awaitList waits for a list that is downloaded. Caddy starts without it.
+func (s *server) awaitList(id string) {
+	s.t.Helper()
+	testkit.Eventually(s.t, "the list "+id+" loads", func() bool { return s.metric(`botgate_list_current{list="`+id+`"}`) == 1 })
+}
+
 // decide sends a request that will be logged, and sums up its answer and line.
 func (s *server) decide(request *http.Request) (string, decision.Record) {
 	s.t.Helper()

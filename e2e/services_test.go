@@ -48,6 +48,7 @@ func TestAListThatNestsWithoutEndLeavesTheServerServing(t *testing.T) {
 	list.Store("192.0.2.1")
 	source := upstream(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, list.Load()) })
 	s := start(t, config{options: "refresh 1s\nranges google-common-crawlers http://" + source})
+	s.awaitList("google-common-crawlers")
 	s.expectDecision(googlebot, "/", "200 googlebot verified range")
 	list.Store("[[prefix_sets]]\na = " + strings.Repeat("[", 3_000_000))
 	s.awaitLog("32 levels deep")
