@@ -18,6 +18,7 @@ import (
 
 	"github.com/botgate/botgate/internal/cli"
 	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/internal/gate"
 	"github.com/botgate/botgate/internal/netaddr"
 	"github.com/botgate/botgate/internal/robots/siterobots"
 )
@@ -94,7 +95,7 @@ func serveBrakes(a *App, r *http.Request) ([]decision.BrakeStatus, error) {
 	if r.Method == http.MethodDelete {
 		return a.gate.Lift(request.Who, request.Host)
 	}
-	brake, err := a.gate.Brake(request.Who, request.Host, time.Duration(request.For))
+	brake, err := a.gate.Brake(gate.BrakeOrder{Who: request.Who, Host: request.Host, For: time.Duration(request.For), Challenge: request.Challenge})
 	return []decision.BrakeStatus{brake}, err
 }
 
@@ -140,9 +141,9 @@ func (s *site) fetchRobots(ctx context.Context, query url.Values) cli.RobotsFetc
 	}
 	outermost := s.handlers[0].directive
 	status, body := outermost.Robots().Check(ctx, address, origin{server: s.server})
-	fetch := cli.RobotsFetch{RobotsStatus: status}
+	fetch := cli.RobotsFetch{RobotsStatus: status, Listen: s.server.Listen}
 	if status.Problem == "" {
-		fetch.Disagreements = outermost.Publisher().Disagreements(body, outermost.Publishes())
+		fetch.Disagreements = outermost.Publisher().Disagreements(body, outermost.PublishRobots)
 	}
 	return fetch
 }

@@ -56,6 +56,9 @@ type App struct {
 	// A redis:// or rediss:// URL, which may hold placeholders, through which
 	// several nodes share state. Default: this node's memory.
 	Store string `json:"store,omitempty"`
+	// The URL of an incoming webhook, which may hold placeholders. It is told of incidents,
+	// and of search crawlers that are kept out. Default: none.
+	Notify string `json:"notify,omitempty"`
 	// "whole" keeps query values and tokens in the URLs of the decision log and the dashboard. Default: masked.
 	LogURLs string `json:"log_urls,omitempty"`
 
@@ -71,6 +74,8 @@ type App struct {
 	robotsFile string
 	// dashboard is nil unless a site has the botgate_dashboard directive.
 	dashboard liveCounts
+	// dashboardRoutes has, for each server, the ways to its dashboards.
+	dashboardRoutes map[*caddyhttp.Server][]routePath
 	// checkServers are those that have botgate_forward_auth.
 	checkServers map[*caddyhttp.Server]bool
 
@@ -103,6 +108,7 @@ func (a *App) Provision(ctx caddy.Context) error {
 	a.ctx = ctx
 	a.warned = map[string]bool{}
 	a.themes = map[Page]*page.Theme{}
+	a.dashboardRoutes = map[*caddyhttp.Server][]routePath{}
 	a.checkServers = map[*caddyhttp.Server]bool{}
 	config, err := a.gateConfig()
 	if err != nil {
@@ -146,6 +152,7 @@ func (a *App) bind() {
 		for _, s := range sites { // a matcher does not know its server
 			a.checkProxyTrust(s.server)
 			a.gatesErrors = a.gatesErrors || s.gatesErrors
+			a.dashboardRoutes[s.server] = append(a.dashboardRoutes[s.server], s.dashboards...)
 		}
 		a.bindSites(sites)
 	})

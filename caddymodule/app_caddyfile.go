@@ -40,6 +40,7 @@ func init() {
 //		network <name> <cidr|file|url>...
 //		signatures { ... }
 //		store <redis-url>
+//		notify <url>
 //		log_urls masked|whole
 //	}
 func parseGlobalOption(d *caddyfile.Dispenser, existing any) (any, error) {
@@ -65,6 +66,10 @@ func parseGlobalOption(d *caddyfile.Dispenser, existing any) (any, error) {
 		"network":     line{usage: "<name> <cidr|file|url...>", repeats: true, read: a.readNetwork}.then(noteFiles(d, a.Positions, 1)),
 		"log_urls":    choiceLine("log_urls", logURLsChoices, &a.LogURLs),
 		"signatures":  {parse: func() error { return a.parseSignatures(d) }},
+		"notify": textLine("<url>", &a.Notify).then(func([]string) error {
+			a.Positions["notify:"] = position(d) // placeholders are expanded at load
+			return nil
+		}),
 		"store": textLine("<redis-url>", &a.Store).then(func([]string) error {
 			if !strings.Contains(a.Store, "{") {
 				return valkey.CheckURL(a.Store)

@@ -3,6 +3,7 @@ package caddymodule
 import (
 	"net/http"
 	"net/netip"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -14,7 +15,6 @@ import (
 	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/persist"
 	"github.com/botgate/botgate/internal/traffic/dashboard"
-	"github.com/botgate/botgate/internal/traffic/report"
 	"github.com/botgate/botgate/verify/bots"
 )
 
@@ -88,19 +88,25 @@ func (d *Dashboard) Provision(ctx caddy.Context) error {
 		Counts:    app.dashboard.(*counting).counts,
 		Catalogue: func() *bots.Catalogue { return app.gate.Verifier().Catalogue() },
 		Place:     app.gate.Place,
-		Health:    d.health,
+		Status:    app.gate.Status,
+		Rules:     app.gate.Rules,
 		Now:       time.Now,
 	}
 	return nil
 }
 
-func (d *Dashboard) health() []report.Check {
-	checks := dashboard.Health(d.app.gate.Status())
-	if len(d.app.handlers) == 0 {
-		const state = "no site has the botgate directive, so no request is counted"
-		checks = append(checks, report.Check{Name: "Sites", State: state, Warn: true})
+// leadsToDashboard reports whether a request, as it was sent, fits the matchers on the way to a dashboard.
+func (a *App) leadsToDashboard(r *http.Request) bool {
+	server, _ := r.Context().Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
+	sent := r.Clone(r.Context())
+	if original, ok := r.Context().Value(caddyhttp.OriginalRequestCtxKey).(http.Request); ok {
+		sent.URL = original.URL
 	}
-	return checks
+	misses := func(sets caddyhttp.MatcherSets) bool {
+		matches, err := sets.AnyMatchWithError(sent)
+		return !matches || err != nil
+	}
+	return slices.ContainsFunc(a.dashboardRoutes[server], func(path routePath) bool { return !slices.ContainsFunc(path.matchers, misses) })
 }
 
 const dashboardClosed = `The botgate dashboard is shown only to someone whom Caddy has authenticated.
@@ -112,6 +118,9 @@ Put basic_auth before botgate_dashboard. If something else guards this page, say
 
 // ServeHTTP implements caddyhttp.MiddlewareHandler. It never calls the next handler.
 func (d *Dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request, _ caddyhttp.Handler) error {
+	if v := visitOf(r); v != nil {
+		v.Unwatch()
+	}
 	// Only an authentication handler sets this placeholder. No header does.
 	user, _ := r.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer).GetString("http.auth.user.id")
 	if user == "" && !d.Open {

@@ -1,9 +1,13 @@
 package caddymodule
 
 import (
+	"cmp"
 	"net/netip"
+	"slices"
 
+	"github.com/botgate/botgate/caddymodule/internal/replay"
 	"github.com/botgate/botgate/internal/cli"
+	"github.com/botgate/botgate/internal/traffic/advice"
 )
 
 // Deployment implements cli.Configuration.
@@ -23,4 +27,19 @@ func (p *replayer) Deployment() cli.Deployment {
 		d.StoreURL = func() (string, error) { return storeURL(p.app.Store) }
 	}
 	return d
+}
+
+// Block implements audit.Rules. Of a site's directives, it returns the first that all of its requests meet.
+func (p *replayer) Block(host string) advice.Block {
+	s, _, _ := p.siteFor(cmp.Or(host, p.settings.Host))
+	if s == nil || len(s.handlers) == 0 {
+		return advice.Block{}
+	}
+	whole := slices.IndexFunc(s.handlers, func(h placedHandler) bool { return !h.path.isPartial() })
+	block := advice.Block{Source: s.handlers[max(whole, 0)].Source, OnlyChecks: p.config.AnswersChecks}
+	block.Head, block.Body = replay.BlockAt(block.Source)
+	for _, h := range s.handlers {
+		block.Rules = append(block.Rules, h.directive.RuleLines()...)
+	}
+	return block
 }

@@ -22,7 +22,13 @@ type exchange struct {
 	err     error
 }
 
-func (e *exchange) Next(w http.ResponseWriter) error { return e.next.ServeHTTP(w, e.request) }
+func (e *exchange) Next(w http.ResponseWriter) error {
+	err := e.next.ServeHTTP(w, e.request)
+	if err != nil && e.StatusOf(err) == http.StatusUnauthorized && e.handler.app.leadsToDashboard(e.request) {
+		visitOf(e.request).Unwatch() // it is the dashboard's own login
+	}
+	return err
+}
 
 func (e *exchange) GatesErrors() bool { return e.handler.app.gatesErrors }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 
 	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
@@ -27,6 +28,7 @@ func init() {
 //	botgate [<matcher>] {
 //		mode enforce|observe
 //		name <id>
+//		@<name> <matcher...>
 //		allow|deny|enforce_robots|enforce_preferences [<matcher>] <who> { ... }
 //		challenge|crawl_delay|shed [<matcher>] <who> { ... }
 //		throttle [<matcher>] <who> <n>/<s|m|h|d> { ... }
@@ -47,19 +49,21 @@ func parseDirective(helper httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, e
 		return nil, err
 	}
 	h := &Handler{Source: adapting.uniqueSource(position(d)), Positions: map[string]string{}}
+	matchers := &matcherReader{Helper: helper, own: map[string]caddy.ModuleMap{}}
 	lines := block{
+		matcherName:      {repeats: true, parse: matchers.define},
 		"mode":           choiceLine("mode", modeChoices, &h.Mode),
 		"name":           textLine("<id>", &h.Name),
 		"max_refusal":    durationLine(&h.MaxRefusal).then(func([]string) error { return h.checkMaxRefusal() }),
 		"pass_lifetime":  durationLine(&h.PassLifetime).then(func([]string) error { return h.checkPassLifetime() }),
 		"robots_file":    textLine("<path>", &h.RobotsFile).then(noteFiles(d, h.Positions, 0)),
-		"vouch":          {repeats: true, parse: func() error { return h.parseVouch(helper) }},
+		"vouch":          {repeats: true, parse: func() error { return h.parseVouch(matchers) }},
 		"page":           {parse: func() error { return h.parsePage(d) }},
 		"publish_robots": {parse: func() error { return h.parsePublishRobots(d) }},
 		"defaults":       choiceLine("setting", defaultsChoices, &h.Defaults),
 	}
 	for _, action := range policy.Actions() {
-		lines[string(action)] = line{repeats: true, parse: func() error { return h.parseRule(helper, action) }}
+		lines[string(action)] = line{repeats: true, parse: func() error { return h.parseRule(matchers, action) }}
 	}
 	if err := lines.parse(d); err != nil {
 		return nil, err
@@ -73,11 +77,11 @@ func (h *Handler) parsePublishRobots(d *caddyfile.Dispenser) error {
 	return block{"except": listLine("<token...>", &h.PublishRobots.Except, anything)}.parse(d)
 }
 
-func (h *Handler) parseRule(helper httpcaddyfile.Helper, action policy.Action) error {
-	d := helper.Dispenser
+func (h *Handler) parseRule(matchers *matcherReader, action policy.Action) error {
+	d := matchers.Dispenser
 	rule := Rule{Action: string(action), Source: position(d)}
 	var err error
-	rule.MatchRaw, rule.Matcher, err = parseMatcher(helper)
+	rule.MatchRaw, rule.Matcher, err = matchers.next()
 	if err != nil {
 		return err
 	}
@@ -118,16 +122,41 @@ func (h *Handler) parseRule(helper httpcaddyfile.Helper, action policy.Action) e
 	return err
 }
 
-// parseMatcher reads the next argument if it is a request matcher, and also returns how that is written.
-func parseMatcher(helper httpcaddyfile.Helper) (_ caddyhttp.RawMatcherSets, text string, _ error) {
-	d := helper.Dispenser
+// matcherReader knows the site's named matchers, and those that a botgate block has defined so far.
+// The latter let a block be whole by itself, as the audit's advice is.
+type matcherReader struct {
+	httpcaddyfile.Helper
+	own map[string]caddy.ModuleMap
+}
+
+func (m *matcherReader) define() error {
+	name, where := m.Val(), position(m.Dispenser)
+	if m.own[name] != nil {
+		return at(where, fmt.Errorf("the block already defines %s; remove one", name))
+	}
+	definition := m.NewFromNextSegment()
+	definition.Next()
+	set, err := caddyhttp.ParseCaddyfileNestedMatcherSet(definition)
+	if err == nil && len(set) == 0 {
+		err = fmt.Errorf(`%s matches nothing yet; write it as in "%s path /a/*"`, name, name)
+	}
+	m.own[name] = set
+	return at(where, err)
+}
+
+// next reads the next argument if it is a request matcher, and also returns how that is written.
+func (m *matcherReader) next() (_ caddyhttp.RawMatcherSets, text string, _ error) {
+	d := m.Dispenser
 	if d.CountRemainingArgs() == 0 {
 		return nil, "", nil
 	}
-	set, isMatcher, err := helper.MatcherToken()
+	set, isMatcher, err := m.MatcherToken()
+	if own := m.own[d.Val()]; own != nil {
+		return caddyhttp.RawMatcherSets{own}, d.Val(), nil
+	}
 	switch {
 	case err != nil:
-		return nil, "", at(position(d), fmt.Errorf(`%w; define it in the site block, as in "%s path /a/*"`, err, d.Val()))
+		return nil, "", at(position(d), fmt.Errorf(`%w; define it above this line or in the site block, as in "%s path /a/*"`, err, d.Val()))
 	case !isMatcher:
 		d.Prev()
 	case set != nil:

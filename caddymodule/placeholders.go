@@ -22,7 +22,9 @@ func (a *App) addPlaceholders(r *http.Request) {
 		if !strings.HasPrefix(name, "botgate.") {
 			return nil, false
 		}
-		if v := visitOf(r); v != nil {
+		if v := visitOf(r); v != nil && name == "botgate.ref" {
+			return v.Ref(), true
+		} else if v != nil {
 			return placeholder(v.Client(), name)
 		}
 		return placeholder(a.gate.Person(a.inputOf(r)), name)
@@ -59,6 +61,8 @@ func placeholder(id *policy.Client, name string) (string, bool) {
 		return "", true
 	case "botgate.country":
 		return id.Location.Place().Country, true
+	case "botgate.ref": // only a refusal has one
+		return "", true
 	case "botgate.signer":
 		return id.Signer, true
 	}

@@ -60,6 +60,9 @@ func (a *App) connect(config *gate.Config) error {
 	if named, ok := storage.(fmt.Stringer); ok {
 		config.StorageID = named.String()
 	}
+	if err := a.connectReceivers(config); err != nil {
+		return err
+	}
 	config.Shared, err = a.connectStore()
 	return err
 }

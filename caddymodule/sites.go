@@ -18,6 +18,8 @@ type site struct {
 	server   *caddyhttp.Server
 	hosts    []string // none for a catch-all
 	handlers []placedHandler
+	// dashboards holds the way to each of its dashboards.
+	dashboards []routePath
 	// gatesErrors means that one of the handlers is in an error route.
 	gatesErrors bool
 }
@@ -134,6 +136,8 @@ func (s *site) collect(routes caddyhttp.RouteList, outer routePath, invoked map[
 			case *Handler:
 				s.handlers = append(s.handlers, placedHandler{Handler: h, path: path})
 				s.gatesErrors = s.gatesErrors || path.inErrors
+			case *Dashboard:
+				s.dashboards = append(s.dashboards, path)
 			case *caddyhttp.Subroute:
 				s.collect(h.Routes, path, invoked)
 				if h.Errors != nil {

@@ -28,6 +28,9 @@ type line struct {
 // block is the lines that a Caddyfile block may hold, by name.
 type block map[string]line
 
+// matcherName stands, in a block, for every line that defines a named matcher.
+const matcherName = "@<name>"
+
 // parse reads the block, if any, that opens on the current line.
 func (b block) parse(d *caddyfile.Dispenser) error {
 	if d.NextArg() {
@@ -37,6 +40,9 @@ func (b block) parse(d *caddyfile.Dispenser) error {
 	for nesting := d.Nesting(); d.NextBlock(nesting); {
 		name, where := strings.ToLower(d.Val()), position(d)
 		l, ok := b[name]
+		if strings.HasPrefix(name, matcherName[:1]) {
+			l, ok = b[matcherName]
+		}
 		switch {
 		case len(b) == 0:
 			return at(where, fmt.Errorf("unexpected %q; the line above takes no block", d.Val()))

@@ -8,7 +8,6 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
-	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"golang.org/x/net/http/httpguts"
 
@@ -33,11 +32,11 @@ type Vouch struct {
 //		status <code...>
 //		header <field> [<value>]
 //	}
-func (h *Handler) parseVouch(helper httpcaddyfile.Helper) error {
-	d := helper.Dispenser
+func (h *Handler) parseVouch(matchers *matcherReader) error {
+	d := matchers.Dispenser
 	vouch := Vouch{Source: position(d)}
 	var err error
-	vouch.MatchRaw, _, err = parseMatcher(helper)
+	vouch.MatchRaw, _, err = matchers.next()
 	if err != nil {
 		return err
 	}

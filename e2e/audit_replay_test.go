@@ -46,25 +46,54 @@ func TestAdviceForACalendarSparesOtherPagesOfItsDepth(t *testing.T) {
 	testkit.Equal(t, "the calendar past its burst is throttled", replayed.Total.Throttled, 100-10)
 }
 
-func TestAFindingGetsARuleThatMatchesOrAReason(t *testing.T) {
+func TestATrapThatNoMatcherFitsGetsAReason(t *testing.T) {
 	t.Parallel()
-	adviceFor := func(c func(i int) client, uri string) (advice string, challenged int) {
-		var log strings.Builder
-		for i := range 600 {
-			log.WriteString(logLine(i, c(i), fmt.Sprintf(uri, i)))
-		}
-		advised, replayed := followAdvice(t, "testdata/ranges", testkit.Write(t, t.TempDir(), "log", log.String()))
-		return strings.Join(advised.Advice, "\n"), replayed.People.Challenged
+	var log strings.Builder
+	for i := range 600 {
+		log.WriteString(logLine(i, client{"TeaBot/1", "203.0.113.3"}, fmt.Sprint("/a[b]?sort=", i)))
 	}
-	swarm := func(i int) client { return person.from(testkit.Addr(i).String()) }
-	bot := func(int) client { return client{"TeaBot/1", "203.0.113.3"} }
+	advised, _ := followAdvice(t, "testdata/ranges", testkit.Write(t, t.TempDir(), "log", log.String()))
+	testkit.Contains(t, strings.Join(advised.Advice, "\n"), "No rule is suggested for a trap")
+}
 
-	_, challenged := adviceFor(swarm, "//x/q%d")
-	testkit.Above(t, "most of a swarm on doubled slashes is challenged", challenged, 500)
-	for _, uri := range []string{"/?a+b=%d", "/a[b]/q%d"} {
-		advice, _ := adviceFor(swarm, uri)
-		testkit.Contains(t, advice, "No rule is suggested for a swarm")
+func TestAReplaysAdviceIsTheWholeBlockAndCanBePastedTwice(t *testing.T) {
+	t.Parallel()
+	var lines strings.Builder
+	for i := range 1000 {
+		lines.WriteString(logLine(i, person.from(testkit.Addr(i).String()), fmt.Sprint("/wiki/Page", i)))
+		lines.WriteString(logLine(i, client{"TeaBot/1", "203.0.113.3"}, fmt.Sprint("/shop?sort=", i)))
 	}
-	advice, _ := adviceFor(bot, "/a[b]?sort=%d")
-	testkit.Contains(t, advice, "No rule is suggested for a trap")
+	log := testkit.Write(t, t.TempDir(), "log", lines.String())
+	adviceFor := func(block string) (advice string, warnings []string) {
+		r := auditJSON(t, "--config", caddyfile(t, config{blocks: ":PORT {\n@mine path /mine/*\n" + block + "\nrespond ok\n}"}), log)
+		testkit.Contains(t, r.Advice[0], "In place of the block at ", "Caddyfile:")
+		return strings.Join(r.Advice[1:], "\n"), r.Warnings
+	}
+
+	const own = "\t\t# Keep them out.\n\t\tdeny @mine ai {\n\t\t\tbody \"No { thanks }\"\n\t\t}\n\t\tallow ai\n"
+	first, warnings := adviceFor(strings.ReplaceAll("\tbotgate {\n"+own+"\t}", "\n", "\r\n"))
+	testkit.Contains(t, first, "\tbotgate {\n"+own, "\n\t\tprotect\n", "\n\t\t@trap_")
+	testkit.Contains(t, fmt.Sprint(warnings), "allow ai")
+	second, _ := adviceFor(first)
+	testkit.Equal(t, "the advice after it was followed", second, first)
+
+	bare, _ := adviceFor("botgate /shop*")
+	testkit.Contains(t, bare, "botgate /shop* {\n", "\tprotect\n}")
+	beside, _ := adviceFor("botgate\nbotgate_forward_auth nginx")
+	testkit.Lacks(t, beside, "\tprotect")
+
+	adapted, err := caddy(t, "", "adapt", "--config", caddyfile(t, config{rules: "protect"}))
+	testkit.Must(t, err)
+	asJSON := strings.ReplaceAll(adapted, "Caddyfile:", "gone:")
+	additions := fmt.Sprint(auditJSON(t, "--config", testkit.Write(t, t.TempDir(), "caddy.json", asJSON), log).Advice)
+	testkit.Contains(t, additions, "Add these", "throttle @trap_")
+	testkit.Lacks(t, additions, "botgate {", "protect")
+}
+
+func TestAReplayOfAnOldLogSparesCrawlersInDoubt(t *testing.T) {
+	t.Parallel()
+	line := fmt.Sprintf(`%s - - [01/Jan/2020:10:00:00 +0000] "GET / HTTP/1.1" 200 9 "-" %q`, impostor.ip, googlebot.agent)
+	r := auditJSON(t, "--config", caddyfile(t, config{rules: "deny bots !search"}), testkit.Write(t, t.TempDir(), "log", line))
+	testkit.Equal(t, "the reason", r.Bots[0].Reasons["old_log"], 1)
+	testkit.Equal(t, "refusals", r.Total.Sum(), 0)
 }

@@ -235,7 +235,7 @@ func TestAReplayTrustsTheProxiesThatTheFlagNames(t *testing.T) {
 	testkit.Equal(t, "impostors and denials", [2]int{len(r.Impostors), r.Total.Denied}, [2]int{1, 1})
 }
 
-func TestASwarmGetsAChallengeThatBoundsIt(t *testing.T) {
+func TestASwarmIsNamedAndGetsProtect(t *testing.T) {
 	t.Parallel()
 	for kind, uri := range map[string]string{
 		"?diff=":       "/index.php?title=Tea&diff=%d",
@@ -255,10 +255,9 @@ func TestASwarmGetsAChallengeThatBoundsIt(t *testing.T) {
 		testkit.Contains(t, botgate(t, append([]string{"audit", path}, sampleLists...)...),
 			"A swarm on "+kind+", with 9", "came from swarms")
 
-		_, replayed := followAdvice(t, "testdata/ranges", path)
-		if n := replayed.People.Challenged; n < swarm*85/100 || n >= swarm || replayed.Saved.Requests != n {
-			t.Errorf("%s: %d of %d were challenged, and %+v saved", kind, n, swarm, replayed.Saved)
-		}
+		advised, replayed := followAdvice(t, "testdata/ranges", path)
+		testkit.Contains(t, strings.Join(advised.Advice, "\n"), "\tprotect\n")
+		testkit.Contains(t, fmt.Sprint(replayed.Notes), "protect is not replayed")
 	}
 }
 

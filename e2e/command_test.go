@@ -161,6 +161,7 @@ func TestExplainGivesTheLiveLine(t *testing.T) {
 	s := start(t, config{options: "log_urls whole\nresolvers " + dns.Addr, rules: "robots_file testdata/site/robots.txt\ndeny @beta unlisted", site: "@beta header X-Beta 1\nrespond ok"})
 	for _, c := range []client{googlebot.from("203.0.113.2"), impostor, chatgptUser, {"AcmeBot", person.ip}} {
 		_, live := s.decide(s.request(c, "/private/?a=b", "X-Beta: 1"))
+		live.Ref = "" // only a real refusal has one
 		var explained decision.Record
 		out := botgate(t, "explain", "--json", "--config", s.path, "--ip", c.ip, "--user-agent", c.agent, "--header", "X-Beta: 1", "http://"+s.addr+"/private/?a=b")
 		testkit.Must(t, json.Unmarshal([]byte(out), &explained))

@@ -22,14 +22,14 @@ func TestDecisionLogHasItsFieldsAndCanBeRouted(t *testing.T) {
 		site:   "rewrite /page /other\n" + withRobots("User-agent: *\nDisallow: /page # no"),
 	})
 	s.expect(person, "/page", 200)
-	s.get(client{"GPTBot/1 \"\u009b2J{env.HOME}", gptbot.ip}, "/page?a=%0A", "Host: Site.example")
+	r := s.get(client{"GPTBot/1 \"\u009b2J{env.HOME}", gptbot.ip}, "/page?a=%0A", "Host: Site.example")
 	var line map[string]json.RawMessage
 	testkit.Must(t, json.Unmarshal(testkit.Read(t, filepath.Join(s.home, "decisions.log")), &line))
 	delete(line, "ts")
 	got, _ := json.Marshal(line)
 	testkit.Equal(t, "the line", string(got), `{"action":"deny","bot":"gptbot","class":"common","client_ip":"198.51.100.17","enforced":true,`+
 		`"evidence":"198.51.100.16/28","host":"Site.example","level":"info","logger":"botgate.decisions","method":"GET","msg":"decision",`+
-		`"operator":"openai","proof":"range","purpose":"ai_training","robots":"disallowed","robots_rule":"Disallow: /page",`+
+		`"operator":"openai","proof":"range","purpose":"ai_training","ref":"`+r.header.Get("Botgate-Ref")+`","robots":"disallowed","robots_rule":"Disallow: /page",`+
 		`"rule":"enforce_robots ai seo archive common+other","status":403,"uri":"/page?a=%0A","user_agent":"GPTBot/1 \"\u009b2J{env.HOME}","v":1,"verdict":"verified"}`)
 }
 
@@ -73,11 +73,11 @@ func TestSearchCrawlerInDoubtGets429(t *testing.T) {
 func TestImpostorBehindAnUntrustedProxyGets429(t *testing.T) {
 	t.Parallel()
 	s := start(t, config{proxies: "listener_wrappers {\nproxy_protocol {\nallow 127.0.0.1/32\n}\n}"})
-	for header, want := range map[string]int{"Accept: */*": 403, "X-Forwarded-For: 192.0.2.1": 429, "X-Real-IP: 192.0.2.1": 429, "Forwarded: for=192.0.2.1": 429} {
+	for header, want := range map[string]int{"Accept: */*": 403, "X-Forwarded-For: 192.0.2.1": 429, "X-Real-IP: 192.0.2.2": 429, "Forwarded: for=192.0.2.3": 429} {
 		status := s.raw("PROXY TCP4 203.0.113.9 127.0.0.1 1 80\r\nGET / HTTP/1.1\r\nHost: a\r\nUser-Agent: Googlebot\r\n" + header + "\r\n\r\n")
 		testkit.Equal(t, header, status, want)
 	}
-	testkit.Equal(t, "metric", s.metric(`botgate_search_doubt_total{cause="untrusted_forwarder"}`), 3)
+	testkit.Equal(t, "metric, from the third client on", s.metric(`botgate_search_doubt_total{cause="untrusted_forwarder"}`), 1)
 }
 
 func TestTrustedProxysOwnAddressHidesTheClient(t *testing.T) {

@@ -38,25 +38,30 @@ func codeBlocks(text, language string) (blocks []string) {
 
 func TestREADMEsDemoDoesWhatItShows(t *testing.T) {
 	t.Parallel()
-	runDemo(t, binary)
+	runDemo(t, binary, testkit.Root())
 }
 
-// runDemo runs the README's demo with one build of Caddy.
-func runDemo(t *testing.T, binary string) {
+// runDemo runs the README's demo with one build of Caddy, in a directory that has its files.
+func runDemo(t *testing.T, binary, dir string) {
 	if _, err := exec.LookPath("curl"); err != nil {
 		t.Skip("curl is not installed")
 	}
 	s := newServer(t)
 	moved := strings.NewReplacer("8080", s.port(), "go run ./cmd/caddy", binary, "persist_config off", "admin "+s.admin)
-	s.path = testkit.Write(t, s.home, "Caddyfile", moved.Replace(page(t, "Caddyfile.example")))
-	s.run()
+	s.path = testkit.Write(t, s.home, "Caddyfile", moved.Replace(string(testkit.Read(t, filepath.Join(dir, "Caddyfile.example")))))
+	inDir := func(program string, args ...string) *exec.Cmd {
+		cmd := testkit.Command(program, s.home, args...)
+		cmd.Dir = dir
+		return cmd
+	}
+	s.Process = testkit.Serve(t, inDir(binary, "run", "--config", s.path))
 	s.awaitPassKey()
 
 	demos := codeBlocks(page(t, "README.md"), "console")
 	testkit.Equal(t, "demos", len(demos), 7)
 	for _, demo := range demos {
 		lines := strings.Split(strings.TrimSpace(demo), "\n")
-		out, err := testkit.Command("sh", s.home, "-c", moved.Replace(strings.TrimPrefix(lines[0], "$ "))).Output()
+		out, err := inDir("sh", "-c", moved.Replace(strings.TrimPrefix(lines[0], "$ "))).Output()
 		testkit.Must(t, err)
 		for _, line := range lines[1:] {
 			shown, isLog := strings.CutPrefix(line, "log: ")
@@ -86,7 +91,7 @@ func TestEveryDocumentedCaddyfileLoadsWithoutWarnings(t *testing.T) {
 		for _, block := range codeBlocks(page(t, name), "caddyfile") {
 			dir := t.TempDir()
 			cmd := testkit.Command(binary, dir, "validate", "--config", testkit.Write(t, dir, "Caddyfile", block))
-			cmd.Dir, cmd.Env = dir, append(cmd.Env, "STORE_PASSWORD=secret")
+			cmd.Dir, cmd.Env = dir, append(cmd.Env, "STORE_PASSWORD=secret", "NOTIFY_URL=http://127.0.0.1/hook")
 			if out, err := cmd.CombinedOutput(); err != nil || strings.Contains(string(out), `"level":"warn"`) {
 				t.Errorf("%s:\n%s\n%s", name, block, out)
 			}
@@ -96,7 +101,7 @@ func TestEveryDocumentedCaddyfileLoadsWithoutWarnings(t *testing.T) {
 
 func TestDocumentedMetricsExist(t *testing.T) {
 	t.Parallel()
-	s := start(t, config{options: geoOption(t) + "\nresolvers " + testkit.NewDNS(t).Addr + "\nstore redis://" + testkit.FreeAddr(t) + "\ncatalogue " + testkit.Write(t, t.TempDir(), "bots.toml", newbotEntry), rules: "throttle search 1/d",
+	s := start(t, config{options: geoOption(t) + "\nnotify http://" + testkit.FreeAddr(t) + "\nresolvers " + testkit.NewDNS(t).Addr + "\nstore redis://" + testkit.FreeAddr(t) + "\ncatalogue " + testkit.Write(t, t.TempDir(), "bots.toml", newbotEntry), rules: "throttle search 1/d",
 		site: "botgate_forward_auth /checks nginx\nrespond ok\n}\nhttp://" + testkit.FreeAddr(t) + " {\nbotgate {\nprotect\n}"})
 	s.expect(googlebot, "/", 200, 429)
 	s.get(person, "/", "Signature-Agent: a", "Signature-Input: (")

@@ -30,7 +30,7 @@ func TestDockerfilesStepsBuildACaddyThatRunsTheDemo(t *testing.T) {
 	version, err := testkit.Command(built, t.TempDir(), "version").Output()
 	testkit.Must(t, err)
 	testkit.Contains(t, page(t, "go.mod"), "github.com/caddyserver/caddy/v2 "+strings.Fields(string(version))[0]+"\n")
-	runDemo(t, built)
+	runDemo(t, built, testkit.Root())
 }
 
 // absolutePath finds the start of a path in a command, alone or after "=".

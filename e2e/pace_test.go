@@ -162,7 +162,7 @@ func TestBrakeSurvivesARestartAndIsLifted(t *testing.T) {
 	s.expect(person, "/", 200)
 	testkit.Equal(t, "a person on the closed host", s.get(person, "/", "Host: closed.example:80").status, 503)
 
-	testkit.Contains(t, botgate(t, "status", "--config", s.path), "ai search on every host until", "google-common-crawlers", "googlebot  127.0.0.1")
+	testkit.Contains(t, botgate(t, "status", "--config", s.path), "ai search on every host until", "google-common-crawlers", "googlebot on 127.0.0.1, by brake")
 	var status decision.Status
 	testkit.Must(t, json.Unmarshal([]byte(botgate(t, "status", "--json", "--address", s.admin)), &status))
 	testkit.Equal(t, "brakes and slowed crawlers", [2]int{len(status.Brakes), len(status.Slowed)}, [2]int{2, 1})

@@ -17,10 +17,10 @@ import (
 )
 
 // protecting starts a documented recipe in front of an application.
-func protecting(t *testing.T, phrase, app string) *server {
+func protecting(t *testing.T, phrase, app, options string) *server {
 	local := strings.NewReplacer("example.com {", ":PORT {", "app:3000", app)
 	block := local.Replace(documented(t, "docs/getting-started.md", "caddyfile", phrase))
-	return startChallenging(t, config{blocks: block + "\nhttp://admin.example:PORT {\nbotgate_dashboard {\nopen\n}\n}"})
+	return startChallenging(t, config{options: options, blocks: block + "\nhttp://admin.example:PORT {\nbotgate_dashboard {\nopen\n}\n}"})
 }
 
 // overload starts a swarm that grows until it causes an incident, however fast the machine is. It ends with the test.
@@ -69,7 +69,9 @@ func smallRepository(t *testing.T) string {
 // The tests of real applications are not parallel, since each overloads the machine.
 func TestForgeRecipeInASwarm(t *testing.T) {
 	gitea := apps.StartGitea(t, smallRepository(t))
-	s := protecting(t, "/user/login", gitea.Addr)
+	hook, messages := chat(t)
+	s := protecting(t, "/user/login", gitea.Addr, "notify "+hook)
+	earlier := s.get(gptbot, "/ann/project").header.Get("Botgate-Ref")
 	blame := func(i int) string { return "/ann/project/blame/commit/" + gitea.Commits[i%5] + "/tea.go" }
 	s.navigate(person, "/user/login")
 	wrong := s.request(person, "/user/login?user_name=ann&password=wrong")
@@ -100,12 +102,20 @@ func TestForgeRecipeInASwarm(t *testing.T) {
 	s.expect(client{"Miniflux/2.2", "198.18.0.2"}, "/ann/project.rss", 200)
 	s.expect(client{"Slackbot-LinkExpanding 1.0 (+https://api.slack.com/robots)", "198.18.0.3"}, blame(0), 200)
 	s.expect(googlebot, blame(0), 200)
-	testkit.Contains(t, botgate(t, "status", "--config", s.path), "protecting since", "/ann/project/blame/commit/… from browsers")
+	testkit.Contains(t, botgate(t, "status", "--config", s.path), "protecting since", "/ann/project/blame/commit/…: from browsers")
+	testkit.Contains(t, awaitMessage(t, messages), "is overloaded", "`/ann/project/blame/commit/…` from `browsers`")
+	tab.Open(s.at("admin.example", "/"))
+	tab.WaitFor("protecting since")
+	testkit.Contains(t, tab.Eval("now.innerText"), "/ann/project/blame/commit/…", "members and regulars", "challenged or refused")
+	testkit.Equal(t, "it is on the first screen", tab.Eval("now.getBoundingClientRect().bottom < innerHeight"), "true")
+	tab.Eval(`document.querySelector("[name=find]").value = "` + earlier + `"`)
+	tab.Click("[role=search] button")
+	tab.WaitFor("403, by deny ai_training")
 	testkit.Contains(t, s.Log.String(), `"standing":"stranger","action":"challenge","rule":"protect","kind":"/ann/project/blame/commit/…"`)
 }
 
 func TestWikiRecipeInASwarm(t *testing.T) {
-	s := protecting(t, "UserID", apps.StartMediaWiki(t))
+	s := protecting(t, "UserID", apps.StartMediaWiki(t), "")
 	history := func(i int) string { return fmt.Sprint("/index.php?title=Tea_", i%apps.Articles, "&action=history") }
 	for _, target := range []string{"Special:UserLogin", "Special:UserLogout", "Tea_1&action=edit"} {
 		testkit.Lacks(t, fmt.Sprint(s.navigate(person, "/index.php?title="+target).header), "botgate_member")

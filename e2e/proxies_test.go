@@ -125,7 +125,7 @@ var proxyCases = []struct {
 	{"an impostor", func(front, _ *server, _ *agent) {
 		r := front.get(impostor, "/")
 		testkit.Equal(front.t, "answer", fmt.Sprint(r.status, " ", r.header.Get("Cache-Control"), " ", r.body),
-			"403 no-store This site does not allow this client here.\n")
+			"403 no-store This site does not allow this client here.\nReference: "+r.header.Get("Botgate-Ref")+"\n")
 	}},
 	{"a robots.txt refusal", func(front, _ *server, _ *agent) {
 		front.expect(chatgptUser, "/public", 200)

@@ -33,7 +33,7 @@ func TestCrawlerBehindAnUntrustedHopGets429AndTheOwnerIsTold(t *testing.T) {
 	s := start(t, config{})
 	s.expect(googlebot.through(unknownCDN), "/", 429)
 	s.expect(client{"AdsBot-Google", "192.0.2.33"}.through(unknownCDN), "/", 429)
-	s.expect(client{"Google-InspectionTool/1.0", googlebot.ip}.through(unknownCDN), "/", 429)
+	s.expect(client{"Google-InspectionTool/1.0", "192.0.2.2"}.through(unknownCDN), "/", 429)
 	for _, header := range []string{"X-Real-IP: ", "CF-Connecting-IP: ", "Forwarded: for="} {
 		testkit.Equal(t, "a balancer that replaces the chain, and "+header, s.get(googlebot.from(unknownCDN), "/", header+googlebot.ip).status, 429)
 		testkit.Equal(t, "an impostor whose own address is in "+header, s.get(impostor, "/", header+impostor.ip).status, 403)
@@ -41,10 +41,34 @@ func TestCrawlerBehindAnUntrustedHopGets429AndTheOwnerIsTold(t *testing.T) {
 	s.expect(impostor.through("127.0.0.1"), "/", 403)
 	s.expect(gptbot.through(unknownCDN), "/", 403)
 
-	testkit.Equal(t, "metric", s.metric(`botgate_search_doubt_total{cause="untrusted_forwarder"}`), 6)
+	testkit.Equal(t, "metric, from the third client on", s.metric(`botgate_search_doubt_total{cause="untrusted_forwarder"}`), 4)
 	s.awaitLog(`"hop":"` + unknownCDN)
 	testkit.Contains(t, botgate(t, "status", "--config", s.path), unknownCDN)
 	testkit.Contains(t, botgate(t, "doctor", "--config", s.path), unknownCDN+", which is not trusted")
+}
+
+func TestOneClientsWordOfAHopRaisesNoAlarm(t *testing.T) {
+	t.Parallel()
+	s := start(t, withDashboard("", "respond ok"))
+	alarms := func() string {
+		page := s.get(person, "/", "Host: admin.example").body
+		s.settle()
+		return page + s.Log.String() + botgate(t, "status", "--config", s.path) + botgate(t, "doctor", "--config", s.path)
+	}
+	for _, header := range []string{"X-Real-IP: ", "X-Real-IP: ", "CF-Connecting-IP: ", "X-Real-IP: "} {
+		testkit.Equal(t, "the answer", s.get(impostor, "/", header+googlebot.ip).status, 429)
+	}
+	s.dashboard("", 4)
+	testkit.Lacks(t, alarms(), "Yes:", "Being slowed", "add it to trusted_proxies")
+	testkit.Equal(t, "metrics", s.metric("botgate_search_"), 0)
+
+	const proxy = "198.18.0.1"
+	s.get(person.through(proxy), "/")
+	s.get(person.from("203.0.113.2").through(proxy), "/")
+	s.expect(googlebot.through(proxy), "/", 429)
+	s.dashboard("", 7)
+	testkit.Contains(t, alarms(), "Yes: 1 request slowed", "Being slowed", proxy+" forwarded", proxy+", which is not trusted")
+	testkit.Equal(t, "the metric of doubt", s.metric("botgate_search_doubt_total"), 1)
 }
 
 func TestDoubtIsLiftedOnlyWhereAClientWithNoNameIsServed(t *testing.T) {

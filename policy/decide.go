@@ -27,6 +27,8 @@ type Facts struct {
 	// Declined means that robots.txt declines the one use that the bot has for this
 	// URL. DeclinedIfNamed is the same, where only a rule that names the bot may act on it.
 	Declined, DeclinedIfNamed bool
+	// BrakeChallenges means that a brake which challenges has selected the client.
+	BrakeChallenges bool
 }
 
 // Scope says which of the rules that have a Matcher apply to a request.
@@ -71,6 +73,9 @@ func (p *Policy) Decide(f *Facts) Intent {
 	}
 	if intent.Rule == nil {
 		intent.Challenge = f.selected(p.challenge)
+	}
+	if intent.Rule == nil && f.BrakeChallenges && f.selects(p.brake) {
+		intent.Challenge = append(intent.Challenge, p.brake)
 	}
 	if !f.isRead() || f.Client.IsVitalInDoubt() {
 		intent.Bounded, intent.Challenge = intent.Challenge, nil

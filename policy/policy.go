@@ -26,12 +26,17 @@ func Defaults() []Rule {
 	}
 }
 
+// BrakeName is what the log gives as the rule of a brake's refusal.
+const BrakeName = "brake"
+
 // Policy is a checked list of rules. It is immutable.
 type Policy struct {
 	rules []*Rule
 	// These hold the same rules, by stage.
 	access, challenge, pace, protect []*Rule
-	warnings                         []string
+	// brake stands for every brake that challenges. It is not among the rules, and its index follows theirs.
+	brake    *Rule
+	warnings []string
 	// signers are the identities that a client could take on by signing.
 	signers []Client
 }
@@ -47,6 +52,11 @@ func New(vocabulary *Vocabulary, rules []Rule) (*Policy, error) {
 			problems = append(problems, errors.New(rule.describe(err.Error())))
 		}
 	}
+	p.brake = &Rule{Action: Challenge, Who: []string{"any"}, isDefault: true, index: len(rules)}
+	if err := p.brake.compile(vocabulary); err != nil {
+		problems = append(problems, err)
+	}
+	p.brake.text = BrakeName
 	if problems != nil {
 		return nil, errors.Join(problems...)
 	}

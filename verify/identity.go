@@ -5,6 +5,7 @@ package verify
 
 import (
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/botgate/botgate/verify/bots"
@@ -114,9 +115,9 @@ type Identity struct {
 }
 
 // InDoubt reports whether the client is unproven through our own failure or
-// set-up, and so may well be what it says.
+// set-up, or the age of a log, and so may well be what it says.
 func (id Identity) InDoubt() bool {
-	return id.Verdict == Unverified && (id.Reason == ListUnavailable || id.Reason == DNSError || id.Reason == ProxyAddress)
+	return id.Verdict == Unverified && slices.Contains([]Reason{ListUnavailable, DNSError, ProxyAddress, OldLog}, id.Reason)
 }
 
 // Doubt says why an unproven client may still be what it claims, or returns "".

@@ -16,6 +16,7 @@ import (
 	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/gate"
 	"github.com/botgate/botgate/internal/netaddr"
+	"github.com/botgate/botgate/internal/traffic/advice"
 	"github.com/botgate/botgate/internal/traffic/report"
 	"github.com/botgate/botgate/internal/traffic/stats"
 	"github.com/botgate/botgate/policy/robots"
@@ -24,6 +25,8 @@ import (
 // Rules is a configuration that can be run on logged requests.
 type Rules interface {
 	Gate() *gate.Gate
+	// Block returns the botgate block of the site that takes a host.
+	Block(host string) advice.Block
 	// ReadsURLs reports whether a request's path or query can change the answer.
 	ReadsURLs() bool
 	// Replay runs the rules on the entry's own clock. It calls prepare once,
@@ -102,8 +105,20 @@ func Run(ctx context.Context, options Options, logs []accesslog.Source) (*stats.
 	r.Compared = a.baseline != nil
 	r.Changes = a.changes.List()
 	a.describeLogs(r, read)
-	report.Explain(r, a.judge.catalogue)
+	report.Explain(r)
+	r.Advice = advice.Whole(r, a.judge.catalogue, a.ownBlock(r))
 	return r, nil
+}
+
+// ownBlock returns the replayed block of the busiest host.
+func (a *audit) ownBlock(r *stats.Report) advice.Block {
+	switch {
+	case a.Rules == nil:
+		return advice.Block{}
+	case len(r.Hosts) == 0:
+		return a.Rules.Block("")
+	}
+	return a.Rules.Block(r.Hosts[0].Host)
 }
 
 // choose returns the entries that the options ask for, each with its client's address.

@@ -181,5 +181,5 @@ func TestSinceCanLeaveAnEmptyReport(t *testing.T) {
 	for _, write := range []func(io.Writer, *stats.Report) error{report.WriteText, report.WriteHTML, report.WriteJSON} {
 		testkit.Must(t, write(&out, r))
 	}
-	testkit.Contains(t, out.String(), "1 lines, 0 unreadable; no requests", "No request claimed to come from a bot", `"bots": []`)
+	testkit.Contains(t, out.String(), "1 line, 0 unreadable; no requests", "No request claimed to come from a bot", `"bots": []`)
 }

@@ -52,7 +52,7 @@ func TestObservedRefusalsAreWhatWouldHaveBeen(t *testing.T) {
 	g := botOf(r, "googlebot")
 	testkit.Equal(t, "requests, throttled, observed", [3]int{g.Requests, g.Throttled, g.Observed.Throttled}, [3]int{3, 0, 2})
 	testkit.Equal(t, "bytes that enforcing would save", r.Saved.Bytes, 1000)
-	testkit.Contains(t, textOf(t, r), "No. None was refused or slowed.", "2 requests would have been refused or slowed; none of those was",
+	testkit.Contains(t, textOf(t, r), "Without mode observe, 2 requests would have been refused or slowed.",
 		"would have been 429", "2 requests were in both")
 }
 
@@ -144,8 +144,8 @@ func TestNoChallengeIsAdvisedForAnAppsUsers(t *testing.T) {
 		log.WriteString(line(testkit.Addr(i).String(), fmt.Sprint("/api/orders/", i), 1, "okhttp/4.12.0"))
 	}
 	advice := fmt.Sprint(run(t, verify.Config{}, Options{}, log.String()).Advice)
-	testkit.Contains(t, advice, "apps cannot pass")
-	testkit.Equal(t, "has a rule", strings.Contains(advice, "over "), false)
+	testkit.Contains(t, advice, "protect")
+	testkit.Lacks(t, advice, "challenge")
 }
 
 func TestACutOffLineIsWarnedOfUnlessItIsOneOfMany(t *testing.T) {

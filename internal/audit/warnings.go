@@ -87,10 +87,10 @@ func (a *audit) describeLogs(r *stats.Report, read accesslog.Result) {
 	if read.Late > 0 {
 		warn(r, "Too many logs cover the same time to merge them all, so %s read out of order. Counts are right, but a replay, "+
 			"the join to a decision log and what follows a 429 may not be. For those, name fewer logs, such as one site's.",
-			were(read.Late, "file"))
+			report.Were(read.Late, "file"))
 	}
 	if read.Joined > 0 {
-		note(r, "%s in both an access log and the decision log. Each counts once.", were(read.Joined, "request"))
+		note(r, "%s in both an access log and the decision log. Each counts once.", report.Were(read.Joined, "request"))
 	}
 	a.describeUnjoined(r, read.Joined)
 	if r.Requests > 0 && a.seen.fromAccessLog == 0 {
@@ -117,7 +117,7 @@ func (a *audit) describeUnjoined(r *stats.Report, joined int) {
 	}
 	tell(r, "%s in the decision log with no line in the access log at that time. If the access log has "+
 		"them too, they count twice. Both logs must be in the order of time, so name each file rather than "+
-		"piping them in, and an access log's local times need their zone.", were(alone, "request"))
+		"piping them in, and an access log's local times need their zone.", report.Were(alone, "request"))
 }
 
 func (a *audit) describeFile(r *stats.Report, file accesslog.Summary) {
@@ -142,7 +142,7 @@ func (a *audit) describeFile(r *stats.Report, file accesslog.Summary) {
 	}
 	if file.NoDuration > 0 {
 		warn(r, "%s: %s counted without a time, because the log's durations could be milliseconds or nanoseconds. "+
-			"Leave duration_format out of Caddy's log settings.", file.Name, were(file.NoDuration, "request"))
+			"Leave duration_format out of Caddy's log settings.", file.Name, report.Were(file.NoDuration, "request"))
 	}
 	if file.CutOff > 0 {
 		tell := note
@@ -150,10 +150,10 @@ func (a *audit) describeFile(r *stats.Report, file accesslog.Summary) {
 			tell = warn
 		}
 		tell(r, "%s: %s cut off, first at line %d. Such a request may lack its status or its User-Agent, "+
-			"and then counts as served, or as a person's.", file.Name, were(file.CutOff, "line"), file.FirstCutOff)
+			"and then counts as served, or as a person's.", file.Name, report.Were(file.CutOff, "line"), file.FirstCutOff)
 	}
 	if file.Other > 0 {
-		note(r, "%s: %s about something other than a request.", file.Name, were(file.Other, "line"))
+		note(r, "%s: %s about something other than a request.", file.Name, report.Were(file.Other, "line"))
 	}
 	if file.OutOfOrder > 0 && a.Rules != nil {
 		warn(r, "%s: time goes back at line %d, so budgets were replayed out of order. "+
@@ -186,7 +186,7 @@ func (a *audit) warnOfAddresses(r *stats.Report) {
 	case doubted[decision.UntrustedForwarder] > 0:
 		warn(r, "%s not judged, because the address that sent them, such as %s, names another as the client. "+
 			"It is a proxy, or a client that pretends to be one. %s",
-			were(doubted[decision.UntrustedForwarder], "bot request"), a.seen.forwarder, useFlag)
+			report.Were(doubted[decision.UntrustedForwarder], "bot request"), a.seen.forwarder, useFlag)
 	}
 
 	for _, cause := range []struct{ doubt, text string }{
@@ -198,14 +198,14 @@ func (a *audit) warnOfAddresses(r *stats.Report) {
 			"Log the client's address without hashing it, or say where it stands with --log-format"},
 	} {
 		if n := doubted[cause.doubt]; n > 0 {
-			warn(r, "%s not judged, because %s.", were(n, "bot request"), cause.text)
+			warn(r, "%s not judged, because %s.", report.Were(n, "bot request"), cause.text)
 		}
 	}
 }
 
 func (a *audit) warnOfCDNSettings(r *stats.Report) {
 	if n := a.seen.pseudoIPv4; n > 0 {
-		warn(r, "%s not judged, because Cloudflare made up their addresses. %s.", were(n, "bot request"), decision.PseudoIPv4Fix)
+		warn(r, "%s not judged, because Cloudflare made up their addresses. %s.", report.Were(n, "bot request"), decision.PseudoIPv4Fix)
 	}
 	if n := a.seen.hiddenUserAgents; 10*n > r.Requests {
 		warn(r, "For %s of the requests, %s. Audit CloudFront's own log, or %s.",
@@ -218,7 +218,7 @@ func (a *audit) warnOfMaskedURLs(r *stats.Report) {
 	if a.seen.masked > 0 && readsURLs {
 		warn(r, "%s known only by a URL that the decision log has masked. A matcher or a line of robots.txt that reads "+
 			`the masked part may have answered otherwise. Name the access log too, or set "log_urls whole".`,
-			were(a.seen.masked, "request"))
+			report.Were(a.seen.masked, "request"))
 	}
 }
 
@@ -244,11 +244,4 @@ func warn(r *stats.Report, format string, args ...any) {
 
 func note(r *stats.Report, format string, args ...any) {
 	r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
-}
-
-func were(n int, noun string) string {
-	if n == 1 {
-		return report.Plural(n, noun) + " was"
-	}
-	return report.Plural(n, noun) + " were"
 }

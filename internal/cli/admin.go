@@ -58,17 +58,19 @@ func brakeCommand() *cobra.Command {
 	var duration string
 	var lift bool
 	cmd := &cobra.Command{
-		Use:   "brake <who> --for <duration> | --lift <who>",
-		Short: "Answers some bots, networks or addresses with 503 for a while",
+		Use:   "brake <who> --for <duration> [--challenge] | --lift <who>",
+		Short: "Answers some bots, networks or addresses with 503 for a while, or challenges them",
 		Long: `Has the running server answer the selected clients with 503 until the brake expires.
 A brake survives reloads and restarts, and reaches every node that shares a store.
-One that reaches a search crawler lasts at most 48 hours. One on an address or a prefix reaches none.`,
+One that reaches a search crawler lasts at most 48 hours. One on an address or a prefix reaches none.
+With --challenge, new browsers are checked once, and search crawlers are let by.`,
 		Example: "  caddy botgate brake ai seo --for 2h --host shop.example.com\n" +
-			"  caddy botgate brake 203.0.113.0/24 --for 30m\n  caddy botgate brake --lift ai seo",
+			"  caddy botgate brake 203.0.113.0/24 --for 30m\n  caddy botgate brake anonymous --challenge --for 1h\n" +
+			"  caddy botgate brake --lift ai seo",
 		Args: needsSome("whom the brake is for"),
 		RunE: func(cmd *cobra.Command, who []string) error {
 			request.Who = who
-			method, verb := http.MethodDelete, "Lifted"
+			method := http.MethodDelete
 			if lift == (duration != "") {
 				return errors.New("give either --for <duration>, to set a brake, or --lift")
 			}
@@ -78,7 +80,7 @@ One that reaches a search crawler lasts at most 48 hours. One on an address or a
 					return fmt.Errorf("--for %q is not a duration such as 30m or 2h", duration)
 				}
 				request.For = caddy.Duration(d)
-				method, verb = http.MethodPost, "Braking"
+				method = http.MethodPost
 			}
 			body := bytes.NewReader(caddyconfig.JSON(request, nil))
 			brakes, err := askServer[[]decision.BrakeStatus](f, method, BrakesRoute, body)
@@ -87,7 +89,11 @@ One that reaches a search crawler lasts at most 48 hours. One on an address or a
 			}
 			var out strings.Builder
 			for _, brake := range brakes {
-				fmt.Fprintf(&out, "%s: %s\n", verb, brake.String())
+				if lift {
+					fmt.Fprintf(&out, "Lifted: %s\n", brake.Target())
+				} else {
+					fmt.Fprintf(&out, "Braking: %s\n", brake)
+				}
 				for _, warning := range brake.Warnings {
 					fmt.Fprintf(&out, "Warning: %s\n", warning)
 				}
@@ -98,6 +104,7 @@ One that reaches a search crawler lasts at most 48 hours. One on an address or a
 	f.add(cmd)
 	cmd.Flags().StringVar(&duration, "for", "", "how long the brake lasts, such as 2h")
 	cmd.Flags().StringVar(&request.Host, "host", "", "only this host, or those that fit *.example.com, in place of all")
+	cmd.Flags().BoolVar(&request.Challenge, "challenge", false, "challenge, in place of answering 503")
 	cmd.Flags().BoolVar(&lift, "lift", false, "end the brake that was set for <who>")
 	return cmd
 }
@@ -134,7 +141,7 @@ func statusCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "status",
-		Short:   "Shows the running server's lists, brakes and slowed search crawlers",
+		Short:   "Shows what is happening now, and how the running server's lists and brakes stand",
 		Example: "  caddy botgate status --address localhost:2019",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -21,6 +21,7 @@ import (
 
 	"github.com/botgate/botgate/internal/audit"
 	"github.com/botgate/botgate/internal/audit/accesslog"
+	"github.com/botgate/botgate/internal/gate"
 	"github.com/botgate/botgate/internal/text/suggest"
 	"github.com/botgate/botgate/internal/traffic/report"
 	"github.com/botgate/botgate/internal/traffic/stats"
@@ -112,6 +113,7 @@ func (f *auditFlags) run(cmd *cobra.Command, names []string) error {
 	}
 	if f.Path != "" {
 		found.Notes = append(found.Notes, replayNotes(configuration)...)
+		found.Warnings = append(found.Warnings, configuration.Deployment().Warnings...)
 	}
 	var out bytes.Buffer
 	if err := write(&out, found); err != nil {
@@ -221,17 +223,20 @@ func (f *auditFlags) addRules(options *audit.Options) (Configuration, error) {
 func replayNotes(configuration Configuration) []string {
 	var notes []string
 	if n := configuration.Siteless(); n > 0 {
-		notes = append(notes, fmt.Sprintf(
-			"%d requests were for hosts that no site of the configuration takes, so no rule saw them.", n))
+		notes = append(notes, report.Were(n, "request")+" for hosts that no site of the configuration takes, so no rule applied.")
 	}
 	sites := configuration.Deployment().Sites
 	if len(sites) == 0 {
 		notes = append(notes, "The configuration has no botgate directive, so it refuses nothing.")
 	}
-	for _, site := range sites {
-		if slices.ContainsFunc(site.Rules, func(r policy.Rule) bool { return r.Concurrency > 0 }) {
-			return append(notes, "Shedding by concurrency is not replayed: a log lists requests one after another.")
-		}
+	hasRule := func(wanted func(policy.Rule) bool) bool {
+		return slices.ContainsFunc(sites, func(site *gate.Directive) bool { return slices.ContainsFunc(site.Rules, wanted) })
+	}
+	if hasRule(func(r policy.Rule) bool { return r.Concurrency > 0 }) {
+		notes = append(notes, "Shedding by concurrency is not replayed: a log lists requests one after another.")
+	}
+	if hasRule(func(r policy.Rule) bool { return r.Action == policy.Protect }) {
+		notes = append(notes, "protect is not replayed: it acts on how the site answers, which it would have changed.")
 	}
 	return notes
 }

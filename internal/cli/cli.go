@@ -23,7 +23,7 @@ func AddCommands(root *cobra.Command, loader Loader) {
 	root.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 	root.AddCommand(
 		auditCommand(loader), explainCommand(loader), botsCommand(loader), robotsCommand(loader), doctorCommand(loader),
-		brakeCommand(), passesCommand(), statusCommand(), keygenCommand(), signCommand(),
+		brakeCommand(), passesCommand(), statusCommand(), keygenCommand(), signCommand(), versionCommand(),
 	)
 }
 

@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/internal/gate"
 	"github.com/botgate/botgate/internal/store"
 	"github.com/botgate/botgate/internal/text/printable"
 	"github.com/botgate/botgate/verify"
@@ -128,6 +130,9 @@ func (d *doctor) checkRules() {
 	const subject = "rules"
 	if len(d.Sites) == 0 {
 		d.note(subject, "no site has the botgate directive, so nothing is refused")
+	}
+	if slices.ContainsFunc(d.Sites, func(site *gate.Directive) bool { return site.Observe }) {
+		d.note(subject, `under "mode observe", a directive refuses nothing and publishes nothing; what follows describes it as if it enforced`)
 	}
 	for _, source := range d.Unreachable {
 		d.fault(subject, source+": this botgate never runs, because an earlier handler or handle block takes every such request",

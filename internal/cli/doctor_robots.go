@@ -8,11 +8,13 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/botgate/botgate/internal/gate"
 	"github.com/botgate/botgate/internal/persist"
 	"github.com/botgate/botgate/internal/text/printable"
+	"github.com/botgate/botgate/internal/traffic/report"
 	"github.com/botgate/botgate/policy/robots"
 )
 
@@ -27,7 +29,7 @@ func (d *doctor) checkRobots(ctx context.Context, urls []string) {
 			d.judgeRobots(site.RobotsFile, data, err)
 		}
 		if own, _ := ownRobots(site); own != nil {
-			d.noteDisagreements(site.Publisher().Disagreements(own, site.Publishes()))
+			d.noteDisagreements(site.Publisher().Disagreements(own, site.PublishRobots))
 		}
 	}
 	for _, site := range urls {
@@ -61,11 +63,15 @@ func (d *doctor) checkOwnFetch(urls []string) {
 		d.note(robotsSubject, "a site block names no host, so it was asked only as localhost; name a real one, as in doctor https://example.com")
 	}
 	for _, fetch := range fetches {
+		fetched := "botgate's own fetch of " + printable.Text(fetch.URL)
+		if len(fetches) > 1 {
+			fetched += ", at " + strings.Join(fetch.Listen, " ") + ","
+		}
 		if fetch.Problem != "" {
-			d.fault(robotsSubject, "botgate's own fetch of "+fetch.URL+": "+fetch.Problem,
+			d.fault(robotsSubject, strings.TrimSuffix(fetched, ",")+": "+fetch.Problem,
 				"make it answer 200 with the file, or 404 for no rules; or name the file with robots_file")
 		} else {
-			d.ok(robotsSubject, fmt.Sprintf("botgate's own fetch of %s got %d bytes", printable.Text(fetch.URL), fetch.Bytes))
+			d.ok(robotsSubject, fetched+" got "+report.Plural(fetch.Bytes, "byte"))
 		}
 		d.noteDisagreements(fetch.Disagreements)
 	}
@@ -88,7 +94,7 @@ func (d *doctor) judgeRobots(source string, data []byte, err error) {
 		d.note(robotsSubject, source+": "+mistake)
 	}
 	if mistakes == nil {
-		d.ok(robotsSubject, fmt.Sprintf("%s: %d bytes, and no likely mistake", source, len(data)))
+		d.ok(robotsSubject, fmt.Sprintf("%s: %s, and no likely mistake", source, report.Plural(len(data), "byte")))
 	}
 }
 

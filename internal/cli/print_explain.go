@@ -52,10 +52,14 @@ func explainVisit(v *gate.Visit) string {
 	if preference := v.Robots().Preference; preference.Text != "" {
 		rows = append(rows, []string{"Preference", fmt.Sprintf("line %d, %q, declines what this bot is for", preference.Line, preference.Text)})
 	}
-	rows = append(rows,
-		[]string{"Rule", cmp.Or(record.Rule, "none applies")},
-		[]string{"Answer", answer(&record)},
-	)
+	outlooks := v.Outlooks()
+	if record.Rule != "" || outlooks == nil {
+		rows = append(rows, []string{"Rule", cmp.Or(record.Rule, "none applies")})
+	}
+	for _, outlook := range outlooks {
+		rows = append(rows, []string{"Rule", outlook.Rule + ": lets it by for now; " + outlook.Otherwise})
+	}
+	rows = append(rows, []string{"Answer", answer(&record)})
 	return columns(rows)
 }
 

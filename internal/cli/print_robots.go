@@ -97,7 +97,7 @@ func writeList(out *strings.Builder, heading string, ids []string) {
 func describeComparison(site *gate.Directive, own []byte) string {
 	var out strings.Builder
 	name := cmp.Or(strings.Join(site.Hosts(), ", "), "any host")
-	writeFindings(&out, "Where the file and the rules for "+name+" disagree", site.Publisher().Disagreements(own, site.Publishes()))
+	writeFindings(&out, "Where the file and the rules for "+name+" disagree", site.Publisher().Disagreements(own, site.PublishRobots))
 	if !site.PublishRobots {
 		return out.String()
 	}

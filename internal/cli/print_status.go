@@ -10,6 +10,7 @@ import (
 	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/netaddr/geo"
 	"github.com/botgate/botgate/internal/text/printable"
+	"github.com/botgate/botgate/internal/traffic/report"
 	"github.com/botgate/botgate/verify"
 	"github.com/botgate/botgate/verify/bots"
 )
@@ -24,11 +25,11 @@ const (
 // describeStatus describes a running gate.
 func describeStatus(s decision.Status, now time.Time) string {
 	var out strings.Builder
-	describeLoads(&out, s.Protect)
+	describeNow(&out, s)
 	if t := s.Today; t != nil {
-		fmt.Fprintf(&out, "Today (UTC)\n  %d requests, %d of them from bots and %d from impostors\n", t.Requests, t.Bots, t.Impostors)
-		fmt.Fprintf(&out, "  %d denied, %d throttled, %d challenged; %d refusals of search crawlers\n",
-			t.Denied, t.Throttled, t.Challenged, t.SearchRefusals)
+		fmt.Fprintf(&out, "Today (UTC)\n  %s, %d of them from bots and %d from impostors\n", report.Plural(t.Requests, "request"), t.Bots, t.Impostors)
+		fmt.Fprintf(&out, "  %d denied, %d throttled, %d challenged; %s of search crawlers\n",
+			t.Denied, t.Throttled, t.Challenged, report.Plural(t.SearchRefusals, "refusal"))
 	}
 	writeSection(&out, "Lists", s.Lists, func(list verify.ListStatus) []string {
 		return []string{list.ID, decision.DescribeList(list)}
@@ -44,13 +45,13 @@ func describeStatus(s decision.Status, now time.Time) string {
 		fmt.Fprintf(&out, "  %s\n", s.GeoProblem)
 	}
 	writeSection(&out, "Signers whose keys have been looked for", s.Signers, func(signer verify.SignerStatus) []string {
-		return nonEmpty(signer.Signer, fmt.Sprint(signer.Keys, " keys"), signer.Error)
+		return nonEmpty(signer.Signer, report.Plural(signer.Keys, "key"), signer.Error)
 	})
 	writeSection(&out, "Brakes", s.Brakes, func(brake decision.BrakeStatus) []string {
 		return []string{brake.String(), brake.Until.Sub(now).Round(time.Second).String() + " left"}
 	})
 	writeSection(&out, "Search crawlers being slowed", s.Slowed, func(p decision.SlowPeriod) []string {
-		return []string{p.Bot, p.Host, "for " + p.Length().Round(time.Second).String(), "last at " + p.Last.UTC().Format(time.RFC3339)}
+		return []string{p.String()}
 	})
 	writeSection(&out, "Records of URLs refused to search crawlers", s.Refusals, func(u decision.RefusalUsage) []string {
 		return []string{u.Kind, fmt.Sprintf("%d of %d", u.Records, u.Room), fmt.Sprintf("the filter behind them is %.0f%% full", 100*u.Overflow)}
@@ -67,6 +68,9 @@ func describeStatus(s decision.Status, now time.Time) string {
 	}
 	if s.UserAgentHidden != nil {
 		fmt.Fprintf(&out, "User-Agent\n  %s; %s\n", decision.UserAgentHidden, decision.UserAgentHiddenFix)
+	}
+	if s.Notify != nil {
+		fmt.Fprintf(&out, "Notifications\n  %s\n", printable.Text(s.Notify.String()))
 	}
 	switch {
 	case s.Store == nil:
@@ -95,7 +99,7 @@ func writeSection[T any](out *strings.Builder, title string, items []T, row func
 
 // feedState says in a line how a feed stands.
 func feedState(feed decision.FeedStatus) string {
-	text := fmt.Sprintf("%d entries from %s, age %s", feed.Entries, feed.Source, time.Duration(feed.AgeSeconds)*time.Second)
+	text := fmt.Sprintf("%s from %s, age %s", report.Plural(feed.Entries, "entry"), feed.Source, time.Duration(feed.AgeSeconds)*time.Second)
 	if feed.Error != "" {
 		text += "; last attempt: " + feed.Error
 	}
@@ -111,19 +115,15 @@ func origins(counts map[bots.Origin]int) string {
 	return strings.Join(parts, ", ")
 }
 
-// describeLoads says what protect is doing at each site.
-func describeLoads(out *strings.Builder, loads []decision.Load) {
-	for _, load := range loads {
-		fmt.Fprintf(out, "%s: %s\n", load.Site, load.State())
-		if in := load.Incident; in != nil {
-			writeSection(out, "  Against, each at its peak", in.Flows, func(f decision.Flow) []string { return []string{"  " + f.String()} })
-			fmt.Fprintf(out, "  %s\n", load.Faring())
-		}
-		for _, past := range load.Past {
-			fmt.Fprintf(out, "  Incident at %s, for %s: %s\n", past.Began.UTC().Format(time.RFC3339), past.Length(), past.Against())
-		}
-		for i, kind := range load.Costliest[:min(len(load.Costliest), 3)] {
-			fmt.Fprintf(out, "  Most work %d: %s, %.0f ms each, %s a second\n", i+1, kind.URLs(), 1000*kind.Seconds, decision.Rate(kind.Rate))
-		}
+// describeNow says what the dashboard opens with.
+func describeNow(out *strings.Builder, s decision.Status) {
+	now := report.AnswerNow(s)
+	fmt.Fprintf(out, "Now\n  %s\n", now.Headline)
+	for _, line := range slices.Concat(now.Lines, now.Rules) {
+		fmt.Fprintf(out, "  %s: %s\n", line.Name, line.Text)
 	}
+	for _, note := range now.Notes {
+		fmt.Fprintf(out, "  %s\n", note)
+	}
+	out.WriteString(report.LoadText(s) + "\n")
 }

@@ -24,11 +24,15 @@ type BrakeRequest struct {
 	Who  []string       `json:"who"`
 	Host string         `json:"host,omitempty"`
 	For  caddy.Duration `json:"for,omitempty"`
+	// Challenge has the brake challenge, in place of answering 503.
+	Challenge bool `json:"challenge,omitempty"`
 }
 
 // RobotsFetch is one site's part of the answer of RobotsRoute.
 type RobotsFetch struct {
 	decision.RobotsStatus
+	// Listen tells apart the sites that have one name on several ports.
+	Listen []string `json:"listen"`
 	// Disagreements are those between the file and the site's rules.
 	Disagreements []string `json:"disagreements,omitempty"`
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/botgate/botgate/internal/text/printable"
 )
 
@@ -22,15 +24,15 @@ type Load struct {
 	IsBehind bool      `json:"behind"`
 	// Waiting counts the requests in the queue.
 	Waiting int `json:"waiting"`
-	// Incidents counts all since the process began. Past has the last week's, oldest first.
-	Incidents int        `json:"incidents"`
-	Past      []Incident `json:"past,omitempty"`
+	// Incidents counts all since the process began.
+	Incidents int `json:"incidents"`
 	// Costliest are the kinds that have lately been the most work.
 	Costliest []Flow `json:"costliest,omitempty"`
 }
 
 // Incident describes a time of overload.
 type Incident struct {
+	Site  string    `json:"site"`
 	Began time.Time `json:"began"`
 	// Ended is zero while it lasts.
 	Ended time.Time `json:"ended,omitzero"`
@@ -68,11 +70,17 @@ func (f Flow) String() string {
 
 // Rate writes a number of requests a second, no more exactly than it is known.
 func Rate(perSecond float64) string {
+	if 0 < perSecond && perSecond < 0.05 {
+		return "under 0.1"
+	}
 	if perSecond >= 10 {
 		return fmt.Sprintf("%.0f", perSecond)
 	}
 	return strings.TrimSuffix(fmt.Sprintf("%.1f", perSecond), ".0")
 }
+
+// Moment writes a time of the last few days.
+func Moment(t time.Time) string { return t.UTC().Format("2 Jan 15:04:05 UTC") }
 
 // Against lists the flows that were to blame.
 func (in *Incident) Against() string {
@@ -99,9 +107,9 @@ func (l *Load) State() string {
 	case l.Incident == nil:
 		return "quiet"
 	case l.IsObserved:
-		return "overloaded since " + l.Incident.Began.UTC().Format("15:04:05 UTC") + ", and only observing"
+		return "overloaded since " + Moment(l.Incident.Began) + ", and only observing"
 	}
-	return "protecting since " + l.Incident.Began.UTC().Format("15:04:05 UTC")
+	return "protecting since " + Moment(l.Incident.Began)
 }
 
 // Faring says how people are doing in the present incident.
@@ -113,8 +121,20 @@ func (l *Load) Faring() string {
 	if l.IsObserved {
 		return site + " Nobody is held back, because of mode observe."
 	}
-	in := l.Incident
-	return fmt.Sprintf("%s On the URLs to blame, members and regulars got %d of %d turns, and other visitors %d of %d. "+
-		"Strangers' requests challenged or refused: %d. Other URLs are not held back.", site, in.RegularsServed, in.RegularsServed+in.RegularsUnserved,
-		in.Served-in.RegularsServed, in.Served+in.Unserved-in.RegularsServed-in.RegularsUnserved, in.TurnedAway)
+	return site + " Only the URLs to blame are held back. " + l.Incident.Faring()
+}
+
+// Faring says how people have done on the URLs to blame.
+func (in *Incident) Faring() string {
+	regulars := servedShare(in.RegularsServed, in.RegularsUnserved)
+	others := servedShare(in.Served-in.RegularsServed, in.Unserved-in.RegularsUnserved)
+	return fmt.Sprintf("On those, members and regulars: %s. Other visitors: %s. Strangers: %s challenged or refused.",
+		regulars, others, english.Plural(in.TurnedAway, "request", ""))
+}
+
+func servedShare(served, unserved int) string {
+	if served+unserved == 0 {
+		return "no requests"
+	}
+	return fmt.Sprintf("%d of %s served", served, english.Plural(served+unserved, "request", ""))
 }

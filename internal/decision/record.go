@@ -77,7 +77,9 @@ type Record struct {
 	Kind       string `json:"kind,omitempty"`
 	Status     int    `json:"status,omitempty"`
 	RetryAfter int    `json:"retry_after,omitempty"`
-	Enforced   bool   `json:"enforced"`
+	// Ref is the reference that a refused client was shown.
+	Ref      string `json:"ref,omitempty"`
+	Enforced bool   `json:"enforced"`
 
 	Unlogged `json:"-"`
 }
@@ -91,6 +93,8 @@ type Unlogged struct {
 	WholeURI bool
 	// Softened means that a 429 was sent in place of a refusal, because of Doubt.
 	Softened bool
+	// IsHearsay means that nothing but this client's own forwarding header speaks for its Doubt.
+	IsHearsay bool
 	// AcceptsSignature means that a signature could have avoided the refusal.
 	AcceptsSignature bool
 	// PassEarned is set on the request that passed a challenge, and says how.
@@ -121,9 +125,9 @@ func (r *Record) Refuses() bool { return r.Status != 0 }
 // Stopped reports whether the request really was turned away.
 func (r *Record) Stopped() bool { return r.Refuses() && r.Enforced }
 
-// MayBeSearch reports whether the client is a search crawler, verified or with some doubt.
+// MayBeSearch reports whether the client is a search crawler, verified or with a doubt that the owner should hear of.
 func (r *Record) MayBeSearch() bool {
-	return r.VerifiedSearch() || r.Purpose == string(bots.Search) && r.Doubt != ""
+	return r.VerifiedSearch() || r.Purpose == string(bots.Search) && r.Doubt != "" && !r.IsHearsay
 }
 
 // MayHoldSecrets reports whether the URI must be masked before it is kept or shown.

@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/botgate/botgate/internal/netaddr/geo"
 	"github.com/botgate/botgate/verify"
 	"github.com/botgate/botgate/verify/bots"
@@ -36,15 +38,23 @@ type Status struct {
 	UserAgentHidden *time.Time `json:"user_agent_hidden,omitempty"`
 	// Store is nil without a shared store.
 	Store *StoreStatus `json:"store,omitempty"`
+	// Directives counts the botgate directives of all sites.
+	Directives int `json:"directives"`
 	// Protect has each site that is under protect.
 	Protect []Load `json:"protect,omitempty"`
+	// Incidents are those of the last week that have ended, the latest first.
+	Incidents []Incident `json:"incidents,omitempty"`
+	// Challenges has each challenge rule.
+	Challenges []ChallengeStatus `json:"challenges,omitempty"`
+	// Notify is nil without the option.
+	Notify *NotifyStatus `json:"notify,omitempty"`
 	// Today is nil unless a site has the dashboard, which does the counting.
 	Today *Totals `json:"today,omitempty"`
 }
 
 // DescribeList says in a line how a list stands.
 func DescribeList(list verify.ListStatus) string {
-	text := fmt.Sprintf("%d prefixes, age %s", list.Prefixes, time.Duration(list.AgeSeconds)*time.Second)
+	text := fmt.Sprintf("%s, age %s", english.Plural(list.Prefixes, "prefix", ""), time.Duration(list.AgeSeconds)*time.Second)
 	if list.Prefixes == 0 && !list.Current {
 		text = "not loaded"
 	} else if !list.Current {
@@ -61,13 +71,69 @@ type BrakeStatus struct {
 	Who   string    `json:"who"`
 	Host  string    `json:"host,omitempty"`
 	Until time.Time `json:"until"`
+	// Challenge means that the brake challenges, in place of answering 503.
+	Challenge bool `json:"challenge,omitempty"`
 	// Warnings say where a brake that was just set or lifted falls short.
 	Warnings []string `json:"warnings,omitempty"`
 }
 
 // String says in a line what the brake does.
 func (b BrakeStatus) String() string {
-	return fmt.Sprintf("%s on %s until %s", b.Who, cmp.Or(b.Host, "every host"), b.Until.UTC().Format(time.RFC3339))
+	text := b.Target() + " until " + b.Until.UTC().Format(time.RFC3339)
+	if b.Challenge {
+		text += ", with a challenge"
+	}
+	return text
+}
+
+// Target says whom the brake reaches, and where.
+func (b BrakeStatus) Target() string { return b.Who + " on " + cmp.Or(b.Host, "every host") }
+
+// ChallengeStatus says whether a challenge rule is challenging.
+type ChallengeStatus struct {
+	Site string `json:"site"`
+	Rule string `json:"rule"`
+	// Over is the rule's allowance, if it has one.
+	Over string `json:"over,omitempty"`
+	// IsPastAllowance means that it has challenged within the last minute, for want of allowance.
+	IsPastAllowance bool `json:"past_allowance"`
+	IsObserved      bool `json:"observed,omitempty"`
+}
+
+// State says in a few words what the rule is doing.
+func (c ChallengeStatus) State() string {
+	verb := "challenging"
+	if c.IsObserved {
+		verb = "only observing, but would be challenging"
+	}
+	switch {
+	case c.Over == "":
+		return verb + " all whom it selects"
+	case c.IsPastAllowance:
+		return verb + ": past its allowance of " + c.Over
+	}
+	return "not challenging: within its allowance of " + c.Over
+}
+
+// NotifyStatus says how the posts of notify have gone since the process began.
+type NotifyStatus struct {
+	Delivered int `json:"delivered"`
+	// Waiting counts those that are held back, or to be tried again.
+	Waiting int `json:"waiting"`
+	// Failures counts attempts, and Lost the messages that were given up.
+	Failures int `json:"failures"`
+	Lost     int `json:"lost"`
+	// Error is that of the last attempt.
+	Error string `json:"error,omitempty"`
+}
+
+// String says that in a line.
+func (n NotifyStatus) String() string {
+	text := fmt.Sprintf("%d delivered, %d waiting, %d given up", n.Delivered, n.Waiting, n.Lost)
+	if n.Error != "" {
+		text += "; last attempt: " + n.Error
+	}
+	return text
 }
 
 // SlowPeriod is a time during which a search crawler keeps being slowed on a host.
@@ -76,6 +142,13 @@ type SlowPeriod struct {
 	Host  string    `json:"host"`
 	Since time.Time `json:"since"`
 	Last  time.Time `json:"last"`
+	// Rule is the one that slowed it last.
+	Rule string `json:"rule,omitempty"`
+}
+
+// String says in a line who is slowed, by what, and since when.
+func (p SlowPeriod) String() string {
+	return fmt.Sprintf("%s on %s, by %s, since %s; last at %s", p.Bot, p.Host, cmp.Or(p.Rule, "a rule"), Moment(p.Since), Moment(p.Last))
 }
 
 // Length is the time from the first refusal to the latest.

@@ -69,7 +69,14 @@ func (v *Visit) decide(ctx context.Context, d *Directive, exchange Exchange) (*r
 		return nil, err
 	}
 
+	if v.gate.config.IsReplay {
+		v.noteSelected(&intent)
+	}
+
 	r := v.carryOut(ctx, d, &facts.Client, &intent)
+	if r != nil && r.action == decision.Challenge && r.rule != nil {
+		d.challengedAt[r.rule.Index()].Store(v.in.Time.Unix())
+	}
 	if !r.refuses() || d.Observe {
 		if refusal := v.takeTurn(ctx, d, &intent); !r.refuses() {
 			r = cmp.Or(refusal, r)
@@ -122,6 +129,7 @@ func (v *Visit) gatherFacts(ctx context.Context, d *Directive, exchange Exchange
 		Robots:          v.robots.Result,
 		Declined:        v.robots.Preference.Enforcement == publish.Always,
 		DeclinedIfNamed: v.robots.Preference.Enforcement == publish.IfNamed,
+		BrakeChallenges: v.brakeChallenges(),
 		RobotsRedirect:  d.robots.IsRedirectTarget(v.in.Host, v.in.URI),
 	}
 }

@@ -35,6 +35,14 @@ type Visit struct {
 	robots   RobotsAnswer
 	// ruling is the one to log, of all the directives so far.
 	ruling *ruling
+	// ref is set once the request has been refused.
+	ref string
+	// selected holds, in a replay, the rules that selected the request and may have let it by.
+	selected []*policy.Rule
+	// isHearsay means that only the client's own forwarding header casts doubt on its verdict.
+	isHearsay bool
+	// isUnwatched keeps the visit from the watchers.
+	isUnwatched bool
 	// paid holds the ids of the shared rules that have let the request through.
 	paid map[uint64]bool
 	body *bodyCheck // nil unless a signature covers the body
@@ -95,10 +103,10 @@ func (g *Gate) Begin(ctx context.Context, in *Input) *Visit {
 	if in.Known == nil && v.client.Verdict == verify.None {
 		v.client.Browser = g.CheckBrowser(&v.in)
 	}
-	if g.usesPasses {
+	if g.usesPasses() {
 		v.setTicketAside()
 	}
-	if g.usesPasses && v.client.Verdict != verify.Verified {
+	if g.usesPasses() && v.client.Verdict != verify.Verified {
 		v.readStanding()
 	}
 	return v
@@ -132,8 +140,10 @@ func (v *Visit) identify(ctx context.Context) {
 		id.Proof = ""
 		id.Reason = verify.ProxyAddress
 	}
-	if id.MissedByAddress() {
-		id.Forwarded = netaddr.ReadHops(v.in.Header).GoBeyond(v.in.Addr, v.in.IsProxy)
+	if hops := netaddr.ReadHops(v.in.Header); hops.GoBeyond(v.in.Addr, v.in.IsProxy) {
+		isBelieved := v.gate.config.IsReplay || v.gate.hops.note(v.in.Time, v.in.Addr, hops)
+		id.Forwarded = id.MissedByAddress()
+		v.isHearsay = id.Forwarded && !isBelieved
 	}
 }
 
@@ -194,6 +204,13 @@ func (in *Input) signedRequest() verify.Request {
 
 // Client returns who the visit is from. The caller must not change it.
 func (v *Visit) Client() *policy.Client { return &v.client }
+
+// Unwatch keeps the visit out of the dashboard's counts.
+func (v *Visit) Unwatch() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.isUnwatched = true
+}
 
 // seesAnswer reports whether the site's own answer passes through the gate.
 func (v *Visit) seesAnswer() bool { return v.in.Relay == NoRelay && !v.gate.config.IsReplay }

@@ -107,5 +107,5 @@ func (v *Visit) refuseBody(exchange Exchange) *Response {
 		r.status = http.StatusBadGateway // its address proves it, so something on the way changed the body
 	}
 	v.mergeRuling(r, false)
-	return r.response(exchange)
+	return v.plainResponse(r, exchange)
 }

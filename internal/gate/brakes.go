@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"slices"
 	"time"
 
 	"github.com/botgate/botgate/internal/netaddr"
@@ -32,7 +33,7 @@ func (g *Gate) currentBrakes() *parsedBrakes {
 	}
 	parsed := &parsedBrakes{source: source}
 	for _, brake := range *source {
-		if !brake.Until.After(g.Now()) {
+		if !brake.End().After(g.Now()) {
 			continue // it is kept only so that other nodes learn of its end
 		}
 		selector, err := g.parseBrake([]string{brake.Who})
@@ -41,8 +42,8 @@ func (g *Gate) currentBrakes() *parsedBrakes {
 			continue
 		}
 		parsed.brakes = append(parsed.brakes, parsedBrake{Brake: brake, selector: selector})
-		if selector.ReachesPeople() && brake.Until.After(parsed.peopleUntil) {
-			parsed.peopleUntil = brake.Until
+		if selector.ReachesPeople() && brake.End().After(parsed.peopleUntil) {
+			parsed.peopleUntil = brake.End()
 		}
 	}
 	g.brakes.Store(parsed)
@@ -65,9 +66,28 @@ func (g *Gate) brakeWait(id *policy.Client, in *Input) time.Duration {
 	brakes := g.currentBrakes().brakes
 	for i := range brakes {
 		brake := &brakes[i]
-		if brake.selector.Matches(id) && (brake.Host == "" || netaddr.MatchHost(brake.Host, netaddr.CanonicalHost(in.Host))) {
+		if !brake.Challenges() && brake.reaches(id, in) {
 			wait = max(wait, brake.Until.Sub(in.Time))
 		}
 	}
 	return min(wait, maxBrakeWait)
+}
+
+func (b *parsedBrake) reaches(id *policy.Client, in *Input) bool {
+	return b.selector.Matches(id) && (b.Host == "" || netaddr.MatchHost(b.Host, netaddr.CanonicalHost(in.Host)))
+}
+
+// brakeChallenges reports whether a brake challenges the client. It spares those who were regulars before it was set.
+func (v *Visit) brakeChallenges() bool {
+	return slices.ContainsFunc(v.gate.currentBrakes().brakes, func(brake parsedBrake) bool {
+		return brake.ChallengeUntil.After(v.in.Time) && brake.reaches(&v.client, &v.in) && v.standing(brake.Changed) != policy.Regular
+	})
+}
+
+// followBrakes gets passes ready for the first brake that challenges, which may have come from another node.
+func (g *Gate) followBrakes() {
+	challenges := slices.ContainsFunc(g.currentBrakes().brakes, parsedBrake.Challenges)
+	if challenges && !g.brakeUsesPasses.Swap(true) && !g.rulesUsePasses {
+		g.keepPassKeys()
+	}
 }

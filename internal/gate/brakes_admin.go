@@ -20,8 +20,8 @@ import (
 func (g *Gate) Brakes() []decision.BrakeStatus {
 	active := []decision.BrakeStatus{}
 	for _, brake := range *g.memory.Brakes() {
-		if brake.Until.After(g.Now()) {
-			active = append(active, decision.BrakeStatus{Who: brake.Who, Host: brake.Host, Until: brake.Until})
+		if brake.End().After(g.Now()) {
+			active = append(active, decision.BrakeStatus{Who: brake.Who, Host: brake.Host, Until: brake.End(), Challenge: brake.Challenges()})
 		}
 	}
 	return active
@@ -29,22 +29,38 @@ func (g *Gate) Brakes() []decision.BrakeStatus {
 
 var hostSyntax = regexp.MustCompile(`^((\*|[a-z0-9_:-]+)(\.|$))*$`)
 
-// Brake answers some clients with 503 for a while, on the hosts that fit a
-// pattern or, with "", on all.
-func (g *Gate) Brake(who []string, host string, duration time.Duration) (decision.BrakeStatus, error) {
-	selector, err := g.parseBrake(who)
+// BrakeOrder describes a brake to set.
+type BrakeOrder struct {
+	Who []string
+	// Host is a pattern, or "" for every host.
+	Host      string
+	For       time.Duration
+	Challenge bool
+}
+
+// Brake answers some clients with 503, or challenges them, for a while.
+func (g *Gate) Brake(order BrakeOrder) (decision.BrakeStatus, error) {
+	selector, err := g.parseBrake(order.Who)
 	if err != nil {
 		return decision.BrakeStatus{}, err
 	}
 	if warnings := selector.Warnings(); warnings != nil {
 		return decision.BrakeStatus{}, errors.New(warnings[0])
 	}
-	if err := g.checkDuration(selector, duration); err != nil {
+	if err := g.checkDuration(selector, order); err != nil {
 		return decision.BrakeStatus{}, err
 	}
-	brake := decision.BrakeStatus{Who: selector.String(), Host: netaddr.CanonicalHost(host), Until: g.Now().Add(duration).UTC()}
-	if strings.Contains(host, "/") || !hostSyntax.MatchString(brake.Host) {
-		return decision.BrakeStatus{}, fmt.Errorf(`%q is not a host name; write "shop.example.com" or "*.example.com"`, host)
+	if order.Challenge && !selector.ReachesPeople() {
+		return decision.BrakeStatus{}, fmt.Errorf(`%q selects only bots, which cannot pass a challenge; leave out --challenge, or brake "anonymous"`, selector)
+	}
+	brake := decision.BrakeStatus{
+		Who:       selector.String(),
+		Host:      netaddr.CanonicalHost(order.Host),
+		Until:     g.Now().Add(order.For).UTC(),
+		Challenge: order.Challenge,
+	}
+	if strings.Contains(order.Host, "/") || !hostSyntax.MatchString(brake.Host) {
+		return decision.BrakeStatus{}, fmt.Errorf(`%q is not a host name; write "shop.example.com" or "*.example.com"`, order.Host)
 	}
 	if err := g.checkEffect(selector, brake.Host); err != nil {
 		if g.config.Shared == nil {
@@ -53,17 +69,22 @@ func (g *Gate) Brake(who []string, host string, duration time.Duration) (decisio
 		brake.Warnings = append(brake.Warnings, "it can work only on other nodes: "+err.Error())
 	}
 
-	g.store.SetBrake(g.Now(), store.Brake{Who: brake.Who, Host: brake.Host, Until: brake.Until})
-	g.log.Warn("brake set", "who", brake.Who, "host", brake.Host, "until", brake.Until.Format(time.RFC3339))
+	stored := store.Brake{Who: brake.Who, Host: brake.Host, Until: brake.Until}
+	if brake.Challenge {
+		stored.Until, stored.ChallengeUntil = time.Time{}, brake.Until
+	}
+	g.store.SetBrake(g.Now(), stored)
+	g.followBrakes()
+	g.log.Warn("brake set", "who", brake.Who, "host", brake.Host, "challenge", brake.Challenge, "until", brake.Until.Format(time.RFC3339))
 	brake.Warnings = append(brake.Warnings, g.keepBrakes()...)
 	return brake, nil
 }
 
-func (g *Gate) checkDuration(selector *policy.Selector, duration time.Duration) error {
-	if duration <= 0 {
+func (g *Gate) checkDuration(selector *policy.Selector, order BrakeOrder) error {
+	if order.For <= 0 {
 		return errors.New("a brake needs a positive duration, such as 2h")
 	}
-	if duration <= MaxRefusalLimit {
+	if order.For <= MaxRefusalLimit || order.Challenge { // no search crawler is challenged
 		return nil
 	}
 	for _, bot := range g.current.Load().catalogue.Bots() {

@@ -126,7 +126,7 @@ func (v *Visit) isAtCrawlersAddress() bool {
 
 // challengeResponse makes the page for a ruling that challenges.
 func (v *Visit) challengeResponse(d *Directive, r *ruling, exchange Exchange) *Response {
-	var content page.Content
+	content := page.Content{Reference: v.ref}
 	if r.rule != nil && r.rule.Body != "" {
 		content.Text = exchange.Expand(r.rule.Body)
 	}

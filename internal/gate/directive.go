@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -71,9 +72,12 @@ type Directive struct {
 	isShared  bool
 	loadKey   string
 	robots    *siterobots.Source
-	ruleIDs   []uint64            // by rule index
-	latency   []*overload.Latency // by rule index; nil unless that rule sheds by latency
-	inFlight  *overload.InFlight  // nil unless a rule sheds
+	label     string
+	ruleIDs   []uint64 // by rule index, and then the brake's
+	// challengedAt is by rule index, as ruleIDs is. It says when each last challenged, in Unix seconds.
+	challengedAt []atomic.Int64
+	latency      []*overload.Latency // by rule index; nil unless that rule sheds by latency
+	inFlight     *overload.InFlight  // nil unless a rule sheds
 }
 
 // NewDirective adds a directive to the gate. Call it before Start, and Bind before use.
@@ -99,7 +103,7 @@ func (g *Gate) NewDirective(config DirectiveConfig) (*Directive, error) {
 		d.remembers = d.remembers || rule.Selector().ReadsPass()
 	}
 	d.remembers = d.remembers || d.challenges || config.Vouches
-	g.usesPasses = g.usesPasses || d.remembers
+	g.rulesUsePasses = g.rulesUsePasses || d.remembers
 	if config.RobotsFile != "" {
 		d.robotsFile, err = g.openRobotsFile(config.RobotsFile)
 		if err != nil {
@@ -125,6 +129,22 @@ func (g *Gate) openRobotsFile(path string) (*siterobots.File, error) {
 
 // Policy returns the site's rules, as checked against the catalogue in use.
 func (d *Directive) Policy() *policy.Policy { return d.gate.current.Load().directives[d.index].policy }
+
+// Rules returns the first line of every rule that some directive has, the defaults included.
+func (g *Gate) Rules() (lines []string) {
+	for _, d := range g.directives {
+		lines = append(lines, d.RuleLines()...)
+	}
+	return lines
+}
+
+// RuleLines returns the first line of each rule, the defaults included.
+func (d *Directive) RuleLines() (lines []string) {
+	for _, rule := range d.Policy().Rules() {
+		lines = append(lines, rule.String())
+	}
+	return lines
+}
 
 // Hosts returns the hosts that the site's block names.
 func (d *Directive) Hosts() []string { return d.hosts }
@@ -161,7 +181,9 @@ func (d *Directive) Bind(b Binding) {
 		d.gate.rememberHeaders(host)
 	}
 	d.robots = state.robots.Source(d.gate.robotsOwner(), b.Site, b.Hosts)
-	d.ruleIDs = make([]uint64, len(b.RuleKeys))
+	d.label = cmp.Or(b.Name, b.Label)
+	d.ruleIDs = append(make([]uint64, len(b.RuleKeys)), xxhash.Sum64String(policy.BrakeName+" "+b.Label))
+	d.challengedAt = make([]atomic.Int64, len(d.ruleIDs))
 	d.latency = make([]*overload.Latency, len(b.RuleKeys))
 	for i, rule := range d.Policy().Rules() {
 		key := b.RuleKeys[i]
@@ -172,7 +194,7 @@ func (d *Directive) Bind(b Binding) {
 			d.inFlight = state.inFlight.Get(generation, key, func() *overload.InFlight { return new(overload.InFlight) })
 		}
 		if rule.Action == policy.Protect && d.protector == nil {
-			d.joinProtector(cmp.Or(b.Name, key), cmp.Or(b.Name, b.Label))
+			d.joinProtector(cmp.Or(b.Name, key), d.label)
 		}
 		if rule.Latency > 0 {
 			d.latency[i] = state.latency.Get(generation, key, func() *overload.Latency {
@@ -216,9 +238,12 @@ func (d *Directive) joinSite(name string) {
 	}
 }
 
+// keepsStanding reports whether what the site serves to each client is remembered.
+func (d *Directive) keepsStanding() bool { return d.site.remembers || d.gate.brakeUsesPasses.Load() }
+
 // passLifetime is that of the passes that are earned at a directive.
 func (s *site) passLifetime(d *Directive) time.Duration {
-	if d.challenges {
+	if d.challenges || s.challenger == nil {
 		return d.PassLifetime
 	}
 	return s.challenger.PassLifetime

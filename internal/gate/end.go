@@ -21,8 +21,11 @@ func (v *Visit) End() {
 	if v.mayEndRefusal() {
 		v.endRefusal(v.response)
 	}
-	if v.wasRefused() && v.ruling.action == decision.Throttle && v.client.MayBeSearch() {
+	if v.wasRefused() && v.ruling.action == decision.Throttle && v.client.MayBeSearch() && !v.isHearsay {
 		v.noteSlowed()
+	}
+	if v.wasRefused() && v.ruling.action == decision.Deny && v.client.VerifiedSearch() {
+		g.announceRefusal(v)
 	}
 	if v.in.Known == nil { // an audit has its report for that
 		g.warnOfSetup(v)
@@ -38,6 +41,9 @@ func (v *Visit) End() {
 		for _, sink := range g.config.Sinks {
 			sink.Add(&record)
 		}
+	}
+	if v.isUnwatched {
+		return
 	}
 	for _, sink := range g.watchers {
 		sink.Add(&record)
@@ -68,11 +74,13 @@ func (v *Visit) Record() decision.Record {
 		RobotsRule:     v.robots.Text,
 		Preference:     v.robots.Preference.Text,
 		Action:         decision.Allow,
+		Ref:            v.ref,
 		Enforced:       !v.observed,
 		Unlogged: decision.Unlogged{
 			Time:       v.in.Time,
 			Referer:    v.in.Header.Get("Referer"),
 			WholeURI:   v.gate.config.WholeURLs,
+			IsHearsay:  v.isHearsay,
 			PassEarned: v.earned.String(),
 			Waited:     v.waited,
 			Response:   v.response,

@@ -29,6 +29,7 @@ import (
 	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/gate/catalogue"
 	"github.com/botgate/botgate/internal/gate/challenge"
+	"github.com/botgate/botgate/internal/gate/notify"
 	"github.com/botgate/botgate/internal/gate/overload"
 	"github.com/botgate/botgate/internal/netaddr/geo"
 	"github.com/botgate/botgate/internal/persist"
@@ -65,6 +66,8 @@ type Config struct {
 	Shared *store.Shared
 	// Sinks receive the records of bots' requests, refusals and challenges passed.
 	Sinks []decision.Sink
+	// Webhook and Events, if set, are told of incidents, and of search crawlers that are kept out.
+	Webhook, Events notify.Receiver
 	// Now is the clock of requests, which in a replay is the log's. Default: time.Now.
 	Now func() time.Time
 }
@@ -75,8 +78,10 @@ type Gate struct {
 	current atomic.Pointer[snapshot]
 	brakes  atomic.Pointer[parsedBrakes]
 	memory  *store.Memory
-	// usesPasses means that some rule or matcher challenges, or asks who has passed.
-	usesPasses bool
+	// rulesUsePasses means that some rule or matcher challenges, or asks who has passed.
+	// brakeUsesPasses means that a brake has challenged since the gate started.
+	rulesUsePasses  bool
+	brakeUsesPasses atomic.Bool
 	// watchers receive the record of every request, people's too.
 	watchers []decision.Sink
 
@@ -108,7 +113,7 @@ type Gate struct {
 	proxyHeaders map[string]*verify.ProxyHeaders
 	merges       *otter.Cache[mergeKey, merged]
 	warnings     warnings
-	untrustedHop atomic.Pointer[decision.UntrustedHop]
+	hops         hops
 	// userAgentHidden is when CloudFront last sent its own User-Agent in place of a client's.
 	userAgentHidden atomic.Pointer[time.Time]
 
@@ -189,6 +194,8 @@ func (g *Gate) openVerifier() (*verify.Verifier, error) {
 	return verify.New(config)
 }
 
+func (g *Gate) usesPasses() bool { return g.rulesUsePasses || g.brakeUsesPasses.Load() }
+
 // Now reads the clock of requests.
 func (g *Gate) Now() time.Time { return g.config.Now() }
 
@@ -210,7 +217,7 @@ func (g *Gate) Selector(who []string) (*policy.Selector, error) {
 
 // prepareFor has the gate find out what a selector needs, and fetch the keys of the signers that it names.
 func (g *Gate) prepareFor(selector *policy.Selector) {
-	g.usesPasses = g.usesPasses || selector.ReadsPass()
+	g.rulesUsePasses = g.rulesUsePasses || selector.ReadsPass()
 	for _, field := range selector.Needs() {
 		g.geoFields[field] = true
 	}

@@ -41,7 +41,7 @@ func TestThirtyDaysAtTenTimesTheBudgetRefuseNoURLPastMaxRefusal(t *testing.T) {
 			n.reload()
 			counts["reloads"]++
 		case request%50_000 == 0:
-			_, err := n.Brake([]string{"search"}, "", MaxRefusalLimit)
+			_, err := n.Brake(BrakeOrder{Who: []string{"search"}, For: MaxRefusalLimit})
 			testkit.Must(t, err)
 		}
 
@@ -158,7 +158,7 @@ func TestStorageThatCannotBeReadIsNotOverwritten(t *testing.T) {
 	n.storage = unreadable{testkit.Storage(dir)}
 	n.Gate, n.state = nil, NewState()
 	n.reload()
-	brake, err := n.Brake([]string{"search"}, "", time.Hour)
+	brake, err := n.Brake(BrakeOrder{Who: []string{"search"}, For: time.Hour})
 	testkit.Must(t, err)
 	testkit.Contains(t, fmt.Sprint(brake.Warnings), "restart")
 	testkit.Equal(t, "the brake works from memory", n.googlebot("/").Status, 503)
@@ -200,7 +200,7 @@ func BenchmarkParallel(b *testing.B) {
 func TestPeopleAreIgnoredAgainWhenTheirBrakeExpires(t *testing.T) {
 	n := newNode(t)
 	person := http.Header{"User-Agent": {"Firefox"}}
-	_, err := n.Brake([]string{"any"}, "", time.Hour)
+	_, err := n.Brake(BrakeOrder{Who: []string{"any"}, For: time.Hour})
 	testkit.Must(t, err)
 	testkit.Equal(t, "while it lasts", n.directive.Ignores(person), false)
 	n.clock.Advance(time.Hour)

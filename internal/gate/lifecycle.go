@@ -22,9 +22,11 @@ func (g *Gate) Start() {
 		Now:       g.config.Now,
 	})
 
-	if g.usesPasses {
+	if g.rulesUsePasses {
 		g.keepPassKeys()
 	}
+	g.followBrakes()
+	g.startDeliveries()
 
 	// Each has a goroutine of its own, so that a slow store does not hold up the files.
 	g.repeat(upkeepEvery, g.updateSources)
@@ -52,6 +54,7 @@ func (g *Gate) repeat(every time.Duration, work func()) {
 }
 
 func (g *Gate) updateSources() {
+	g.followBrakes()
 	g.followRevocation()
 	g.followCatalogue()
 	g.Verifier().Update(g.life)
@@ -61,7 +64,14 @@ func (g *Gate) updateSources() {
 }
 
 // Save writes to storage what a restart must not lose. It takes about a second at most.
-func (g *Gate) Save() error { return g.saver.Save() }
+func (g *Gate) Save() error {
+	for _, load := range g.loads() {
+		if load.Incident != nil {
+			g.keepIncident(*load.Incident)
+		}
+	}
+	return g.saver.Save()
+}
 
 // Stop ends the background work, and saves state if the gate was started.
 // Requests that are still running can finish.

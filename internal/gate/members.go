@@ -33,7 +33,7 @@ func (v *Visit) noteVouch(d *Directive, vouch Vouch, status int, header http.Hea
 	isVouched := header.Get(memberHeader) == "1" || vouch != nil && vouch(status, header)
 	header.Del(memberHeader)
 	keys := &v.gate.state.passKeys
-	if !isVouched || !d.site.remembers || !v.hasStanding() {
+	if !isVouched || !d.keepsStanding() || !v.hasStanding() {
 		return
 	}
 	v.gate.state.standings().Vouch(v.in.Time, v.name)

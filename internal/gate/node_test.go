@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/botgate/botgate/internal/decision"
+	"github.com/botgate/botgate/internal/gate/notify"
 	"github.com/botgate/botgate/internal/testkit"
 	"github.com/botgate/botgate/policy"
 	"github.com/botgate/botgate/verify"
@@ -30,6 +31,7 @@ type node struct {
 	rules     []policy.Rule
 	directive *Directive
 	origin    http.Handler
+	webhook   notify.Receiver
 }
 
 func newNode(t testing.TB, rules ...policy.Rule) *node {
@@ -54,7 +56,7 @@ func startNode(t testing.TB, now func() time.Time, rules []policy.Rule) *node {
 // reload follows Caddy's order: the new gate starts before the old one stops.
 func (n *node) reload() {
 	old := n.Gate
-	g, err := New(Config{State: n.state, FetchRobots: true, Now: n.now, Verify: verify.Config{
+	g, err := New(Config{State: n.state, FetchRobots: true, Webhook: n.webhook, Now: n.now, Verify: verify.Config{
 		Offline: true, RangesDir: filepath.Join(testkit.Root(), "testdata/ranges"), Storage: n.storage, Log: n.log.Logger(), Now: n.now,
 	}})
 	testkit.Must(n.t, err)

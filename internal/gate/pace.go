@@ -26,7 +26,7 @@ const (
 func (v *Visit) slowDown(rule *policy.Rule, wait time.Duration) *ruling {
 	r := &ruling{
 		action:  decision.Throttle,
-		name:    "brake",
+		name:    policy.BrakeName,
 		status:  v.busyStatus(),
 		wait:    wait,
 		message: "Please slow down, and try again later.",

@@ -8,7 +8,9 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/gate/challenge"
+	"github.com/botgate/botgate/internal/gate/page"
 	"github.com/botgate/botgate/internal/gate/standing"
 	"github.com/botgate/botgate/internal/store"
 	"github.com/botgate/botgate/policy"
@@ -50,7 +52,7 @@ func (g *Gate) sharePassKeys(ctx context.Context, add []string) ([]string, error
 
 // RevokePasses ends every pass and membership, and says where that has not reached.
 func (g *Gate) RevokePasses() (warnings []string, err error) {
-	if !g.usesPasses {
+	if !g.usesPasses() {
 		return nil, errors.New("no site challenges or protects, so there are no passes")
 	}
 	g.state.passKeys.Revoke()
@@ -65,7 +67,7 @@ func (g *Gate) RevokePasses() (warnings []string, err error) {
 // followRevocation ends the passes and memberships that go by address, once the keys have been revoked.
 func (g *Gate) followRevocation() {
 	revocation := g.state.passKeys.Revocation()
-	if g.usesPasses && g.state.seenRevocation.Swap(revocation) != revocation {
+	if g.usesPasses() && g.state.seenRevocation.Swap(revocation) != revocation {
 		g.state.standings().Revoke()
 	}
 }
@@ -104,7 +106,8 @@ func hideTicket(r *http.Request) {
 
 // redeemTicket answers a client that has come back from the challenge page, or returns nil.
 func (v *Visit) redeemTicket(ctx context.Context, d *Directive) *Response {
-	if d.site.challenger == nil || d.Observe || !v.hasStanding() || v.client.MayBeSearch() || !v.gate.state.passKeys.Ready() {
+	mayHaveChallenged := d.site.challenger != nil || v.gate.brakeUsesPasses.Load()
+	if !mayHaveChallenged || d.Observe || !v.hasStanding() || v.client.MayBeSearch() || !v.gate.state.passKeys.Ready() {
 		return nil
 	}
 	request := v.challengeRequest()
@@ -120,7 +123,8 @@ func (v *Visit) redeemTicket(ctx context.Context, d *Directive) *Response {
 	}
 	switch {
 	case redeemed.Wait > 0:
-		return (*Response)(challenge.Wait(request, d.Theme, redeemed.Wait))
+		v.mergeRuling(&ruling{action: decision.Throttle, name: "early-press", status: http.StatusTooManyRequests, wait: redeemed.Wait}, false)
+		return (*Response)(challenge.Wait(request, d.Theme, page.Content{Reference: v.ref}, redeemed.Wait))
 	case redeemed.Return == nil:
 		return nil
 	case redeemed.Response == nil || len(redeemed.Response.Header.Get("Location")) > maxLocation:

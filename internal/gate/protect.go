@@ -52,25 +52,44 @@ func (d *Directive) joinProtector(key, name string) {
 func (g *Gate) tickProtectors() {
 	for _, p := range g.protectors {
 		incident := p.Tick(g.Now())
-		switch {
-		case incident == nil:
-		case incident.Ended.IsZero():
-			what := "is holding back those who cause it"
-			if p.isObserved {
-				what = "would hold back those who cause it, but for mode observe"
-			}
-			g.log.Warn("an incident has begun: the site is overloaded, and protect "+what, "site", p.name, "against", incident.Against())
-		default:
-			g.log.Warn("the incident has ended", "site", p.name, "lasted", incident.Length().String(),
-				"against", incident.Against(), "outcome", incident.Outcome())
+		if incident == nil {
+			continue
 		}
+		incident.Site = p.name
+		g.keepIncident(*incident)
+		g.logIncident(p, incident)
+		g.announceIncident(p, incident)
 	}
+}
+
+// keepIncident saves one that is still going on as if it had just ended, which is true if the process now stops.
+func (g *Gate) keepIncident(incident decision.Incident) {
+	if incident.Ended.IsZero() {
+		incident.Ended = g.Now()
+	}
+	g.memory.NoteIncident(incident)
+}
+
+func (g *Gate) logIncident(p *protector, incident *decision.Incident) {
+	if !incident.Ended.IsZero() {
+		g.log.Warn("the incident has ended", "site", p.name, "lasted", incident.Length().String(),
+			"against", incident.Against(), "outcome", incident.Outcome())
+		return
+	}
+	what := "is holding back those who cause it"
+	if p.isObserved {
+		what = "would hold back those who cause it, but for mode observe"
+	}
+	g.log.Warn("an incident has begun: the site is overloaded, and protect "+what, "site", p.name, "against", incident.Against())
 }
 
 func (g *Gate) loads() (loads []decision.Load) {
 	for _, p := range g.protectors {
 		load := p.Status(g.Now())
 		load.Site, load.IsObserved = p.name, p.isObserved
+		if load.Incident != nil {
+			load.Incident.Site = p.name
+		}
 		loads = append(loads, load)
 	}
 	slices.SortFunc(loads, func(a, b decision.Load) int { return strings.Compare(a.Site, b.Site) })

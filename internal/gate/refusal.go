@@ -91,16 +91,20 @@ func (v *Visit) endRefusal(response decision.Response) {
 	}
 }
 
+// anyHost stands for the hosts that no site names.
+const anyHost = "*"
+
 // noteSlowed keeps track of how long a search crawler has been slowed on a host.
 func (v *Visit) noteSlowed() {
 	host := strings.ToValidUTF8(netaddr.CanonicalHost(v.in.Host), "?") // it becomes a metric's label
 	if v.client.Verdict != verify.Verified && !v.gate.namedHosts[host] {
-		host = "*" // an unproven client must not fill the table with hosts of its own
+		host = anyHost // an unproven client must not fill the table with hosts of its own
 	}
 	bot := v.client.Bot.ID
-	before, after := v.gate.memory.NoteSlowed(v.in.Time, bot, host)
+	before, after := v.gate.memory.NoteSlowed(v.in.Time, bot, host, v.ruling.name)
 	if before <= slowedWarning && after > slowedWarning {
 		v.gate.log.Warn("a search crawler has been slowed for over two hours. It is crawling this whole host less, "+
 			"and after a day or two may drop URLs; raise its budget or lift the brake", "bot", bot, "host", printable.Text(host), "rule", v.ruling.name)
+		v.gate.announceSlowed(bot, host, v.ruling.name)
 	}
 }

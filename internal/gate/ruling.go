@@ -62,6 +62,9 @@ func (v *Visit) accessRefusal(intent *policy.Intent) *ruling {
 // An enforced refusal wins, then an observed one, then the last rule that allowed it.
 func (v *Visit) mergeRuling(next *ruling, observed bool) {
 	v.enforced = v.enforced || !observed
+	if next.refuses() && !observed && !v.gate.config.IsReplay {
+		v.ref = decision.NewRef()
+	}
 	switch {
 	case next == nil && v.ruling == nil:
 		v.observed = !v.enforced
@@ -70,6 +73,9 @@ func (v *Visit) mergeRuling(next *ruling, observed bool) {
 		v.observed = observed
 	}
 }
+
+// Ref returns the reference of the visit's refusal, or "" if it has not been refused.
+func (v *Visit) Ref() string { return v.ref }
 
 // Response is an answer that the gate gives in place of the site.
 type Response struct {
@@ -82,9 +88,9 @@ type Response struct {
 func (v *Visit) refusalResponse(d *Directive, r *ruling, exchange Exchange) *Response {
 	hasOwnText := r.action == decision.Deny && (r.rule == nil || r.rule.Body != "")
 	if hasOwnText || v.client.Bot != nil || !v.in.isNavigation() || !challenge.AcceptsHTML(v.in.Header) {
-		return r.response(exchange)
+		return v.plainResponse(r, exchange)
 	}
-	content := page.Content{Kind: page.Refused}
+	content := page.Content{Kind: page.Refused, Reference: v.ref}
 	if r.wait > 0 {
 		content.Kind = page.Later
 	}
@@ -107,15 +113,15 @@ func (r *ruling) addHeaders(header http.Header) {
 	}
 }
 
-// response makes the plain answer for a refusal.
-func (r *ruling) response(exchange Exchange) *Response {
+// plainResponse answers in text. An owner's own may be for a program, so nothing is added to it.
+func (v *Visit) plainResponse(r *ruling, exchange Exchange) *Response {
 	header := http.Header{
 		"Content-Type":           {"text/plain; charset=utf-8"},
 		"X-Content-Type-Options": {"nosniff"},
 		"Cache-Control":          {"no-store"},
 	}
 	r.addHeaders(header)
-	body := r.message + "\n"
+	body := r.message + "\n" + page.ReferenceLine(v.ref)
 	if r.action == decision.Deny && r.rule != nil && r.rule.Body != "" {
 		body = exchange.Expand(r.rule.Body)
 	}

@@ -46,7 +46,7 @@ func (d *Directive) Ignores(header http.Header) bool {
 // Prepare changes the request for the handlers that follow: it takes out a
 // challenge's traces, and has a signed body checked. Call it once, before any of them.
 func (v *Visit) Prepare(r *http.Request) {
-	if v.gate.usesPasses {
+	if v.gate.usesPasses() {
 		hideTicket(r)
 		v.restoreFirstRequest()
 	}
@@ -79,6 +79,9 @@ func (v *Visit) Serve(w http.ResponseWriter, r *http.Request, d *Directive, exch
 // send writes the gate's own answer. As an error, handle_errors could turn it into a 200 or a redirect.
 func (v *Visit) send(w http.ResponseWriter, response *Response) {
 	maps.Copy(w.Header(), response.Header)
+	if v.ref != "" {
+		w.Header().Set("Botgate-Ref", v.ref)
+	}
 	w.WriteHeader(response.Status)
 	n, _ := w.Write(response.Body) // a client that has gone is not the site's error
 	v.response = decision.Response{Status: response.Status}

@@ -43,7 +43,7 @@ func (v *Visit) standing(regularsBefore time.Time) policy.Standing {
 
 // noteServed is called as a request goes to the site: a page's parts may be asked for before it has ended.
 func (v *Visit) noteServed(d *Directive) {
-	if !d.site.remembers || !v.hasStanding() {
+	if !d.keepsStanding() || !v.hasStanding() {
 		return
 	}
 	table := v.gate.state.standings()

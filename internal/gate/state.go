@@ -6,6 +6,7 @@ import (
 
 	"github.com/botgate/botgate/internal/gate/catalogue"
 	"github.com/botgate/botgate/internal/gate/challenge"
+	"github.com/botgate/botgate/internal/gate/notify"
 	"github.com/botgate/botgate/internal/gate/overload"
 	"github.com/botgate/botgate/internal/gate/standing"
 	"github.com/botgate/botgate/internal/netaddr/geo"
@@ -32,6 +33,9 @@ type State struct {
 	// seenRevocation is the latest of passKeys' that the table has followed.
 	seenRevocation atomic.Int64
 	passKeys       challenge.Keys
+	// webhook and events hold what each receiver has yet to be told. reported says what need not be told again.
+	webhook, events notify.Outbox
+	reported        warnings
 	// proxyHeaders is by host.
 	proxyHeaders persist.Pool[string, *verify.ProxyHeaders]
 	robots       *siterobots.Cache

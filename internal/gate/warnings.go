@@ -16,18 +16,20 @@ const (
 	warnEvery = time.Hour
 )
 
-// warnings remembers when each of a few fixed topics was last warned of. The
-// zero value is ready, and it is safe for concurrent use.
+// warnings remembers when each topic was last warned of. No client may choose a
+// topic. The zero value is ready, and it is safe for concurrent use.
 type warnings struct {
 	mu   sync.Mutex
 	last map[string]time.Time
 }
 
 // due reports whether it is time to warn of a topic again.
-func (w *warnings) due(topic string, now time.Time) bool {
+func (w *warnings) due(topic string, now time.Time) bool { return w.dueEvery(warnEvery, topic, now) }
+
+func (w *warnings) dueEvery(every time.Duration, topic string, now time.Time) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if last, ok := w.last[topic]; ok && now.Sub(last).Abs() < warnEvery {
+	if last, ok := w.last[topic]; ok && now.Sub(last).Abs() < every {
 		return false
 	}
 	if w.last == nil {
@@ -44,14 +46,14 @@ func (g *Gate) warnOfSetup(v *Visit) {
 	if id.Reason == verify.ProxyAddress && !v.in.EarlyData {
 		g.warnOfHiddenAddress(v)
 	}
-	if v.ruling == nil || !v.ruling.softened {
+	if v.ruling == nil || !v.ruling.softened || v.isHearsay {
 		return
 	}
 
 	cause := string(id.Doubt())
 	isForwarded := id.Doubt() == verify.UntrustedForwarder
 	if isForwarded {
-		g.untrustedHop.Store(&decision.UntrustedHop{Address: v.in.Addr, Time: v.in.Time})
+		g.hops.latest.Store(&decision.UntrustedHop{Address: v.in.Addr, Time: v.in.Time})
 	}
 	if v.observed || !g.warnings.due(cause, v.in.Time) {
 		return

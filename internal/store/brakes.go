@@ -8,16 +8,30 @@ import (
 	"time"
 )
 
-// Brake answers some clients with 503 for a while.
+// Brake answers some clients with 503, or challenges them, for a while.
 type Brake struct {
 	Who   string    `json:"who"`
 	Host  string    `json:"host,omitempty"` // "" for every host
 	Until time.Time `json:"until"`
+	// ChallengeUntil is set in place of Until. So a node of an older release takes
+	// the brake for a lifted one, and does not answer every browser with 503.
+	ChallengeUntil time.Time `json:"challenge_until,omitzero"`
 
 	// Nodes change brakes while apart, and the latest change wins. So a lifted
 	// or shortened brake is kept for as long as the one it replaced could return.
 	Changed time.Time `json:"changed"`
 	Keep    time.Time `json:"keep"`
+}
+
+// Challenges reports whether the brake does that, in place of answering 503.
+func (b Brake) Challenges() bool { return !b.ChallengeUntil.IsZero() }
+
+// End is when a brake of either sort ends.
+func (b Brake) End() time.Time {
+	if b.Challenges() {
+		return b.ChallengeUntil
+	}
+	return b.Until
 }
 
 func (b Brake) sameTarget(other Brake) bool { return b.Who == other.Who && b.Host == other.Host }
@@ -37,7 +51,7 @@ type brakes struct {
 func (b *brakes) nextVersion(now time.Time, next Brake) Brake {
 	next.Until = next.Until.UTC()
 	next.Changed = now.UTC()
-	next.Keep = next.Until
+	next.Keep = next.End()
 	for _, last := range *b.list.Load() {
 		if !last.sameTarget(next) {
 			continue

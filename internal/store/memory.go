@@ -13,15 +13,16 @@ import (
 // Memory is the Store of one node. It is safe for concurrent use, and
 // defaultLimits bounds it.
 type Memory struct {
-	brakes   brakes
-	verified *refusalTable
-	unproven *refusalTable
-	budgets  budgets
-	limits   limits
-	nonces   nonces
-	slowed   slowPeriods
-	version  atomic.Uint64
-	savers   savers
+	brakes    brakes
+	verified  *refusalTable
+	unproven  *refusalTable
+	budgets   budgets
+	limits    limits
+	nonces    nonces
+	slowed    slowPeriods
+	incidents incidents
+	version   atomic.Uint64
+	savers    savers
 }
 
 // NewMemory returns an empty store.
@@ -107,8 +108,8 @@ func (m *Memory) Brakes() *[]Brake { return m.brakes.list.Load() }
 
 // NoteSlowed records that a search crawler was slowed on a host. It returns the
 // length of that decision.SlowPeriod before and after.
-func (m *Memory) NoteSlowed(now time.Time, bot, host string) (before, after time.Duration) {
-	return m.extendSlowed(decision.SlowPeriod{Bot: bot, Host: host, Since: now, Last: now})
+func (m *Memory) NoteSlowed(now time.Time, bot, host, rule string) (before, after time.Duration) {
+	return m.extendSlowed(decision.SlowPeriod{Bot: bot, Host: host, Rule: rule, Since: now, Last: now})
 }
 
 func (m *Memory) extendSlowed(period decision.SlowPeriod) (before, after time.Duration) {

@@ -56,15 +56,15 @@ func TestSlowPeriodsEndAfterARestAndMakeRoomForOthers(t *testing.T) {
 	var clock testkit.Clock
 	m := NewMemory()
 	for i := range maxSlowPeriods + 1 {
-		m.NoteSlowed(clock.Now(), "googlebot", fmt.Sprint("host", i))
+		m.NoteSlowed(clock.Now(), "googlebot", fmt.Sprint("host", i), "brake")
 	}
 	clock.Advance(time.Hour)
-	before, after := m.NoteSlowed(clock.Now(), "googlebot", "host7")
+	before, after := m.NoteSlowed(clock.Now(), "googlebot", "host7", "brake")
 	testkit.Equal(t, "lengths", fmt.Sprint(before, after), "0s 1h0m0s")
 	testkit.Equal(t, "periods", len(m.Slowed(clock.Now())), maxSlowPeriods)
 	testkit.Equal(t, "the longest", m.Slowed(clock.Now())[0].Host, "host7")
 
 	clock.Advance(time.Hour)
-	m.NoteSlowed(clock.Now(), "googlebot", "new")
+	m.NoteSlowed(clock.Now(), "googlebot", "new", "brake")
 	testkit.Equal(t, "periods after a rest", len(m.Slowed(clock.Now())), 2)
 }

@@ -51,7 +51,8 @@ func (s *slowPeriods) extend(next decision.SlowPeriod) (before, after time.Durat
 	if next.Since.Before(period.Since) {
 		period.Since = next.Since
 	}
-	if next.Last.After(period.Last) {
+	if !next.Last.Before(period.Last) {
+		period.Rule = next.Rule
 		period.Last = next.Last
 	}
 	s.periods[key] = period

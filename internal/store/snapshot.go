@@ -17,6 +17,7 @@ type Snapshot struct {
 	Unproven      *savedRefusals        `json:"unproven,omitempty"`
 	Brakes        []Brake               `json:"brakes"`
 	Slowed        []decision.SlowPeriod `json:"slowed"`
+	Incidents     []decision.Incident   `json:"incidents,omitempty"`
 
 	// Write names the process that saved the snapshot, and which of its saves this is.
 	Write string `json:"write,omitempty"`
@@ -30,7 +31,7 @@ type savedRefusals struct {
 
 // Snapshot returns a copy.
 func (m *Memory) Snapshot() Snapshot {
-	snapshot := Snapshot{savedRefusals: m.verified.save(), Brakes: *m.Brakes(), Slowed: m.slowed.all()}
+	snapshot := Snapshot{savedRefusals: m.verified.save(), Brakes: *m.Brakes(), Slowed: m.slowed.all(), Incidents: m.incidents.all()}
 	if m.unproven.inUse.Load() {
 		snapshot.Unproven = new(m.unproven.save())
 	}
@@ -47,6 +48,9 @@ func (m *Memory) Restore(now time.Time, snapshot Snapshot) {
 	m.mergeBrakes(now, snapshot.Brakes)
 	for _, period := range snapshot.Slowed {
 		m.extendSlowed(period)
+	}
+	for _, incident := range snapshot.Incidents {
+		m.NoteIncident(incident)
 	}
 }
 

@@ -31,6 +31,9 @@ type Config struct {
 			Servers map[string]*server `json:"servers"`
 		} `json:"http"`
 	} `json:"apps"`
+
+	// AnswersChecks means that some site has botgate_forward_auth.
+	AnswersChecks bool `json:"-"`
 }
 
 type server struct {
@@ -69,6 +72,7 @@ func Read(path string) (*Config, error) {
 	if err := json.Unmarshal(data, config); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
+	config.AnswersChecks = bytes.Contains(data, []byte(`"botgate_forward_auth"`))
 	servers := config.Apps.HTTP.Servers
 	maps.DeleteFunc(servers, func(_ string, s *server) bool { return s == nil })
 	for _, server := range servers {

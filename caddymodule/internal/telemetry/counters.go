@@ -106,7 +106,7 @@ func (c *Counters) Add(r *decision.Record) {
 	if r.MayBeSearch() {
 		c.searchRefusals.WithLabelValues(string(r.Action)).Inc()
 	}
-	if r.Softened {
+	if r.Softened && !r.IsHearsay {
 		c.doubts.WithLabelValues(r.Doubt).Inc()
 	}
 }

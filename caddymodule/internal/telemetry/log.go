@@ -84,6 +84,7 @@ func (l *line) MarshalLogObject(enc zapcore.ObjectEncoder) error {
 	if l.RetryAfter != 0 {
 		enc.AddInt("retry_after", l.RetryAfter)
 	}
+	text("ref", l.Ref)
 	enc.AddBool("enforced", l.Enforced)
 	return nil
 }

@@ -25,6 +25,7 @@ var (
 	filterUsed     = describe("botgate_refusal_filter_ratio", "How full the filter behind those records is. At 1, further URLs pass.", "crawlers")
 	protecting     = describe("botgate_protecting", "1 during an incident.", "site")
 	incidents      = describe("botgate_incidents_total", "Incidents that have begun.", "site")
+	notifyFailures = describe("botgate_notify_failures_total", "Failed attempts to post a notification.")
 	robotsProblems = describe("botgate_robots_problems", "Sites whose robots.txt cannot be read.")
 )
 
@@ -89,6 +90,9 @@ func (s Status) Collect(out chan<- prometheus.Metric) {
 	}
 	out <- gauge(brakesSet, len(status.Brakes))
 	out <- gauge(robotsProblems, len(status.Robots))
+	if status.Notify != nil {
+		out <- counter(notifyFailures, uint64(status.Notify.Failures))
+	}
 	if status.Store != nil {
 		out <- gauge(storeUp, oneIf(status.Store.Up))
 	}

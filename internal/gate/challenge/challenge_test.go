@@ -109,7 +109,7 @@ func TestTheButtonWorksAfterAFewSeconds(t *testing.T) {
 
 	early := keys.Redeem(request(m.pressed, time.Second), day)
 	testkit.Equal(t, "pressed early", early, challenge.Redemption{Wait: 2 * time.Second})
-	wait := challenge.Wait(request(m.pressed, time.Second), page.Plain(), early.Wait)
+	wait := challenge.Wait(request(m.pressed, time.Second), page.Plain(), page.Content{}, early.Wait)
 	testkit.Equal(t, "refresh", wait.Header.Get("Refresh"), "2")
 	testkit.Equal(t, "the second press", "/shop"+challengetest.Press(t, string(wait.Body)), m.pressed)
 

@@ -24,7 +24,7 @@ const (
 // reads the Text and the Reference. A client that cannot show a page gets plain text.
 func (k *Keys) Challenge(r *Request, status int, theme *page.Theme, content page.Content) *Response {
 	if !AcceptsHTML(r.Header) {
-		body := cmp.Or(content.Text, plainExplanation) + "\n" + plainAdvice + "\n"
+		body := cmp.Or(content.Text, plainExplanation) + "\n" + plainAdvice + "\n" + page.ReferenceLine(content.Reference)
 		return &Response{Status: status, Header: page.TextHeader(), Body: []byte(body)}
 	}
 	content.Kind = page.Challenge
@@ -50,9 +50,11 @@ func (k *Keys) AskAgain(r *Request, theme *page.Theme, content page.Content, aft
 
 // Wait answers a button that was pressed too soon. The browser asks again by itself, unless the URL
 // has a fragment: then a refresh only scrolls. So the button is there too, with the same ticket.
-func Wait(r *Request, theme *page.Theme, wait time.Duration) *Response {
+func Wait(r *Request, theme *page.Theme, content page.Content, wait time.Duration) *Response {
 	answer := parseAnswer(cutTicket(r.URI))
-	response := r.Show(http.StatusTooManyRequests, theme, page.Content{Kind: page.Waiting, Form: form(answer.uri, answer.ticket)})
+	content.Kind = page.Waiting
+	content.Form = form(answer.uri, answer.ticket)
+	response := r.Show(http.StatusTooManyRequests, theme, content)
 	seconds := strconv.Itoa(wholeSeconds(wait))
 	response.Header.Set("Refresh", seconds)
 	response.Header.Set("Retry-After", seconds)

@@ -2,6 +2,7 @@ package overload
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/botgate/botgate/internal/decision"
@@ -28,8 +29,6 @@ const (
 	// If the site falls behind, it stops for trickleRest.
 	firstTrickle = 0.02
 	trickleRest  = 5 * time.Minute
-
-	maxPast = 100
 )
 
 type incident struct {
@@ -61,10 +60,9 @@ func (s *Site) considerIncident(now time.Time) *decision.Incident {
 	in := &incident{lane: newLane(now), linger: linger, troubled: now, trickleStart: now.Add(time.Minute)}
 	in.Began = now
 	in.trickleUnit = firstTrickle * max(1, usual)
-	for _, earlier := range s.past {
-		if now.Sub(earlier.Ended) < time.Hour {
-			in.linger = min(2*in.linger, longestLinger)
-		}
+	s.endings = slices.DeleteFunc(s.endings, func(ended time.Time) bool { return now.Sub(ended) >= time.Hour })
+	for range s.endings {
+		in.linger = min(2*in.linger, longestLinger)
 	}
 	s.incident = in
 	s.since.Store(&now)
@@ -226,7 +224,7 @@ func (s *Site) steer(now time.Time) *decision.Incident {
 
 	in.Ended = now
 	ended := in.copy()
-	s.past = append(s.past[max(len(s.past)-maxPast+1, 0):], ended)
+	s.endings = append(s.endings, now)
 	s.incident = nil
 	s.since.Store(nil)
 	for f := range s.eachFlow {

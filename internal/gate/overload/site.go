@@ -103,8 +103,9 @@ type Site struct {
 	// incident is nil on a quiet day. since is its start, for readers without the lock.
 	incident *incident
 	since    atomic.Pointer[time.Time]
-	past     []decision.Incident
-	count    int
+	// endings are those of the last hour's incidents.
+	endings []time.Time
+	count   int
 }
 
 // NewSite returns a site of which nothing is known.

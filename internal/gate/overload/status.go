@@ -69,12 +69,6 @@ func (s *Site) Status(now time.Time) decision.Load {
 		status.Incident = new(s.incident.copy())
 		status.Waiting = len(s.incident.lane.queue)
 	}
-	for _, past := range s.past {
-		if now.Sub(past.Ended) < 7*24*time.Hour {
-			status.Past = append(status.Past, past)
-		}
-	}
-
 	// The flows of one kind are added up.
 	byKind := map[*kind]named{}
 	for _, f := range s.kinds.flows {

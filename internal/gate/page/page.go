@@ -117,6 +117,14 @@ func (t *Theme) Render(c Content) (http.Header, []byte) {
 	return header, body.Bytes()
 }
 
+// ReferenceLine ends an answer in plain text.
+func ReferenceLine(reference string) string {
+	if reference == "" {
+		return ""
+	}
+	return "Reference: " + reference + "\n"
+}
+
 // TextHeader returns the headers of an answer in plain text that nobody may keep. Lynx keeps a page despite no-store.
 func TextHeader() http.Header {
 	return http.Header{

@@ -89,6 +89,9 @@ func (c *Counts) count(r decision.Record) int {
 	if r.Refuses() {
 		c.recent.add(&r)
 	}
+	if r.PassEarned != "" {
+		c.recent.notePass(&r)
+	}
 	if r.Time.Before(c.start) { // It began in a tally that is finished.
 		r.Time = c.start
 	}
@@ -107,6 +110,7 @@ func (c *Counts) finish(now time.Time) {
 func (c *Counts) file(now time.Time) {
 	c.mu.Lock()
 	c.finish(now)
+	c.recent.expire(now)
 	finished := c.finished
 	c.finished = nil
 	c.mu.Unlock()

@@ -25,7 +25,6 @@ import (
 
 	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/testkit"
-	"github.com/botgate/botgate/internal/traffic/report"
 	"github.com/botgate/botgate/internal/traffic/stats"
 	"github.com/botgate/botgate/verify"
 	"github.com/botgate/botgate/verify/bots"
@@ -41,7 +40,8 @@ func newPage(t testing.TB) *Page {
 	return &Page{
 		Counts:    counts,
 		Catalogue: verifier.Catalogue,
-		Health:    func() []report.Check { return Health(decision.Status{Lists: verifier.Lists()}) },
+		Status:    func() decision.Status { return decision.Status{Lists: verifier.Lists(), Directives: 1} },
+		Rules:     func() []string { return nil },
 		Now:       func() time.Time { return now },
 	}
 }
@@ -308,7 +308,7 @@ func TestSavedCountsAreAddedToThoseThatCameWhileStorageFailed(t *testing.T) {
 	testkit.Must(t, after.Counts.sync(t.Context(), storage, now))
 	testkit.Equal(t, "requests", reportOf(t, after, "").Requests, 2)
 	recent := after.Counts.refusals(time.Time{}, "")
-	testkit.Equal(t, "recent refusals", fmt.Sprintln(len(recent), recent[0].URI, recent[1].URI), "2 /after /before\n")
+	testkit.Equal(t, "recent refusals", fmt.Sprintln(len(recent), string(recent[0].URI), string(recent[1].URI)), "2 /after /before\n")
 }
 
 func TestCountsReachANewStorageAlthoughTheOldOneHasThem(t *testing.T) {
@@ -379,5 +379,5 @@ func TestAFileOfVersion1OpensWhole(t *testing.T) {
 	testkit.Equal(t, "what it holds",
 		fmt.Sprintln(r.Requests, r.SearchRefusals[0].Rule, r.Impostors[0].Address, r.Traps[0].URLs, r.Anonymous.Paths[0].Name),
 		"33 deny googlebot 2001:db8:0:1::1 30 /tea\n")
-	testkit.Equal(t, "the recent refusal", p.Counts.refusals(time.Time{}, "")[0].URI, "/a?b")
+	testkit.Equal(t, "the recent refusal", string(p.Counts.refusals(time.Time{}, "")[0].URI), "/a?b")
 }

@@ -7,10 +7,13 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/netaddr"
 	"github.com/botgate/botgate/internal/netaddr/geo"
+	"github.com/botgate/botgate/internal/traffic/advice"
 	"github.com/botgate/botgate/internal/traffic/report"
 	"github.com/botgate/botgate/internal/traffic/stats"
 	"github.com/botgate/botgate/verify/bots"
@@ -22,11 +25,13 @@ type Page struct {
 	Catalogue func() *bots.Catalogue
 	// Place may be nil.
 	Place  func(netip.Addr) geo.Place
-	Health func() []report.Check
-	Now    func() time.Time
+	Status func() decision.Status
+	// Rules returns the rules in use, which are not suggested again.
+	Rules func() []string
+	Now   func() time.Time
 }
 
-// ServeHTTP answers ?since=1h|24h|7d, &host= and &format=html|json.
+// ServeHTTP answers ?since=1h|24h|7d, &host= and &format=html|json, or ?find=.
 func (p *Page) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	header := w.Header()
 	header.Set("Cache-Control", "no-store")
@@ -53,6 +58,17 @@ func (p *Page) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	}
 
 	r, live := p.view(periods[chosen], netaddr.CanonicalHost(query.Get("host")))
+	status := http.StatusOK
+	if text := strings.TrimSpace(query.Get("find")); text != "" {
+		live.Search = p.Counts.search(text)
+		if live.Search.Problem != "" {
+			status = http.StatusBadRequest
+		}
+		if format == "json" {
+			http.Error(w, "find has no JSON form; the decision log has that.", http.StatusBadRequest)
+			return
+		}
+	}
 	var body bytes.Buffer
 	var err error
 	if format == "json" {
@@ -66,6 +82,7 @@ func (p *Page) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		http.Error(w, "The dashboard cannot be written: "+err.Error(), http.StatusInternalServerError)
 		return
 	}
+	w.WriteHeader(status)
 	_, _ = body.WriteTo(w) // The reader may have gone.
 }
 
@@ -86,14 +103,15 @@ func (p *Page) view(chosen period, host string) (*stats.Report, *report.Live) {
 	if p.Place != nil {
 		r.PlaceNetworks(p.Place)
 	}
-	report.Explain(r, p.Catalogue())
+	report.Explain(r)
+	r.Advice = advice.Additions(r, p.Catalogue(), advice.Block{Rules: p.Rules()})
 
 	live := &report.Live{
 		Period: chosen.name,
 		Host:   host,
 		Hosts:  slices.DeleteFunc(hosts[:min(len(hosts), maxHosts)], func(name string) bool { return name == "" }),
 		Recent: p.Counts.refusals(from, host),
-		Health: p.Health(),
+		Status: p.Status(),
 	}
 	if host != "" && !slices.Contains(live.Hosts, host) {
 		live.Hosts = append(live.Hosts, host)

@@ -9,14 +9,15 @@ import (
 	"time"
 
 	"github.com/botgate/botgate/internal/persist"
+	"github.com/botgate/botgate/internal/traffic/report"
 )
 
 // savedVersion changes with the JSON form of saved, or of a stats.Tally.
 const savedVersion = 1
 
 type saved struct {
-	Periods history   `json:"periods"`
-	Recent  []refusal `json:"recent"`
+	Periods history          `json:"periods"`
+	Recent  []report.Refusal `json:"recent"`
 }
 
 // Storage is where a configuration keeps the counts.
@@ -95,11 +96,11 @@ func (c *Counts) restore(stored *saved) {
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	all := slices.Concat(stored.Recent, c.recent.all())
-	c.recent = recentRefusals{}
-	for _, f := range all {
-		*c.recent.next() = f
+	var earlier recentRefusals
+	for i := range stored.Recent {
+		earlier = append(earlier, &stored.Recent[i])
 	}
+	c.recent = slices.Concat(earlier, c.recent)
 }
 
 func (c *Counts) snapshot(now time.Time) (document saved, changes int) {
@@ -113,6 +114,8 @@ func (c *Counts) snapshot(now time.Time) (document saved, changes int) {
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	document.Recent = c.recent.all()
+	for _, f := range c.recent {
+		document.Recent = append(document.Recent, *f)
+	}
 	return document, c.changes
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/botgate/botgate/internal/text/printable"
 	"github.com/botgate/botgate/internal/traffic/advice"
 	"github.com/botgate/botgate/internal/traffic/stats"
-	"github.com/botgate/botgate/verify/bots"
 )
 
 // The tones of an answer, which are classes of the page's style.
@@ -19,119 +18,6 @@ const (
 	bad     = "bad"
 	neutral = "neutral"
 )
-
-// searchAnswer says whether a search crawler was turned away.
-type searchAnswer struct {
-	Question, Headline, Tone string
-	Crawlers                 []crawlerLine
-	Notes                    []string
-}
-
-type crawlerLine struct{ Bot, Link, Text, Tone string }
-
-// searchCounts adds up SearchRefusals.
-type searchCounts struct{ refused, slowed, observed int }
-
-func countSearch(r *stats.Report, bot string) searchCounts {
-	var c searchCounts
-	for _, s := range r.SearchRefusals {
-		switch {
-		case bot != "" && s.Bot != bot:
-		case s.Observed:
-			c.observed += s.Requests
-		case stats.IsDenial(s.Status):
-			c.refused += s.Requests
-		default:
-			c.slowed += s.Requests
-		}
-	}
-	return c
-}
-
-func (c searchCounts) tone() string {
-	switch {
-	case c.refused > 0:
-		return bad
-	case c.slowed > 0:
-		return caution
-	}
-	return good
-}
-
-func answerSearch(r *stats.Report) searchAnswer {
-	all := countSearch(r, "")
-	a := searchAnswer{Question: "Did we block Google, or another search crawler?", Tone: all.tone()}
-	were := "were"
-	if all.refused == 1 || all.refused == 0 && all.slowed == 1 {
-		were = "was"
-	}
-	if r.Replayed {
-		a.Question = "Would these rules block Google, or another search crawler?"
-		were = "would be"
-	}
-	switch {
-	case all.refused > 0:
-		a.Headline = fmt.Sprintf("Yes: %s %s refused.", Plural(all.refused, "request"), were)
-	case all.slowed > 0:
-		a.Headline = fmt.Sprintf("Not blocked, but %s %s slowed.", Plural(all.slowed, "request"), were)
-	case r.SearchRequests == 0:
-		a.Headline = "No request is known to be a search crawler's."
-		a.Tone = neutral
-	case r.Replayed:
-		a.Headline = "No. None would be refused or slowed."
-	case r.StatusesMissing:
-		a.Headline = "The log cannot tell, because it has no statuses."
-		a.Tone = caution
-	default:
-		a.Headline = "No. None was refused or slowed."
-	}
-	if all.observed > 0 {
-		a.Notes = append(a.Notes, fmt.Sprintf("Under mode observe, %s would have been refused or slowed; none of those was.",
-			Plural(all.observed, "request")))
-	}
-	if slices.ContainsFunc(r.SearchRefusals, func(s *stats.SearchRefusal) bool { return s.InDoubt }) {
-		a.Notes = append(a.Notes, "This counts crawlers in doubt too, which could not be verified and may be real.")
-	}
-
-	impostors := 0
-	unproven := -all.refused - all.slowed
-	for _, b := range r.Bots {
-		if b.Purpose != string(bots.Search) {
-			continue
-		}
-		impostors += b.Spoofed
-		unproven += b.Own.Sum()
-		if b.Own.Requests > 0 {
-			a.Crawlers = append(a.Crawlers, crawlerLineOf(r, b))
-		}
-	}
-	worstFirst := []string{bad, caution, good, neutral}
-	slices.SortStableFunc(a.Crawlers, func(x, y crawlerLine) int {
-		return cmp.Compare(slices.Index(worstFirst, x.Tone), slices.Index(worstFirst, y.Tone))
-	})
-	a.Crawlers = first(5, a.Crawlers)
-	if unproven > 0 {
-		a.Notes = append(a.Notes, fmt.Sprintf("Not counted here: %s of clients whose use of these names cannot be checked.",
-			Plural(unproven, "refusal")))
-	}
-	if impostors > 0 {
-		a.Notes = append(a.Notes, fmt.Sprintf("Not counted here: %s by impostors under these names.",
-			Plural(impostors, "request")))
-	}
-	return a
-}
-
-func crawlerLineOf(r *stats.Report, b *stats.Bot) crawlerLine {
-	c := countSearch(r, b.Bot)
-	line := crawlerLine{Bot: printable.Text(b.Bot), Link: detailsID(b), Text: Plural(b.Own.Requests, "request"), Tone: c.tone()}
-	if text := countList([]int{c.refused, c.slowed, c.observed}, "refused", "slowed", "would have been"); text != "" {
-		line.Text += ": " + text
-	} else if b.Verified == 0 {
-		line.Text += ", none verified"
-		line.Tone = neutral
-	}
-	return line
-}
 
 // costAnswer names the bots, swarms and busy networks that cost the most.
 type costAnswer struct {

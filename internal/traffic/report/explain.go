@@ -13,21 +13,19 @@ import (
 	"slices"
 
 	"github.com/botgate/botgate/internal/decision"
-	"github.com/botgate/botgate/internal/traffic/advice"
 	"github.com/botgate/botgate/internal/traffic/stats"
 	"github.com/botgate/botgate/verify"
-	"github.com/botgate/botgate/verify/bots"
 )
 
-// Explain adds the advice to a report, and the meaning of each reason in it.
-func Explain(r *stats.Report, catalogue *bots.Catalogue) {
+// Explain adds to a report the meaning of each reason in it.
+func Explain(r *stats.Report) {
 	reasons := r.Unverified()
 	for _, reason := range slices.Sorted(maps.Keys(reasons)) {
 		if meaning := Reason(verify.Reason(reason)); meaning != "" {
 			r.Notes = append(r.Notes, fmt.Sprintf("%s means that %s.", reason, meaning))
 		}
 	}
-	r.Advice = advice.For(r, catalogue)
+
 }
 
 // Reason puts a reason into words, or returns "" for one that speaks for itself.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/botgate/botgate/internal/text/printable"
 	"github.com/botgate/botgate/internal/traffic/stats"
@@ -19,10 +20,12 @@ func Count(n int) string { return humanize.Comma(int64(n)) }
 
 // Plural writes a count with its noun, as in "1 request" or "2 requests".
 func Plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return Count(n) + " " + noun + "s"
+	return Count(n) + " " + english.PluralWord(n, noun, "")
+}
+
+// Were writes a count as the subject of a sentence, as in "1 request was".
+func Were(n int, noun string) string {
+	return Plural(n, noun) + " " + english.PluralWord(n, "was", "were")
 }
 
 // Percent writes a share. Only none is 0%, and only all is 100%.

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/botgate/botgate/internal/text/printable"
 	"github.com/botgate/botgate/internal/traffic/stats"
 	"github.com/botgate/botgate/verify"
@@ -27,7 +29,7 @@ var (
 // pageTemplate is parsed on first use, so that a server with no dashboard never pays for it.
 var pageTemplate = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("page").Funcs(template.FuncMap{
-		"count": Count, "size": size, "duration": duration, "text": printable.Text, "join": strings.Join, "bars": bars,
+		"count": Count, "plural": Plural, "size": size, "duration": duration, "text": printable.Text, "join": strings.Join, "bars": bars,
 	}).Parse(pageSource))
 })
 
@@ -52,12 +54,16 @@ type page struct {
 
 	Period, Banner          string
 	Warnings, Notes, Advice []string
-	// Attention is the first problem of Live.Health.
-	Attention string
-	Search    searchAnswer
-	Cost      costAnswer
-	Figures   []figure
-	Chart     chart
+	// Now and Health are the dashboard's. Attention has the first few problems of Health.
+	Now       NowAnswer
+	Health    []check
+	Attention []string
+	// Load has the dashboard's sections on incidents and kinds of URL.
+	Load    []section
+	Search  searchAnswer
+	Cost    costAnswer
+	Figures []figure
+	Chart   chart
 	// Bots are listed at once, and MoreBots on request.
 	Bots, MoreBots   []botRow
 	Urgent, Findings []section
@@ -86,7 +92,7 @@ func newPage(r *stats.Report) *page {
 		Warnings: warningsOf(r),
 		Advice:   r.Advice,
 		Notes:    notesOf(r),
-		Search:   answerSearch(r),
+		Search:   answerSearch(r, false),
 		Cost:     answerCost(r),
 		Figures:  figuresOf(r),
 		Chart:    chartOf(r),
@@ -100,16 +106,19 @@ func newPage(r *stats.Report) *page {
 func figuresOf(r *stats.Report) []figure {
 	botRequests := r.Requests - r.People.Requests
 	figures := []figure{
-		{Value: Count(r.Requests), Label: strings.TrimSuffix("requests, "+size(r.Bytes), ", -")},
+		{Value: Count(r.Requests), Label: strings.TrimSuffix(english.PluralWord(r.Requests, "request", "")+", "+size(r.Bytes), ", -")},
 		{Value: Percent(botRequests, r.Requests), Label: "claimed to come from bots"},
 		{Value: Percent(sum(r.Timeline["verified"]), botRequests), Label: "of those were proven"},
 	}
 	if n := swarmRequests(r); n > 0 {
 		figures = append(figures, figure{Value: Percent(n, r.Requests), Label: "came from swarms"})
 	}
-	refused := figure{Value: Count(r.Total.Sum()), Label: "were refused"}
+	refused := figure{Value: Count(r.Total.Refused()), Label: "refused"}
 	if r.Replayed {
 		refused.Label = "would be refused"
+	}
+	if r.Total.Passed > 0 {
+		figures = append(figures, figure{Value: Count(r.Total.Passed), Label: "passed a challenge"})
 	}
 	return append(figures, figure{Value: Count(sum(r.Timeline["spoofed"])), Label: "came from impostors"}, refused)
 }
@@ -150,6 +159,7 @@ func botRowOf(r *stats.Report, b *stats.Bot) botRow {
 			row.Facts = append(row.Facts, fact{Name: name, Lines: escapeAll(first(4, lines))})
 		}
 	}
+	add("Refused or slowed by", refusalFacts(r, b)...)
 	add("Operator", b.Operator)
 	if b.Own.Requests > 0 {
 		add("Took", costText(b.Own.Requests, b.Own.Bytes, b.Own.UpstreamSeconds))

@@ -5,9 +5,8 @@ import (
 	"html/template"
 	"io"
 	"slices"
-	"strconv"
-	"time"
 
+	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/text/printable"
 	"github.com/botgate/botgate/internal/traffic/stats"
 )
@@ -22,28 +21,13 @@ type Live struct {
 	Period, Host   string
 	// Recent has the newest refusal first.
 	Recent []Refusal
-	Health []Check
-}
-
-// Refusal is one request that a rule turned away.
-type Refusal struct {
-	Time                  time.Time
-	Address, Bot, Verdict string
-	Host, URI             string
-	Status                int
-	Rule                  string
-	Observed              bool
-}
-
-// Check is the state of something that the gate depends on.
-type Check struct {
-	Name, State string
-	// Warn means that it needs the owner's attention.
-	Warn bool
+	Status decision.Status
+	// Search, if set, is shown in place of the report.
+	Search *Search
 }
 
 // LivePolicy returns the dashboard's Content-Security-Policy. Its one script may
-// fetch the page again, and its one form may lead to it.
+// fetch the page again, and its forms may lead to it.
 func LivePolicy() string {
 	return pagePolicy() + "; script-src " + hashSource(refreshScript) +
 		"; connect-src 'self'; img-src data:; form-action 'self'; frame-ancestors 'none'"
@@ -54,16 +38,13 @@ func WriteLive(w io.Writer, r *stats.Report, live *Live) error {
 	p := newPage(r)
 	p.Live = live
 	p.Script = template.JS(refreshScript) //nolint:gosec // our own file
-	p.Search.Question = "Is any search crawler being refused or slowed?"
-	if p.Search.Tone == caution {
-		p.Search.Headline = "Yes: " + Plural(countSearch(r, "").slowed, "request") + " slowed, none refused."
+	p.Search = answerSearch(r, true)
+	p.Now = AnswerNow(live.Status)
+	p.Load = loadSections(live.Status)
+	p.Health = health(live.Status)
+	for _, problem := range first(3, keep(p.Health, func(c check) bool { return c.Warn })) {
+		p.Attention = append(p.Attention, printable.Text(problem.Name+": "+problem.State))
 	}
-	for _, check := range live.Health {
-		if check.Warn && p.Attention == "" {
-			p.Attention = printable.Text(check.Name + ": " + check.State)
-		}
-	}
-	p.Advice = withoutDefault(r.Advice)
 
 	// Recent refusals follow the findings that are about rules.
 	after := 0
@@ -74,43 +55,4 @@ func WriteLive(w io.Writer, r *stats.Report, live *Live) error {
 	}
 	p.Findings = slices.Insert(p.Findings, after, recentRefusals(r, live))
 	return pageTemplate().Execute(w, p)
-}
-
-// withoutDefault leaves out advice that only says to use botgate, which the reader does.
-func withoutDefault(advice []string) []string {
-	if len(advice) == 1 {
-		return nil
-	}
-	return advice
-}
-
-func recentRefusals(r *stats.Report, live *Live) section {
-	s := section{
-		ID:    "recent",
-		Title: "Recent refusals",
-		About: "The latest requests that a rule turned away.",
-		Empty: "No rule has turned a request away lately.",
-		Columns: []column{
-			{Name: "Time", Kind: "time"}, words("Client"), words("Address"), words("Status"),
-			clientText("Rule"), clientText("URL"),
-		},
-	}
-	s = withRows(s, live.Recent, func(f Refusal) []string {
-		client := f.Bot
-		switch {
-		case f.Bot == "":
-			client = "names no bot"
-		case f.Verdict == "spoofed":
-			client = "impostor of " + f.Bot
-		case f.Verdict != "verified":
-			client += " (" + f.Verdict + ")"
-		}
-		status := strconv.Itoa(f.Status)
-		if f.Observed {
-			status = "would have been " + status
-		}
-		return []string{f.Time.UTC().Format("2 Jan 15:04:05"), client, f.Address, status, f.Rule, onHost(r, f.Host, f.URI)}
-	})
-	s.More = 0 // JSON does not have them.
-	return s
 }

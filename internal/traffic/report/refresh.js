@@ -4,9 +4,14 @@
 
 const interval = 30000;
 const state = document.getElementById("state");
+const hosts = document.getElementById("host");
 
 async function refresh() {
-  if (document.hidden || !getSelection().isCollapsed) return;
+  if (document.hidden || document.getElementById("found")) return;
+  if (!getSelection().isCollapsed) {
+    state.textContent = "Not up to date: the page does not refresh while text is selected.";
+    return;
+  }
   try {
     // fetch rejects a URL that holds a user name, so leave that part out.
     const response = await fetch(location.origin + location.pathname + location.search);
@@ -31,7 +36,6 @@ function show(fresh) {
   for (const selector of ["main", "#period"]) {
     document.querySelector(selector).replaceWith(fresh.querySelector(selector));
   }
-  const hosts = document.getElementById("host");
   const listed = new Set([...hosts.options].map((option) => option.value));
   hosts.append(...[...fresh.getElementById("host").options].filter((option) => !listed.has(option.value)));
 
@@ -40,5 +44,21 @@ function show(fresh) {
   if (moved) scrollBy(0, moved.getBoundingClientRect().top - top);
 }
 
+// The links to other periods take along the host that the box shows.
+function followHost() {
+  for (const link of document.querySelectorAll(".tabs a")) {
+    const query = new URLSearchParams(link.search);
+    query.delete("host");
+    if (hosts.value) query.set("host", hosts.value);
+    link.setAttribute("href", "?" + query);
+  }
+}
+
+hosts.addEventListener("change", followHost);
+// After Back, a browser puts the later choice in the box, though the figures are this page's.
+addEventListener("pageshow", () => {
+  hosts.form.reset();
+  followHost();
+});
 setInterval(refresh, interval);
 document.addEventListener("visibilitychange", refresh);

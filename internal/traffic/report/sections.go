@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/botgate/botgate/internal/text/printable"
@@ -40,6 +39,9 @@ type column struct {
 func words(name string) column      { return column{Name: name, Kind: "words"} }
 func number(name string) column     { return column{Name: name, Kind: "number"} }
 func clientText(name string) column { return column{Name: name, Kind: "client"} }
+
+func ownText(name string) column { return column{Name: name, Kind: "client rule"} }
+func moment(name string) column  { return column{Name: name, Kind: "time"} }
 
 // withRows returns a section with a row for each of the first items.
 func withRows[T any](s section, items []T, cells func(T) []string) section {
@@ -98,20 +100,19 @@ func searchRefusals(r *stats.Report) section {
 		Title: "Search crawlers refused or slowed",
 		About: "Google drops a URL that answers a 4xx other than 429, or that answers 429 or 503 for days.",
 		Columns: []column{
-			words("Bot"), words("Status"), words("Rule"), number("Requests"),
+			words("Bot"), words("Status"), ownText("Rule"), number("Requests"),
 			number("First"), number("Last"), number("Longest"), clientText("URL"),
 		},
 	}
 	return withRows(s, r.SearchRefusals, func(s *stats.SearchRefusal) []string {
-		bot, status := s.Bot, strconv.Itoa(s.Status)
+		bot := s.Bot
 		if s.InDoubt {
 			bot += " (in doubt)"
 		}
-		if s.Observed {
-			status = "would have been " + status
-		}
 		longest := duration(float64(s.LongestSeconds))
-		return []string{bot, status, s.Rule, Count(s.Requests), minute(s.First), minute(s.Last), longest, s.Example}
+		return []string{
+			bot, statusText(s.Status, s.Observed), s.Rule, Count(s.Requests), minute(s.First), minute(s.Last), longest, onHost(r, s.Host, s.Example),
+		}
 	})
 }
 
@@ -139,7 +140,7 @@ func swarms(r *stats.Report) section {
 		ID:    "swarms",
 		Title: "Swarms",
 		About: "Many addresses that name no bot, with a request or two each, on one kind of URL. " +
-			"A limit for each address cannot stop this; a challenge can.",
+			"A limit for each address cannot stop this; protect can.",
 		Columns: []column{
 			clientText("URLs"), number("Requests"), number("Share"), number("Addresses"), number("Refused"),
 			number("Upstream"), clientText("Example"),
@@ -217,7 +218,7 @@ func violations(r *stats.Report) section {
 		ID:      "violations",
 		Title:   "robots.txt violations",
 		About:   "A crawler may keep its copy of robots.txt for a day, and so break a new rule honestly.",
-		Columns: []column{words("Bot"), clientText("Rule"), number("Requests"), clientText("Example")},
+		Columns: []column{words("Bot"), ownText("Rule"), number("Requests"), clientText("Example")},
 	}
 	return withRows(s, r.Violations, func(v *stats.Violation) []string {
 		return []string{v.Bot, v.Rule, Count(v.Requests), v.Example}
@@ -287,7 +288,7 @@ func referrals(r *stats.Report) section {
 var trafficColumns = []column{number("Requests"), number("Bytes"), number("Upstream"), number("Refused")}
 
 func trafficCells(name string, t stats.Traffic) []string {
-	return []string{name, Count(t.Requests), size(t.Bytes), duration(t.UpstreamSeconds), dashZero(t.Sum())}
+	return []string{name, Count(t.Requests), size(t.Bytes), duration(t.UpstreamSeconds), dashZero(t.Refused())}
 }
 
 func purposes(r *stats.Report) section {

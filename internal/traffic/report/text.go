@@ -31,9 +31,9 @@ func WriteText(w io.Writer, r *stats.Report) error {
 		fmt.Fprintf(out, "%s\n\n", text)
 	}
 	botRequests := r.Requests - r.People.Requests
-	fmt.Fprintf(out, "%s lines, %s unreadable; %s.\n", Count(r.Lines), Count(r.Skipped), period(r))
-	fmt.Fprintf(out, "%s of %s requests (%s) claimed to come from bots.\n",
-		Count(botRequests), Count(r.Requests), Percent(botRequests, r.Requests))
+	fmt.Fprintf(out, "%s, %s unreadable; %s.\n", Plural(r.Lines, "line"), Count(r.Skipped), period(r))
+	fmt.Fprintf(out, "%s of %s (%s) claimed to come from bots.\n",
+		Count(botRequests), Plural(r.Requests, "request"), Percent(botRequests, r.Requests))
 	if n := swarmRequests(r); n > 0 {
 		fmt.Fprintf(out, "Another %s (%s) came from swarms that name no bot.\n", Count(n), Percent(n, r.Requests))
 	}
@@ -63,7 +63,7 @@ func swarmRequests(r *stats.Report) int {
 }
 
 func writeAnswers(out *bytes.Buffer, r *stats.Report) {
-	search := answerSearch(r)
+	search := answerSearch(r, false)
 	fmt.Fprintf(out, "\n%s\n  %s\n", search.Question, search.Headline)
 	for _, note := range search.Notes {
 		fmt.Fprintf(out, "  %s\n", note)
@@ -111,8 +111,8 @@ func botSections(r *stats.Report) []section {
 
 // outcomeText lists the refusals of some traffic, real and observed.
 func outcomeText(t stats.Traffic) string {
-	counts := []int{t.Denied, t.Throttled, t.Challenged, t.Observed.Sum()}
-	return countList(counts, "denied", "throttled", "challenged", "would have been")
+	counts := []int{t.Denied, t.Throttled, t.Challenged, t.Passed, t.Observed.Sum()}
+	return countList(counts, "denied", "throttled", "challenged", "passed", "would have been")
 }
 
 func writeSection(out *bytes.Buffer, s section) {

@@ -147,7 +147,7 @@ func searchProofOf(r *decision.Record) searchProof {
 	switch {
 	case r.VerifiedSearch():
 		return verifiedSearch
-	case r.MayBeSearch(), r.Purpose == string(bots.Search) && r.Reason == string(verify.OldLog):
+	case r.MayBeSearch():
 		return searchInDoubt
 	}
 	return notSearch

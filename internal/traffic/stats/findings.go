@@ -57,7 +57,7 @@ func (t *Tally) Report(host string) *Report {
 // crawlers before those in doubt. It leaves none out, since their sum is the
 // report's first answer.
 func (t *Tally) searchRefusals(host string) []*SearchRefusal {
-	rows := acrossHosts(t.Refusals.of(host))
+	rows := t.Refusals.of(host)
 	slices.SortStableFunc(rows, func(a, b *row[refusals]) int {
 		return cmp.Or(trueFirst(b.Key.Observed, a.Key.Observed), cmp.Compare(b.Key.Search, a.Key.Search))
 	})
@@ -65,6 +65,7 @@ func (t *Tally) searchRefusals(host string) []*SearchRefusal {
 	for _, r := range rows {
 		found = append(found, &SearchRefusal{
 			Bot:            r.Key.Name,
+			Host:           r.Key.Host,
 			Status:         r.Key.status(),
 			Rule:           r.Key.Detail,
 			Observed:       r.Key.Observed,

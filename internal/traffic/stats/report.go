@@ -40,8 +40,10 @@ type Report struct {
 	Purposes []*Purpose `json:"purposes"`
 	Hosts    []*Host    `json:"hosts"`
 	// SearchRequests came from search crawlers that are verified or in doubt.
-	SearchRequests int   `json:"search_requests"`
-	Saved          Saved `json:"saved"`
+	SearchRequests int `json:"search_requests"`
+	// SearchErrors counts those of them that got a server error other than 503.
+	SearchErrors int   `json:"search_errors"`
+	Saved        Saved `json:"saved"`
 
 	Anonymous Anonymous   `json:"anonymous"`
 	Swarms    []*Swarm    `json:"swarms"`
@@ -86,6 +88,9 @@ type Traffic struct {
 	UpstreamSeconds float64 `json:"upstream_seconds"`
 }
 
+// Refused counts the refusals, but for the challenges that were then passed.
+func (t Traffic) Refused() int { return t.Sum() - min(t.Passed, t.Challenged) }
+
 // Saved is what the site served, and would not have if replayed or observed rules had been enforced.
 type Saved struct {
 	Requests        int     `json:"requests"`
@@ -117,6 +122,8 @@ type Bot struct {
 	Unverified       int `json:"unverified"`
 	Spoofed          int `json:"spoofed"`
 	RobotsViolations int `json:"robots_violations"`
+	// SearchErrors is its part of the report's.
+	SearchErrors int `json:"search_errors,omitempty"`
 	// Reasons says why requests were unverified.
 	Reasons  map[string]int `json:"reasons"`
 	Statuses map[int]int    `json:"statuses"`
@@ -224,6 +231,7 @@ type Violation struct {
 // SearchRefusal is one way in which a search crawler, verified or in doubt, was turned away.
 type SearchRefusal struct {
 	Bot    string `json:"bot"`
+	Host   string `json:"host,omitempty"`
 	Status int    `json:"status"`
 	// Rule is empty if the refusal is known only by its status.
 	Rule string `json:"rule,omitempty"`

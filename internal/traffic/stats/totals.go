@@ -3,6 +3,7 @@ package stats
 import (
 	"cmp"
 	"maps"
+	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
@@ -46,6 +47,16 @@ func (t clientTotals) plus(other clientTotals) clientTotals {
 		t.addUnproven(addr, maxUnproven)
 	}
 	return t
+}
+
+// serverErrors leaves out 503, which counts as a throttle.
+func (t *clientTotals) serverErrors() (n int) {
+	for _, point := range t.Statuses {
+		if status := point[0]; status/100 == 5 && status != http.StatusServiceUnavailable {
+			n += int(point[1])
+		}
+	}
+	return n
 }
 
 func (t *clientTotals) addUnproven(addr netip.Addr, limit int) {
@@ -169,6 +180,7 @@ func (t *Tally) fillTotals(r *Report, host string) {
 		byBot[row.Key.Name] = append(byBot[row.Key.Name], row)
 		if row.Key.Search != notSearch {
 			r.SearchRequests += row.Requests
+			r.SearchErrors += row.Value.serverErrors()
 		}
 	}
 
@@ -236,6 +248,9 @@ func (t *Tally) botOf(id string, rows []*row[clientTotals]) *Bot {
 		default:
 			b.Unverified += r.Requests
 			b.Reasons[r.Key.Detail] += r.Requests
+		}
+		if r.Key.Search != notSearch {
+			b.SearchErrors += r.Value.serverErrors()
 		}
 		b.Own.add(r.Value.Traffic)
 		b.Saved.add(r.Value.Saved)

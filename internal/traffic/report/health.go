@@ -1,19 +1,24 @@
-package dashboard
+package report
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/botgate/botgate/internal/decision"
-	"github.com/botgate/botgate/internal/traffic/report"
 	"github.com/botgate/botgate/verify"
 )
 
-// Health sums up a gate's status. What is in order takes one line, and each problem its own.
-func Health(status decision.Status) []report.Check {
+// check is the state of something that the gate depends on.
+type check struct {
+	Name, State string
+	// Warn means that it needs the owner's attention.
+	Warn bool
+}
+
+// health sums up a gate's status. What is in order takes one line, and each problem its own.
+func health(status decision.Status) []check {
 	checks := listChecks(status.Lists)
 	add := func(name, state string, warn bool) {
-		checks = append(checks, report.Check{Name: name, State: state, Warn: warn})
+		checks = append(checks, check{Name: name, State: state, Warn: warn})
 	}
 	for _, database := range status.Geo {
 		add("Geo database", database.String(), database.Error != "" || !database.IsLoaded())
@@ -37,7 +42,13 @@ func Health(status decision.Status) []report.Check {
 		add("Brake", brake.String(), true)
 	}
 	for _, slowed := range status.Slowed {
-		add("Being slowed", fmt.Sprintf("%s on %s, for %s", slowed.Bot, slowed.Host, slowed.Length().Round(time.Second)), true)
+		add("Being slowed", slowed.String(), true)
+	}
+	if status.Notify != nil {
+		add("Notifications", status.Notify.String(), status.Notify.Error != "")
+	}
+	if status.Directives == 0 {
+		add("Sites", "no site has the botgate directive, so no request is counted", true)
 	}
 	for _, file := range status.Robots {
 		add("robots.txt", file.URL+": "+file.Problem, true)
@@ -52,16 +63,16 @@ func Health(status decision.Status) []report.Check {
 	return checks
 }
 
-func listChecks(lists []verify.ListStatus) []report.Check {
+func listChecks(lists []verify.ListStatus) []check {
 	if len(lists) == 0 {
-		return []report.Check{{Name: "Address lists", State: "none is switched on"}}
+		return []check{{Name: "Address lists", State: "none is switched on"}}
 	}
-	var problems []report.Check
+	var problems []check
 	for _, list := range lists {
 		if !list.Current {
-			problems = append(problems, report.Check{Name: "List " + list.ID, State: decision.DescribeList(list), Warn: true})
+			problems = append(problems, check{Name: "List " + list.ID, State: decision.DescribeList(list), Warn: true})
 		}
 	}
 	state := fmt.Sprintf("%d of %d are current", len(lists)-len(problems), len(lists))
-	return append([]report.Check{{Name: "Address lists", State: state, Warn: problems != nil}}, problems...)
+	return append([]check{{Name: "Address lists", State: state, Warn: problems != nil}}, problems...)
 }
