@@ -121,20 +121,19 @@ func (l *Load) Faring() string {
 	if l.IsObserved {
 		return site + " Nobody is held back, because of mode observe."
 	}
-	return site + " Only the URLs to blame are held back. " + l.Incident.Faring()
+	return site + " Only these URLs are held back. " + l.Incident.Faring()
 }
 
 // Faring says how people have done on the URLs to blame.
 func (in *Incident) Faring() string {
-	regulars := servedShare(in.RegularsServed, in.RegularsUnserved)
-	others := servedShare(in.Served-in.RegularsServed, in.Unserved-in.RegularsUnserved)
-	return fmt.Sprintf("On those, members and regulars: %s. Other visitors: %s. Strangers: %s challenged or refused.",
-		regulars, others, english.Plural(in.TurnedAway, "request", ""))
-}
-
-func servedShare(served, unserved int) string {
-	if served+unserved == 0 {
-		return "no requests"
+	var text strings.Builder
+	tell := func(who string, served, unserved int) {
+		if served+unserved > 0 {
+			fmt.Fprintf(&text, "%s were served %d of %s for them. ", who, served, english.Plural(served+unserved, "request", ""))
+		}
 	}
-	return fmt.Sprintf("%d of %s served", served, english.Plural(served+unserved, "request", ""))
+	tell("Members and regulars", in.RegularsServed, in.RegularsUnserved)
+	tell("Other visitors", in.Served-in.RegularsServed, in.Unserved-in.RegularsUnserved)
+	known := cmp.Or(text.String(), "Nobody whom the site knows had to queue for them. ")
+	return known + "Strangers had " + english.Plural(in.TurnedAway, "request", "") + " challenged or refused."
 }

@@ -141,7 +141,7 @@ func TestNowSaysWhatIsHappening(t *testing.T) {
 		{decision.Status{Protect: quiet}, "now", []string{"good", "Quiet."}},
 		{decision.Status{Protect: []decision.Load{{Site: "a.example", IsBehind: true}}}, "now", []string{"caution", "No swarm is to blame"}},
 		{decision.Status{Protect: []decision.Load{{Site: "a.example", Incident: &incident}}}, "now", []string{
-			"protecting since 21 Dec 10:42:00 UTC", "a.example/&lt;b&gt;/…", "up to 90 a second", "4 of 4 requests served", "5 of 6", "700 requests",
+			"protecting since 21 Dec 10:42:00 UTC", "<code>/&lt;b&gt;/…", "up to 90 a second", "regulars were served 4 of 4 requests", "5 of 6", "700 requests",
 		}},
 		{decision.Status{Protect: quiet, Incidents: []decision.Incident{ended}}, "now", []string{"Quiet.", "after 1m0s", "/&lt;b&gt;/…", "4 of 4"}},
 		{decision.Status{Protect: quiet, Incidents: []decision.Incident{ended}}, "incidents", []string{"2026-12-21 10:42", "700"}},

@@ -54,7 +54,7 @@ func AnswerNow(status decision.Status) NowAnswer {
 	}
 	if len(status.Incidents) > 0 {
 		last := status.Incidents[0]
-		a.Notes = append(a.Notes, fmt.Sprintf("The last incident, at %s, ended %s, after %s. It was against %s. %s",
+		a.Notes = append(a.Notes, fmt.Sprintf("The last incident, at %s, ended %s, after %s. The URLs to blame: %s. %s",
 			last.Site, decision.Moment(last.Ended), last.Length(), blamed(&last), last.Faring()))
 	}
 	return a
@@ -66,7 +66,7 @@ func (a *NowAnswer) describeIncidents(loads []decision.Load) {
 		for _, flow := range first(shownFlows, load.Incident.Flows) {
 			text := fmt.Sprintf("from %s: up to %s a second, usually %s",
 				printable.Text(flow.Family), decision.Rate(flow.Rate), decision.Rate(flow.Usual))
-			a.Lines = append(a.Lines, NowLine{Name: printable.Text(flow.Host) + flow.URLs(), Text: text, Tone: caution})
+			a.Lines = append(a.Lines, NowLine{Name: hostBeside(load, flow) + flow.URLs(), Text: text, Tone: caution})
 		}
 		faring := load.Faring()
 		if len(loads) > 1 {
@@ -77,6 +77,14 @@ func (a *NowAnswer) describeIncidents(loads []decision.Load) {
 			a.Tone = bad
 		}
 	}
+}
+
+// hostBeside returns a flow's host, unless that only repeats the name of its site.
+func hostBeside(load decision.Load, flow decision.Flow) string {
+	if flow.Host == load.Site {
+		return ""
+	}
+	return printable.Text(flow.Host)
 }
 
 func siteStates(loads []decision.Load) string {
