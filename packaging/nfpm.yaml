@@ -23,6 +23,7 @@ contents:
   - {src: "${SHARE}", dst: /usr/share/botgate, type: tree, expand: true}
   - {src: packaging/debian/caddy.service, dst: /usr/lib/systemd/system/caddy.service, file_info: {mode: 0644}}
   - {src: packaging/debian/caddy-api.service, dst: /usr/lib/systemd/system/caddy-api.service, file_info: {mode: 0644}}
+  - {dst: /etc/caddy, type: dir}
   # postinst copies this to /etc/caddy if there is none. As a conffile, it would ask to replace the owner's.
   - {src: packaging/debian/Caddyfile, dst: /usr/share/botgate/Caddyfile.default, file_info: {mode: 0644}}
   - {src: packaging/debian/index.html, dst: /usr/share/caddy/index.html, file_info: {mode: 0644}}
