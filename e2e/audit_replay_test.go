@@ -64,17 +64,17 @@ func TestAReplaysAdviceIsTheWholeBlockAndCanBePastedTwice(t *testing.T) {
 		lines.WriteString(logLine(i, client{"TeaBot/1", "203.0.113.3"}, fmt.Sprint("/shop?sort=", i)))
 	}
 	log := testkit.Write(t, t.TempDir(), "log", lines.String())
-	adviceFor := func(block string) (advice string, warnings []string) {
+	adviceFor := func(block string) (advice, remarks string) {
 		r := auditJSON(t, "--config", caddyfile(t, config{blocks: ":PORT {\n@mine path /mine/*\n" + block + "\nrespond ok\n}"}), log)
-		testkit.Contains(t, r.Advice[0], "In place of the block at ", "Caddyfile:")
-		return strings.Join(r.Advice[1:], "\n"), r.Warnings
+		return strings.Join(r.Advice, "\n"), fmt.Sprint(r.Warnings, r.Notes)
 	}
 
 	const own = "\t\t# Keep them out.\n\t\tdeny @mine ai {\n\t\t\tbody \"No { thanks }\"\n\t\t}\n\t\tallow ai\n"
-	first, warnings := adviceFor(strings.ReplaceAll("\tbotgate {\n"+own+"\t}", "\n", "\r\n"))
+	first, remarks := adviceFor(strings.ReplaceAll("\tbotgate {\n"+own+"\t}", "\n", "\r\n"))
 	testkit.Contains(t, first, "\tbotgate {\n"+own, "\n\t\tprotect\n", "\n\t\t@trap_")
-	testkit.Contains(t, fmt.Sprint(warnings), "allow ai")
-	second, _ := adviceFor(first)
+	testkit.Contains(t, remarks, ": allow ai: ", "with lines added")
+	second, remarks := adviceFor(first)
+	testkit.Contains(t, remarks, "nothing to add")
 	testkit.Equal(t, "the advice after it was followed", second, first)
 
 	bare, _ := adviceFor("botgate /shop*")

@@ -106,8 +106,20 @@ func Run(ctx context.Context, options Options, logs []accesslog.Source) (*stats.
 	r.Changes = a.changes.List()
 	a.describeLogs(r, read)
 	report.Explain(r)
-	r.Advice = advice.Whole(r, a.judge.catalogue, a.ownBlock(r))
+	a.advise(r)
 	return r, nil
+}
+
+func (a *audit) advise(r *stats.Report) {
+	own := a.ownBlock(r)
+	r.Advice = advice.Whole(r, a.judge.catalogue, own)
+	switch {
+	case own.Head == "":
+	case advice.Additions(r, a.judge.catalogue, own) == nil:
+		note(r, "The advice is your block at %s as it stands. There is nothing to add.", own.Source)
+	default:
+		note(r, "The advice is your block at %s, with lines added. Paste it over that.", own.Source)
+	}
 }
 
 // ownBlock returns the replayed block of the busiest host.

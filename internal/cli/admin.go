@@ -65,7 +65,7 @@ A brake survives reloads and restarts, and reaches every node that shares a stor
 One that reaches a search crawler lasts at most 48 hours. One on an address or a prefix reaches none.
 With --challenge, new browsers are checked once, and search crawlers are let by.`,
 		Example: "  caddy botgate brake ai seo --for 2h --host shop.example.com\n" +
-			"  caddy botgate brake 203.0.113.0/24 --for 30m\n  caddy botgate brake anonymous --challenge --for 1h\n" +
+			"  caddy botgate brake 203.0.113.0/24 --for 30m\n  caddy botgate brake browser --challenge --for 1h\n" +
 			"  caddy botgate brake --lift ai seo",
 		Args: needsSome("whom the brake is for"),
 		RunE: func(cmd *cobra.Command, who []string) error {

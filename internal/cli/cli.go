@@ -53,7 +53,7 @@ func warnings() *slog.Logger {
 		}
 		return a
 	}
-	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{ReplaceAttr: dropTime}))
+	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn, ReplaceAttr: dropTime}))
 }
 
 func silence() *slog.Logger { return slog.New(slog.DiscardHandler) }

@@ -67,10 +67,13 @@ func (d *doctor) checkOwnFetch(urls []string) {
 		if len(fetches) > 1 {
 			fetched += ", at " + strings.Join(fetch.Listen, " ") + ","
 		}
-		if fetch.Problem != "" {
+		switch {
+		case fetch.Problem != "":
 			d.fault(robotsSubject, strings.TrimSuffix(fetched, ",")+": "+fetch.Problem,
 				"make it answer 200 with the file, or 404 for no rules; or name the file with robots_file")
-		} else {
+		case fetch.Bytes == 0:
+			d.ok(robotsSubject, fetched+" found that the site has no rules of its own")
+		default:
 			d.ok(robotsSubject, fetched+" got "+report.Plural(fetch.Bytes, "byte"))
 		}
 		d.noteDisagreements(fetch.Disagreements)

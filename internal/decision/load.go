@@ -36,6 +36,10 @@ type Incident struct {
 	Began time.Time `json:"began"`
 	// Ended is zero while it lasts.
 	Ended time.Time `json:"ended,omitzero"`
+	// IsCutShort means that Ended is only when the incident was last saved, and that nobody has been told of an end.
+	IsCutShort bool `json:"cut_short,omitempty"`
+	// BehindSeconds is how long the site itself was slow, for everyone.
+	BehindSeconds float64 `json:"behind_seconds"`
 	// Flows are those that were to blame, most work first, each at its peak.
 	Flows []Flow `json:"flows"`
 	// These count the requests in those flows: of strangers, and of others that did and did not get a turn.
@@ -59,6 +63,9 @@ type Flow struct {
 	// Seconds is the cost of one request, or 0 if that is not known.
 	Seconds float64 `json:"seconds"`
 }
+
+// Work ranks flows: it is how many workers the flow keeps busy. An unknown cost is taken for 50 ms.
+func (f Flow) Work() float64 { return f.Rate * cmp.Or(f.Seconds, 0.05) }
 
 // URLs gives the flow's kind of URL in words.
 func (f Flow) URLs() string { return printable.Text(cmp.Or(f.Kind, "every kind of URL")) }
@@ -121,19 +128,20 @@ func (l *Load) Faring() string {
 	if l.IsObserved {
 		return site + " Nobody is held back, because of mode observe."
 	}
-	return site + " Only these URLs are held back. " + l.Incident.Faring()
+	return site + " " + l.Incident.Faring() + " Other URLs are not held back."
 }
 
-// Faring says how people have done on the URLs to blame.
+// Faring says how people have done.
 func (in *Incident) Faring() string {
-	var text strings.Builder
+	var groups []string
 	tell := func(who string, served, unserved int) {
 		if served+unserved > 0 {
-			fmt.Fprintf(&text, "%s were served %d of %s for them. ", who, served, english.Plural(served+unserved, "request", ""))
+			groups = append(groups, fmt.Sprintf("%s had %d of %s served", who, served, english.Plural(served+unserved, "request", "")))
 		}
 	}
-	tell("Members and regulars", in.RegularsServed, in.RegularsUnserved)
-	tell("Other visitors", in.Served-in.RegularsServed, in.Unserved-in.RegularsUnserved)
-	known := cmp.Or(text.String(), "Nobody whom the site knows had to queue for them. ")
-	return known + "Strangers had " + english.Plural(in.TurnedAway, "request", "") + " challenged or refused."
+	tell("members and regulars", in.RegularsServed, in.RegularsUnserved)
+	tell("other visitors", in.Served-in.RegularsServed, in.Unserved-in.RegularsUnserved)
+	groups = append(groups, "strangers had "+english.Plural(in.TurnedAway, "request", "")+" challenged or refused")
+	behind := time.Duration(in.BehindSeconds * float64(time.Second)).Round(time.Second)
+	return fmt.Sprintf("Everyone met a slow site for %s. On the URLs to blame, %s.", behind, english.OxfordWordSeries(groups, "and"))
 }

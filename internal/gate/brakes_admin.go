@@ -51,7 +51,7 @@ func (g *Gate) Brake(order BrakeOrder) (decision.BrakeStatus, error) {
 		return decision.BrakeStatus{}, err
 	}
 	if order.Challenge && !selector.ReachesPeople() {
-		return decision.BrakeStatus{}, fmt.Errorf(`%q selects only bots, which cannot pass a challenge; leave out --challenge, or brake "anonymous"`, selector)
+		return decision.BrakeStatus{}, fmt.Errorf(`%q selects only bots, which cannot pass a challenge; leave out --challenge, or brake "browser"`, selector)
 	}
 	brake := decision.BrakeStatus{
 		Who:       selector.String(),

@@ -34,7 +34,7 @@ func (g *Gate) announceIncident(p *protector, in *decision.Incident) {
 	event := notify.Event{Name: notify.IncidentEnded, Site: p.name}
 	switch {
 	case !in.Ended.IsZero():
-		event.Text = fmt.Sprintf("The incident at %s has ended, after %s. It was about the URLs below. %s", p.name, in.Length(), in.Faring())
+		event.Text = fmt.Sprintf("The incident at %s has ended, after %s. %s", p.name, in.Length(), in.Faring())
 	case p.isObserved:
 		event.Name = notify.IncidentBegan
 		event.Text = fmt.Sprintf("%s is overloaded, since %s. Nobody is held back, because of mode observe.", p.name, decision.Moment(in.Began))
@@ -47,6 +47,19 @@ func (g *Gate) announceIncident(p *protector, in *decision.Incident) {
 			notify.Quote(flow.URLs()), notify.Quote(flow.Family), decision.Rate(flow.Rate), decision.Rate(flow.Usual))
 	}
 	g.announce(event)
+}
+
+// announceInterrupted closes the incidents that were going on when Caddy stopped, or when a reload took protect away.
+func (g *Gate) announceInterrupted() {
+	for _, in := range g.pastIncidents(g.loads()) {
+		if !in.IsCutShort {
+			continue
+		}
+		in.IsCutShort = false
+		g.memory.NoteIncident(in)
+		text := "The incident at " + in.Site + " was ended by a restart or a change of the configuration. If the swarm goes on, protect begins a new one."
+		g.announce(notify.Event{Name: notify.IncidentEnded, Site: in.Site, Text: text})
+	}
 }
 
 // announceRefusal is rare, since the owner may well mean to refuse that crawler.

@@ -27,6 +27,7 @@ func (g *Gate) Start() {
 	}
 	g.followBrakes()
 	g.startDeliveries()
+	g.announceInterrupted()
 
 	// Each has a goroutine of its own, so that a slow store does not hold up the files.
 	g.repeat(upkeepEvery, g.updateSources)

@@ -66,6 +66,7 @@ func (g *Gate) tickProtectors() {
 func (g *Gate) keepIncident(incident decision.Incident) {
 	if incident.Ended.IsZero() {
 		incident.Ended = g.Now()
+		incident.IsCutShort = true
 	}
 	g.memory.NoteIncident(incident)
 }

@@ -43,6 +43,23 @@ func TestAnIncidentIsAnnouncedAndOutlastsARestart(t *testing.T) {
 	})
 }
 
+func TestAnIncidentThatARestartEndsIsAnnouncedAsEnded(t *testing.T) {
+	inBubble(t, protect, func(t *testing.T, n *node) {
+		told := n.listen()
+		duringASwarm(n, make(twoWorkers, 2), asStranger, func() {})
+		n.reload()
+		time.Sleep(2 * time.Second)
+		testkit.Lacks(t, told.String(), notify.IncidentEnded)
+		for range 2 {
+			testkit.Must(t, n.Save())
+			n.restart()
+			time.Sleep(time.Minute)
+			testkit.Equal(t, "messages of its end", told.Count("ended by a restart"), 1)
+			testkit.AtLeast(t, "its length", n.Status().Incidents[0].Length(), 30*time.Second)
+		}
+	})
+}
+
 func TestASearchCrawlerThatIsKeptOutIsAnnouncedOnce(t *testing.T) {
 	rules := []policy.Rule{
 		{Action: policy.Deny, Matcher: "/closed", Who: []string{"googlebot"}},

@@ -96,7 +96,7 @@ func (v *Visit) handOn(w http.ResponseWriter, r *http.Request, d *Directive, exc
 	work := v.beginWork(d, r)
 	vouch := exchange.Vouch() // before a rewrite changes the request
 	answer := &answerWriter{ResponseWriter: w, work: work, onHeader: func(status int) bool {
-		work.answered(status, isStream(r, status, w.Header()))
+		work.answered(status, isStream(r, status, w.Header()) || v.isUnwatched) // the dashboard is none of the site's load
 		v.noteVouch(d, vouch, status, w.Header())
 		v.settlePart(v.debt.charges != nil && v.in.gotAsset(status, w.Header()))
 		v.endReturn(status)

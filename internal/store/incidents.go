@@ -20,12 +20,12 @@ type incidents struct {
 	list []decision.Incident
 }
 
-// NoteIncident records an incident. Of two accounts of the same one, that with the later end stands.
+// NoteIncident records an incident. Of two accounts of the same one, that with the later end stands, or else the new one.
 func (m *Memory) NoteIncident(next decision.Incident) {
 	m.incidents.mu.Lock()
 	defer m.incidents.mu.Unlock()
-	list := append(m.incidents.list, next) //nolint:gocritic // it is stored below
-	slices.SortFunc(list, func(a, b decision.Incident) int {
+	list := slices.Insert(m.incidents.list, 0, next)
+	slices.SortStableFunc(list, func(a, b decision.Incident) int {
 		return cmp.Or(b.Began.Compare(a.Began), cmp.Compare(a.Site, b.Site), b.Ended.Compare(a.Ended))
 	})
 	list = slices.CompactFunc(list, func(a, b decision.Incident) bool { return a.Site == b.Site && a.Began.Equal(b.Began) })

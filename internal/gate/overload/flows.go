@@ -189,7 +189,7 @@ const (
 )
 
 type baseline struct {
-	// steps counts those that have been learnt from, and quietSteps those since the site was last in trouble.
+	// steps counts those that have been learnt from, and quietSteps the whole ones since the site was last in trouble.
 	steps, quietSteps  int
 	nextStep, nextTidy time.Time
 }
@@ -199,12 +199,16 @@ func (b *baseline) isKnown() bool { return b.steps >= 2 }
 // learn is called only outside an incident.
 func (s *Site) learn(now time.Time) {
 	b := &s.baseline
+	const spoilt = -1 // the step that is being counted is no quiet one
 	if s.health.isBehind && b.steps < youth {
-		b.quietSteps = 0 // each step weighs too much as yet to risk one
+		b.quietSteps = spoilt // each step weighs too much as yet to risk one
 	}
-	if now.Sub(b.nextStep).Abs() > 2*step { // the start, the end of an incident, or a clock that has jumped
+	if b.nextStep.IsZero() {
 		b.nextStep = now.Add(step)
-		b.quietSteps = 0
+	}
+	if now.Sub(b.nextStep).Abs() > 2*step { // an incident has ended, whose requests are all in this step, or the clock has jumped
+		b.nextStep = now.Add(step)
+		b.quietSteps = spoilt
 	}
 	if now.Before(b.nextStep) {
 		return

@@ -306,6 +306,22 @@ func TestAnIncidentEndsThoughNothingWasKnownToBeUsual(t *testing.T) {
 	testkit.Equal(t, "starts and ends", len(town.incidents), 2)
 }
 
+func TestASwarmNeverBecomesWhatIsUsual(t *testing.T) {
+	for _, uptime := range []time.Duration{0, 10 * time.Second, time.Minute, time.Hour} {
+		town := newTown(1, 4)
+		town.run(uptime)
+		for wave := 1; wave <= 3; wave++ {
+			town.swarm(5, 2*time.Minute, town.oneKind, town.scrape)
+			town.run(time.Minute)
+			blamed := town.gate.Status(town.time()).Incident.Flows[0]
+			testkit.Equal(t, "the costliest kind", town.gate.Status(town.time()).Costliest[0].Kind, blamed.Kind)
+			testkit.Below(t, fmt.Sprint("after ", uptime, ", the usual rate in wave ", wave), blamed.Usual, 4) // people ask 2.3 a second
+			town.run(12 * time.Minute)
+			testkit.Equal(t, "starts and ends", len(town.incidents), 2*wave)
+		}
+	}
+}
+
 func TestAnExcessThatTheSiteCanBearIsLetBackIn(t *testing.T) {
 	town := newTown(1, 4)
 	town.run(time.Hour)

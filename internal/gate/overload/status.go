@@ -18,10 +18,8 @@ type named struct {
 	source *flow
 }
 
-func (f named) work() float64 { return f.Rate * cmp.Or(f.Seconds, guessedCost.Seconds()) }
-
 func byWork(a, b named) int {
-	return cmp.Or(cmp.Compare(b.work(), a.work()), cmp.Compare(a.Kind, b.Kind))
+	return cmp.Or(cmp.Compare(b.Work(), a.Work()), cmp.Compare(a.Kind, b.Kind))
 }
 
 func (f *flow) describe(rate float64) named {
@@ -69,23 +67,33 @@ func (s *Site) Status(now time.Time) decision.Load {
 		status.Incident = new(s.incident.copy())
 		status.Waiting = len(s.incident.lane.queue)
 	}
-	// The flows of one kind are added up.
+	status.Costliest = s.costliest(now)
+	return status
+}
+
+// costliest adds up the flows of each kind. One that is to blame is listed even if its cost is not known.
+func (s *Site) costliest(now time.Time) (kinds []decision.Flow) {
 	byKind := map[*kind]named{}
 	for _, f := range s.kinds.flows {
-		if f.cost.samples == 0 || f.cost.isPoll {
+		sum, rate := byKind[f.kind], max(f.lately, f.rate(now))
+		isTimed := f.cost.samples > 0 && !f.cost.isPoll
+		if rate == 0 || !isTimed && !f.isBlamed {
 			continue
 		}
-		sum, rate := byKind[f.kind], max(f.lately, f.rate(now))
-		if sum.Rate+rate > 0 {
-			sum.Seconds = (sum.work() + rate*f.cost.mean.Seconds()) / (sum.Rate + rate)
-			sum.Rate, sum.Usual, sum.source = sum.Rate+rate, sum.Usual+f.usual, f
-			byKind[f.kind] = sum
+		if isTimed && sum.Seconds == 0 {
+			sum.Seconds = f.cost.mean.Seconds()
+		} else if isTimed {
+			sum.Seconds = (sum.Work() + rate*f.cost.mean.Seconds()) / (sum.Rate + rate)
 		}
+		sum.Rate += rate
+		sum.Usual += f.usual
+		sum.source = f
+		byKind[f.kind] = sum
 	}
 	all := slices.SortedFunc(maps.Values(byKind), byWork)
 	for _, sum := range all[:min(len(all), maxNamed)] {
 		sum.Host, sum.Kind = sum.source.kind.describe()
-		status.Costliest = append(status.Costliest, sum.Flow)
+		kinds = append(kinds, sum.Flow)
 	}
-	return status
+	return kinds
 }

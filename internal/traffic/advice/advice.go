@@ -42,6 +42,7 @@ type advice struct {
 }
 
 // Whole returns the owner's block with the suggested lines in it, ready to be pasted over it.
+// If its text is not known, it returns only the additions.
 func Whole(r *stats.Report, catalogue *bots.Catalogue, own Block) []string {
 	if own.Head == "" && own.Rules != nil {
 		lines := Additions(r, catalogue, own)
@@ -55,9 +56,6 @@ func Whole(r *stats.Report, catalogue *bots.Catalogue, own Block) []string {
 	lines := a.proxyHint()
 	head := cmp.Or(own.Head, "botgate")
 	margin := head[:len(head)-len(strings.TrimLeft(head, " \t"))]
-	if own.Source != "" {
-		lines = append(lines, margin+"# In place of the block at "+own.Source)
-	}
 	body := slices.Concat(indent(margin+"\t", a.first), own.Body, indent(margin+"\t", a.last))
 	if body == nil {
 		return append(lines, head)

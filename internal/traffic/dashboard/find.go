@@ -15,6 +15,9 @@ func (c *Counts) search(text string) *report.Search {
 	const mostShown = 50
 	s := &report.Search{Text: text, Kept: keptRefusals}
 	var found recentRefusals
+	if _, afterLabel, ok := strings.Cut(text, ": "); ok { // the page's whole line, in any language
+		text = afterLabel
+	}
 	if ref, ok := decision.ParseRef(text); ok {
 		found = c.find(func(f *report.Refusal) bool { return f.Ref == ref })
 		s.Command = grepLog(ref)

@@ -54,7 +54,7 @@ func AnswerNow(status decision.Status) NowAnswer {
 	}
 	if len(status.Incidents) > 0 {
 		last := status.Incidents[0]
-		a.Notes = append(a.Notes, fmt.Sprintf("The last incident, at %s, ended %s, after %s. The URLs to blame: %s. %s",
+		a.Notes = append(a.Notes, fmt.Sprintf("The last incident, at %s, ended %s, after %s. To blame: %s. %s",
 			last.Site, decision.Moment(last.Ended), last.Length(), blamed(&last), last.Faring()))
 	}
 	return a
@@ -166,16 +166,15 @@ func kinds(status decision.Status) section {
 		ID:      "kinds",
 		Title:   "Costliest kinds of URL",
 		About:   "What has lately been asked of the sites under protect, most work first. protect learns the kinds by itself.",
-		Half:    true,
-		Columns: []column{clientText("Kind"), number("Each takes"), number("A second"), number("Usually")},
+		Columns: []column{number("Each takes"), number("A second"), number("Usually"), clientText("Kind")},
 	}
 	var all []decision.Flow
 	for _, load := range status.Protect {
 		all = append(all, load.Costliest...)
 	}
-	slices.SortStableFunc(all, func(a, b decision.Flow) int { return cmp.Compare(b.Rate*b.Seconds, a.Rate*a.Seconds) })
+	slices.SortStableFunc(all, func(a, b decision.Flow) int { return cmp.Compare(b.Work(), a.Work()) })
 	return withRows(s, first(rankedRows, all), func(kind decision.Flow) []string {
-		return []string{kind.Host + kind.Kind, duration(kind.Seconds), decision.Rate(kind.Rate), decision.Rate(kind.Usual)}
+		return []string{duration(kind.Seconds), decision.Rate(kind.Rate), decision.Rate(kind.Usual), kind.Host + kind.Kind}
 	})
 }
 

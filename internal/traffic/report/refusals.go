@@ -76,7 +76,7 @@ func recentRefusals(r *stats.Report, live *Live) section {
 	s := section{
 		ID:    "recent",
 		Title: "Recent refusals",
-		About: "The latest of each sort that a rule turned away. Find the rest by reference or address, at the top of the page.",
+		About: "The latest requests that a rule turned away, with room kept for the rarer sorts. Find the rest by reference or address, at the top of the page.",
 		Empty: "No rule has turned a request away lately.",
 		Columns: []column{
 			moment("Time"), {Name: "Reference", Kind: "client time"}, words("Client"), words("Address"), words("Status"), ownText("Rule"), clientText("URL"),
