@@ -106,7 +106,7 @@ func TestForgeRecipeInASwarm(t *testing.T) {
 	testkit.Contains(t, awaitMessage(t, messages), "is overloaded", "`/ann/project/blame/commit/…` from `browsers`")
 	tab.Open(s.at("admin.example", "/"))
 	tab.WaitFor("protecting since")
-	testkit.Contains(t, tab.Eval("now.innerText"), "/ann/project/blame/commit/…", "members and regulars had", "challenged or refused")
+	testkit.Contains(t, tab.Eval("now.innerText"), "/ann/project/blame/commit/…", "Members and regulars there", "challenged or refused")
 	testkit.Equal(t, "it is on the first screen", tab.Eval("now.getBoundingClientRect().bottom < innerHeight"), "true")
 	tab.Eval(`document.querySelector("[name=find]").value = "` + earlier + `"`)
 	tab.Click("[role=search] button")

@@ -38,8 +38,8 @@ type Incident struct {
 	Ended time.Time `json:"ended,omitzero"`
 	// IsCutShort means that Ended is only when the incident was last saved, and that nobody has been told of an end.
 	IsCutShort bool `json:"cut_short,omitempty"`
-	// BehindSeconds is how long the site itself was slow, for everyone.
-	BehindSeconds float64 `json:"behind_seconds"`
+	// SlowestSeconds is the longest that a client whom the site knows has waited for a page, at any URL.
+	SlowestSeconds float64 `json:"slowest_seconds"`
 	// Flows are those that were to blame, most work first, each at its peak.
 	Flows []Flow `json:"flows"`
 	// These count the requests in those flows: of strangers, and of others that did and did not get a turn.
@@ -119,29 +119,30 @@ func (l *Load) State() string {
 	return "protecting since " + Moment(l.Incident.Began)
 }
 
-// Faring says how people are doing in the present incident.
-func (l *Load) Faring() string {
+// Outlook says how the site is doing in the present incident.
+func (l *Load) Outlook() string {
 	site := "The site is keeping up."
 	if l.IsBehind {
-		site = "The site is still behind."
+		site = "The site is still behind, and slow for everyone."
 	}
 	if l.IsObserved {
 		return site + " Nobody is held back, because of mode observe."
 	}
-	return site + " " + l.Incident.Faring() + " Other URLs are not held back."
+	return site + " Only these URLs are held back."
 }
 
-// Faring says how people have done.
-func (in *Incident) Faring() string {
-	var groups []string
+// Faring says how people have done, in a sentence for each group.
+func (in *Incident) Faring() (sentences []string) {
 	tell := func(who string, served, unserved int) {
 		if served+unserved > 0 {
-			groups = append(groups, fmt.Sprintf("%s had %d of %s served", who, served, english.Plural(served+unserved, "request", "")))
+			sentences = append(sentences, fmt.Sprintf("%s there: %d of %s served.", who, served, english.Plural(served+unserved, "request", "")))
 		}
 	}
-	tell("members and regulars", in.RegularsServed, in.RegularsUnserved)
-	tell("other visitors", in.Served-in.RegularsServed, in.Unserved-in.RegularsUnserved)
-	groups = append(groups, "strangers had "+english.Plural(in.TurnedAway, "request", "")+" challenged or refused")
-	behind := time.Duration(in.BehindSeconds * float64(time.Second)).Round(time.Second)
-	return fmt.Sprintf("Everyone met a slow site for %s. On the URLs to blame, %s.", behind, english.OxfordWordSeries(groups, "and"))
+	tell("Members and regulars", in.RegularsServed, in.RegularsUnserved)
+	tell("Other visitors", in.Served-in.RegularsServed, in.Unserved-in.RegularsUnserved)
+	sentences = append(sentences, "Strangers there: "+english.Plural(in.TurnedAway, "request", "")+" challenged or refused.")
+	if in.SlowestSeconds > 0 {
+		sentences = append(sentences, fmt.Sprintf("The slowest page of a known visitor, anywhere on the site, took %.1f s.", in.SlowestSeconds))
+	}
+	return sentences
 }

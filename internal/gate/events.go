@@ -2,6 +2,7 @@ package gate
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/botgate/botgate/internal/decision"
@@ -34,7 +35,7 @@ func (g *Gate) announceIncident(p *protector, in *decision.Incident) {
 	event := notify.Event{Name: notify.IncidentEnded, Site: p.name}
 	switch {
 	case !in.Ended.IsZero():
-		event.Text = fmt.Sprintf("The incident at %s has ended, after %s. %s", p.name, in.Length(), in.Faring())
+		event.Text = fmt.Sprintf("The incident at %s has ended, after %s.", p.name, in.Length())
 	case p.isObserved:
 		event.Name = notify.IncidentBegan
 		event.Text = fmt.Sprintf("%s is overloaded, since %s. Nobody is held back, because of mode observe.", p.name, decision.Moment(in.Began))
@@ -45,6 +46,9 @@ func (g *Gate) announceIncident(p *protector, in *decision.Incident) {
 	for _, flow := range in.Flows[:min(len(in.Flows), 3)] {
 		event.Text += fmt.Sprintf("\n- %s from %s: %s a second, usually %s",
 			notify.Quote(flow.URLs()), notify.Quote(flow.Family), decision.Rate(flow.Rate), decision.Rate(flow.Usual))
+	}
+	if !in.Ended.IsZero() && !p.isObserved {
+		event.Text += "\n" + strings.Join(in.Faring(), "\n")
 	}
 	g.announce(event)
 }

@@ -7,7 +7,11 @@ import (
 	"github.com/botgate/botgate/internal/store"
 )
 
-const upkeepEvery = time.Second
+const (
+	upkeepEvery = time.Second
+	// keepIncidentsEvery is how much of an incident's record a crash may lose.
+	keepIncidentsEvery = 15 * time.Second
+)
 
 // Start restores saved state and begins the background work. Call it once,
 // after every site is bound.
@@ -34,6 +38,7 @@ func (g *Gate) Start() {
 	g.repeat(upkeepEvery, g.updateAtlas)
 	if len(g.protectors) > 0 && !g.config.IsReplay {
 		g.repeat(overload.TickEvery, g.tickProtectors)
+		g.repeat(keepIncidentsEvery, g.keepPresentIncidents)
 	}
 	if shared := g.config.Shared; shared != nil {
 		g.repeat(upkeepEvery, func() { shared.Sync(g.life, g.Now(), g.log) })
@@ -66,11 +71,7 @@ func (g *Gate) updateSources() {
 
 // Save writes to storage what a restart must not lose. It takes about a second at most.
 func (g *Gate) Save() error {
-	for _, load := range g.loads() {
-		if load.Incident != nil {
-			g.keepIncident(*load.Incident)
-		}
-	}
+	g.keepPresentIncidents()
 	return g.saver.Save()
 }
 

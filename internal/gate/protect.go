@@ -56,16 +56,29 @@ func (g *Gate) tickProtectors() {
 			continue
 		}
 		incident.Site = p.name
-		g.keepIncident(*incident)
+		g.keepIncident(g.Now(), *incident)
 		g.logIncident(p, incident)
 		g.announceIncident(p, incident)
 	}
 }
 
+func (g *Gate) keepPresentIncidents() {
+	for _, p := range g.protectors {
+		if p.Since().IsZero() {
+			continue
+		}
+		now := g.Now() // if it ends meanwhile, that end is the later one
+		if incident := p.Status(now).Incident; incident != nil {
+			incident.Site = p.name
+			g.keepIncident(now, *incident)
+		}
+	}
+}
+
 // keepIncident saves one that is still going on as if it had just ended, which is true if the process now stops.
-func (g *Gate) keepIncident(incident decision.Incident) {
+func (g *Gate) keepIncident(now time.Time, incident decision.Incident) {
 	if incident.Ended.IsZero() {
-		incident.Ended = g.Now()
+		incident.Ended = now
 		incident.IsCutShort = true
 	}
 	g.memory.NoteIncident(incident)

@@ -51,8 +51,7 @@ func TestAnIncidentThatARestartEndsIsAnnouncedAsEnded(t *testing.T) {
 		time.Sleep(2 * time.Second)
 		testkit.Lacks(t, told.String(), notify.IncidentEnded)
 		for range 2 {
-			testkit.Must(t, n.Save())
-			n.restart()
+			n.restart() // without Save, as in a crash
 			time.Sleep(time.Minute)
 			testkit.Equal(t, "messages of its end", told.Count("ended by a restart"), 1)
 			testkit.AtLeast(t, "its length", n.Status().Incidents[0].Length(), 30*time.Second)

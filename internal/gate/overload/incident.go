@@ -212,9 +212,7 @@ func (s *Site) steer(now time.Time) *decision.Incident {
 		in.unexplained = now
 		s.convict(now)
 	}
-	if s.health.isBehind {
-		in.BehindSeconds += TickEvery.Seconds()
-	}
+
 	in.fillTrickle(now, s.health.isBehind)
 	in.lane.adjust(now)
 	if missed := in.lane.expire(now); missed || s.health.isBehind && in.lane.inside > 0 {

@@ -195,7 +195,6 @@ func (l *lane) enter(t *Turn) {
 	}
 	t.holdsLane, t.hadTurn = true, true
 	l.inside++
-	l.served[t.request.Rank]++
 	l.taken[t.request.Client%counters] += float32(t.flow.weight())
 }
 

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/botgate/botgate/internal/decision"
 	"github.com/botgate/botgate/internal/testkit"
 )
 
@@ -320,6 +321,20 @@ func TestASwarmNeverBecomesWhatIsUsual(t *testing.T) {
 			testkit.Equal(t, "starts and ends", len(town.incidents), 2*wave)
 		}
 	}
+}
+
+func TestAnIncidentCountsAPageAsServedOnlyOnceItIsAnswered(t *testing.T) {
+	town := newTown(1, 4)
+	town.run(time.Minute)
+	town.swarm(5, time.Minute, town.oneKind, town.scrape)
+	town.run(30 * time.Second)
+	incident := func() *decision.Incident { return town.gate.Status(town.time()).Incident }
+	before := incident().RegularsServed
+	turn, _ := town.gate.Arrive(town.time(), Request{Host: "site.example", URI: town.url(town.oneKind()), Sort: Page, Family: "browsers", IsProven: true})
+	testkit.Equal(t, "while a member waits", incident().RegularsServed, before)
+	turn.Answered(town.time().Add(20*time.Second), 200, false)
+	testkit.Equal(t, "once it is answered", incident().RegularsServed, before+1)
+	testkit.Equal(t, "the slowest page", incident().SlowestSeconds, 20)
 }
 
 func TestAnExcessThatTheSiteCanBearIsLetBackIn(t *testing.T) {

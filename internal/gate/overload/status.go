@@ -43,6 +43,17 @@ func (in *incident) note(now time.Time, f *flow) {
 	in.blamed = in.blamed[:min(len(in.blamed), maxNamed)]
 }
 
+// noteServed is called for each answer during the incident.
+func (in *incident) noteServed(now time.Time, t *Turn) {
+	if t.hadTurn {
+		in.lane.served[t.request.Rank]++
+	}
+	if t.request.Rank <= Reader && t.request.Sort == Page {
+		waited, _ := t.clock.change(now, 0)
+		in.SlowestSeconds = max(in.SlowestSeconds, (now.Sub(t.arrived) - waited).Seconds())
+	}
+}
+
 func (in *incident) copy() decision.Incident {
 	c := in.Incident
 	for rank := range Stranger {

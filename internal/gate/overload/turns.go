@@ -141,6 +141,9 @@ func (t *Turn) Answered(now time.Time, status int, isStream bool) {
 		return
 	}
 	t.isAnswered, t.status = true, status
+	if s.incident != nil {
+		s.incident.noteServed(now, t)
+	}
 	if isStream {
 		s.end(now, t)
 		s.grant(now)

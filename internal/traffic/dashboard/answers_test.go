@@ -45,7 +45,7 @@ func TestARareRefusalOutlastsASwarmsAndARestart(t *testing.T) {
 	p := newPage(t)
 	testkit.Must(t, p.Counts.sync(t.Context(), storage, now))
 
-	for _, text := range []string{"7K2M9Q10", " 7k2m-9qlo ", "Referenz: 7K2M9Q10", "203.0.113.9", "[::ffff:203.0.113.9]:4711", "203.0.113.77/24"} {
+	for _, text := range []string{"7K2M9Q10", " 7k2m-9qlo ", "Referenz:7K2M9Q10.", "Reference 7K2M9Q10", "203.0.113.9", "[::ffff:203.0.113.9]:4711", "203.0.113.77/24"} {
 		testkit.Contains(t, part(p, "find="+url.QueryEscape(text), "found"), "403, by deny country:nl", "a.example/rare", "Mozilla/5.0")
 	}
 	testkit.Contains(t, part(p, "", "recent"), "7K2M9Q10", "/quiet")
@@ -128,7 +128,7 @@ func TestOneRequestIsSingularAndAPersonWhoPassedWasNotRefused(t *testing.T) {
 
 func TestNowSaysWhatIsHappening(t *testing.T) {
 	flow := decision.Flow{Host: "a.example", Kind: "/<b>/…", Family: "browsers", Rate: 90, Usual: 0.5, Seconds: 0.2}
-	incident := decision.Incident{Site: "a.example", Began: now, Flows: []decision.Flow{flow}, BehindSeconds: 17, TurnedAway: 700, Served: 9, Unserved: 1, RegularsServed: 4}
+	incident := decision.Incident{Site: "a.example", Began: now, Flows: []decision.Flow{flow}, SlowestSeconds: 17, TurnedAway: 700, Served: 9, Unserved: 1, RegularsServed: 4}
 	ended := incident
 	ended.Ended = now.Add(time.Minute)
 	quiet := []decision.Load{{Site: "a.example", Costliest: []decision.Flow{flow}}}
@@ -141,10 +141,12 @@ func TestNowSaysWhatIsHappening(t *testing.T) {
 		{decision.Status{Protect: quiet}, "now", []string{"good", "Quiet."}},
 		{decision.Status{Protect: []decision.Load{{Site: "a.example", IsBehind: true}}}, "now", []string{"caution", "No swarm is to blame"}},
 		{decision.Status{Protect: []decision.Load{{Site: "a.example", Incident: &incident}}}, "now", []string{
-			"protecting since 21 Dec 10:42:00 UTC", "<code>/&lt;b&gt;/…", "up to 90 a second", "regulars had 4 of 4 requests served", "slow site for 17s", "5 of 6", "700 requests",
+			"protecting since 21 Dec 10:42:00 UTC", "<code>/&lt;b&gt;/…", "up to 90 a second", "regulars there: 4 of 4 requests served", "took 17.0 s", "5 of 6", "700 requests",
 		}},
 		{decision.Status{Protect: quiet, Incidents: []decision.Incident{ended}}, "now", []string{"Quiet.", "after 1m0s", "/&lt;b&gt;/…", "4 of 4"}},
 		{decision.Status{Protect: quiet, Incidents: []decision.Incident{ended}}, "incidents", []string{"2026-12-21 10:42", "700"}},
+		{decision.Status{Protect: quiet, Brakes: []decision.BrakeStatus{{Who: "browser", Challenge: true}}}, "now", []string{"A brake is on", "with a challenge"}},
+		{decision.Status{Protect: quiet, Incidents: []decision.Incident{ended}}, "cost", []string{"The incident above aside"}},
 		{decision.Status{Protect: quiet}, "kinds", []string{"a.example/&lt;b&gt;/…", "200 ms"}},
 		{decision.Status{Challenges: []decision.ChallengeStatus{{Rule: "challenge a", Over: "5/s"}, {Rule: "challenge b", Over: "1/s", IsPastAllowance: true}}},
 			"now", []string{"a swarm may have begun", "within its allowance of 5/s", "past its allowance of 1/s"}},

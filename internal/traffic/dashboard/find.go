@@ -3,6 +3,7 @@ package dashboard
 import (
 	"fmt"
 	"net/netip"
+	"regexp"
 	"strings"
 
 	"github.com/botgate/botgate/internal/decision"
@@ -10,20 +11,20 @@ import (
 	"github.com/botgate/botgate/internal/traffic/report"
 )
 
+// aroundRef matches what people copy along with a reference: the page's label, in any language, and a full stop.
+var aroundRef = regexp.MustCompile(`^[^:]+:|^\pL{5,}\s|\.$`)
+
 // search finds the refusals with a reference, or from an address or a prefix.
 func (c *Counts) search(text string) *report.Search {
 	const mostShown = 50
 	s := &report.Search{Text: text, Kept: keptRefusals}
 	var found recentRefusals
-	if _, afterLabel, ok := strings.Cut(text, ": "); ok { // the page's whole line, in any language
-		text = afterLabel
-	}
-	if ref, ok := decision.ParseRef(text); ok {
-		found = c.find(func(f *report.Refusal) bool { return f.Ref == ref })
-		s.Command = grepLog(ref)
-	} else if prefix, ok := parseNetwork(text); ok {
+	if prefix, ok := parseNetwork(text); ok {
 		found = c.find(func(f *report.Refusal) bool { return prefix.Contains(f.Addr) })
 		s.Command = grepLog(`"` + commonStart(prefix))
+	} else if ref, ok := decision.ParseRef(aroundRef.ReplaceAllString(text, "")); ok {
+		found = c.find(func(f *report.Refusal) bool { return f.Ref == ref })
+		s.Command = grepLog(ref)
 	} else {
 		s.Problem = fmt.Sprintf("%.60q is neither a reference nor an address. "+
 			"Give the eight characters at the foot of the visitor's page, such as 7K2M9QXD, or 203.0.113.9, or 2001:db8::/48.", text)

@@ -14,6 +14,9 @@ type check struct {
 	Warn bool
 }
 
+// brakeCheck names a check that needs no banner, since "Now" shows it.
+const brakeCheck = "Brake"
+
 // health sums up a gate's status. What is in order takes one line, and each problem its own.
 func health(status decision.Status) []check {
 	checks := listChecks(status.Lists)
@@ -39,7 +42,7 @@ func health(status decision.Status) []check {
 		add("Brakes", "none in force", false)
 	}
 	for _, brake := range status.Brakes {
-		add("Brake", brake.String(), true)
+		add(brakeCheck, brake.String(), true)
 	}
 	for _, slowed := range status.Slowed {
 		add("Being slowed", slowed.String(), true)

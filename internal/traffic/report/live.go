@@ -40,9 +40,13 @@ func WriteLive(w io.Writer, r *stats.Report, live *Live) error {
 	p.Script = template.JS(refreshScript) //nolint:gosec // our own file
 	p.Search = answerSearch(r, true)
 	p.Now = AnswerNow(live.Status)
+	if len(r.Swarms) == 0 && len(p.Now.Lines)+len(live.Status.Incidents) > 0 {
+		// The report knows only swarms that keep to new URLs, so the real answer may not be among its rows.
+		p.Cost.Headline = "The incident above aside: " + p.Cost.Headline
+	}
 	p.Load = loadSections(live.Status)
 	p.Health = health(live.Status)
-	for _, problem := range first(3, keep(p.Health, func(c check) bool { return c.Warn })) {
+	for _, problem := range first(3, keep(p.Health, func(c check) bool { return c.Warn && c.Name != brakeCheck })) {
 		p.Attention = append(p.Attention, printable.Text(problem.Name+": "+problem.State))
 	}
 

@@ -16,7 +16,7 @@ import (
 // NowAnswer says what is happening at this moment. Its text is safe for a terminal.
 type NowAnswer struct {
 	Headline, Tone string
-	// Lines name the flows that are to blame, and Rules the challenge rules.
+	// Lines name the flows that are to blame, and Rules the brakes and challenge rules.
 	Lines, Rules []NowLine
 	Notes        []string
 }
@@ -33,7 +33,7 @@ const (
 
 // AnswerNow sums up a gate's status.
 func AnswerNow(status decision.Status) NowAnswer {
-	a := NowAnswer{Tone: caution, Rules: challengeLines(status.Challenges)}
+	a := NowAnswer{Tone: caution, Rules: append(brakeLines(status.Brakes), challengeLines(status.Challenges)...)}
 	overloaded := keep(status.Protect, func(load decision.Load) bool { return load.Incident != nil })
 	slow := keep(status.Protect, func(load decision.Load) bool { return load.IsBehind })
 	switch {
@@ -45,6 +45,8 @@ func AnswerNow(status decision.Status) NowAnswer {
 		a.Notes = []string{"No swarm is to blame, so nobody is held back. Look at the site itself."}
 	case slices.ContainsFunc(status.Challenges, func(c decision.ChallengeStatus) bool { return c.IsPastAllowance }):
 		a.Headline = "A challenge rule is past its allowance, so a swarm may have begun."
+	case len(status.Brakes) > 0:
+		a.Headline = "A brake is on."
 	case len(status.Protect) == 0:
 		a.Headline = "No site has protect, so nothing watches for overload."
 		a.Tone = neutral
@@ -54,8 +56,9 @@ func AnswerNow(status decision.Status) NowAnswer {
 	}
 	if len(status.Incidents) > 0 {
 		last := status.Incidents[0]
-		a.Notes = append(a.Notes, fmt.Sprintf("The last incident, at %s, ended %s, after %s. To blame: %s. %s",
-			last.Site, decision.Moment(last.Ended), last.Length(), blamed(&last), last.Faring()))
+		a.Notes = append(a.Notes, fmt.Sprintf("The last incident, at %s, ended %s, after %s. To blame: %s.",
+			last.Site, decision.Moment(last.Ended), last.Length(), blamed(&last)))
+		a.Notes = append(a.Notes, last.Faring()...)
 	}
 	return a
 }
@@ -68,11 +71,14 @@ func (a *NowAnswer) describeIncidents(loads []decision.Load) {
 				printable.Text(flow.Family), decision.Rate(flow.Rate), decision.Rate(flow.Usual))
 			a.Lines = append(a.Lines, NowLine{Name: hostBeside(load, flow) + flow.URLs(), Text: text, Tone: caution})
 		}
-		faring := load.Faring()
-		if len(loads) > 1 {
-			faring = load.Site + ": " + faring
+		sentences := []string{load.Outlook()}
+		if !load.IsObserved {
+			sentences = append(sentences, load.Incident.Faring()...)
 		}
-		a.Notes = append(a.Notes, faring)
+		if len(loads) > 1 {
+			sentences = []string{load.Site + ": " + strings.Join(sentences, " ")}
+		}
+		a.Notes = append(a.Notes, sentences...)
 		if load.IsBehind {
 			a.Tone = bad
 		}
@@ -96,6 +102,13 @@ func siteStates(loads []decision.Load) string {
 		states = append(states, "And "+Plural(more, "other site")+".")
 	}
 	return strings.Join(states, " ")
+}
+
+func brakeLines(brakes []decision.BrakeStatus) (lines []NowLine) {
+	for _, brake := range first(shownRules, brakes) {
+		lines = append(lines, NowLine{Name: "brake", Text: printable.Text(brake.String()), Tone: caution})
+	}
+	return lines
 }
 
 // challengeLines has those first that are past their allowance.
@@ -146,7 +159,7 @@ func incidents(status decision.Status) section {
 		Title: "The week's incidents",
 		About: "Times of overload that have ended. The counts are of requests for the URLs to blame.",
 		Columns: []column{
-			moment("Began"), number("Lasted"), words("Site"), number("Served"), number("Asked to wait"), number("Turned away"), clientText("Against"),
+			moment("Began"), number("Lasted"), words("Site"), number("Served"), number("Asked to wait"), number("Challenged or refused"), clientText("Against"),
 		},
 	}
 	s = withRows(s, status.Incidents, func(in decision.Incident) []string {
@@ -166,7 +179,7 @@ func kinds(status decision.Status) section {
 		ID:      "kinds",
 		Title:   "Costliest kinds of URL",
 		About:   "What has lately been asked of the sites under protect, most work first. protect learns the kinds by itself.",
-		Columns: []column{number("Each takes"), number("A second"), number("Usually"), clientText("Kind")},
+		Columns: []column{clientText("Kind"), number("Each takes"), number("A second"), number("Usually")},
 	}
 	var all []decision.Flow
 	for _, load := range status.Protect {
@@ -174,7 +187,7 @@ func kinds(status decision.Status) section {
 	}
 	slices.SortStableFunc(all, func(a, b decision.Flow) int { return cmp.Compare(b.Work(), a.Work()) })
 	return withRows(s, first(rankedRows, all), func(kind decision.Flow) []string {
-		return []string{duration(kind.Seconds), decision.Rate(kind.Rate), decision.Rate(kind.Usual), kind.Host + kind.Kind}
+		return []string{kind.Host + kind.Kind, duration(kind.Seconds), decision.Rate(kind.Rate), decision.Rate(kind.Usual)}
 	})
 }
 
