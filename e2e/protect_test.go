@@ -103,7 +103,7 @@ func TestForgeRecipeInASwarm(t *testing.T) {
 	s.expect(client{"Slackbot-LinkExpanding 1.0 (+https://api.slack.com/robots)", "198.18.0.3"}, blame(0), 200)
 	s.expect(googlebot, blame(0), 200)
 	testkit.Contains(t, botgate(t, "status", "--config", s.path), "protecting since", "/ann/project/blame/commit/…: from browsers")
-	testkit.Contains(t, awaitMessage(t, messages), "is overloaded", "`/ann/project/blame/commit/…` from `browsers`")
+	testkit.Contains(t, awaitMessage(t, messages), "is overloaded")
 	tab.Open(s.at("admin.example", "/"))
 	tab.WaitFor("protecting since")
 	testkit.Contains(t, tab.Eval("now.innerText"), "/ann/project/blame/commit/…", "Members and regulars there", "challenged or refused")

@@ -42,10 +42,11 @@ func TestTheDashboardDoesNotCountItself(t *testing.T) {
 	t.Parallel()
 	c := withDashboard("protect", "handle_path /admin/* {\n"+basicAuth(t)+"botgate_dashboard\n}\nhandle /staff {\n"+basicAuth(t)+"}\nrespond ok")
 	s := start(t, c)
-	s.expect(person, "/admin/", 401)
-	testkit.Contains(t, s.get(person, "/admin/", "Authorization: Basic YWRtaW46c2VjcmV0").body, "No requests yet")
-	s.settle()
+	open := func() string { return s.get(person, "/admin/", "Authorization: Basic YWRtaW46c2VjcmV0").body }
+	open()
 	testkit.Lacks(t, s.askAdmin("/botgate/status"), "costliest")
+	s.expect(person, "/admin/", 401)
+	testkit.Contains(t, open(), "No requests yet")
 	s.expect(person, "/staff", 401)
 	testkit.Equal(t, "refusals, which are the other login's", s.dashboard("", 1).Total.Denied, 1)
 }
