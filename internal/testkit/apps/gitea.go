@@ -102,8 +102,12 @@ func Git(t testing.TB, dir string, args ...string) string {
 	return output(t, cmd)
 }
 
+// output skips the test if the program is not installed.
 func output(t testing.TB, cmd *exec.Cmd) string {
 	t.Helper()
+	if errors.Is(cmd.Err, exec.ErrNotFound) {
+		t.Skip(cmd.Args[0] + " is not installed")
+	}
 	var complaints bytes.Buffer
 	cmd.Stderr = &complaints
 	out, err := cmd.Output()
