@@ -88,6 +88,15 @@ func TestKeyRotationAndOutage(t *testing.T) {
 	s.expectSigned("the known key during it, after a reload", b.Signer, person, verified)
 }
 
+func TestAMalformedKeyLeavesTheServerServingAndTheOtherKeysInUse(t *testing.T) {
+	t.Parallel()
+	a := newAgent(t)
+	zeroExponent := `{"kty":"RSA","e":"AA","n":"` + strings.Repeat("_", 344) + `"}`
+	a.body.Store(strings.Replace(a.body.Load().(string), "[", "["+zeroExponent+",", 1))
+	s := start(t, config{options: a.asBot()})
+	s.expectSigned("the good key", a.Signer, person, "200 acme verified signature valid "+a.Agent)
+}
+
 func TestReplayKeepsTheNameButNotTheProof(t *testing.T) {
 	t.Parallel()
 	a := newAgent(t)

@@ -93,7 +93,7 @@ func readRoots(path string) (roots *x509.CertPool, pem []byte, err error) {
 
 func (f *keyFile) read() error {
 	return f.watcher.Poll(func(data []byte) error {
-		keys, err := webbotauth.ParseKeys(data)
+		keys, err := persist.ParseSafely(webbotauth.ParseKeys, data)
 		if err != nil {
 			return err
 		}

@@ -26,6 +26,12 @@ const (
 	algP384    = "ecdsa-p384-sha384"
 )
 
+const (
+	minRSABits     = 2048
+	maxRSABits     = 8192 // larger keys cost too much to check
+	minRSAExponent = 3    // RFC 8017 section 3.1
+)
+
 var (
 	joseAlgorithms = map[string]string{
 		"EdDSA":   algEd25519,
@@ -55,7 +61,7 @@ func (k Key) algorithm(requested string) (string, error) {
 		}
 	case *rsa.PublicKey:
 		bits := public.N.BitLen()
-		if 2048 <= bits && bits <= 8192 { // larger ones cost too much to check
+		if minRSABits <= bits && bits <= maxRSABits && public.E >= minRSAExponent {
 			possible = []string{algRSAPSS, algRSA}
 		}
 	case *ecdsa.PublicKey:

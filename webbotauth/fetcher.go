@@ -151,7 +151,7 @@ func readKeys(body io.Reader) (Keys, error) {
 	if len(data) > maxDirectoryBytes {
 		return nil, fmt.Errorf("over %d KiB", maxDirectoryBytes>>10)
 	}
-	return ParseKeys(data)
+	return persist.ParseSafely(ParseKeys, data)
 }
 
 func maxAge(cacheControl string) time.Duration {

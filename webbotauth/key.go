@@ -17,6 +17,9 @@ import (
 
 const maxKeys = 32
 
+// By default go-jose reads RSA keys of 4,096 bits at most.
+func init() { jose.MaxRSAModulusBits = max(jose.MaxRSAModulusBits, maxRSABits) }
+
 // Key is a public key from a directory.
 type Key struct {
 	// ID is the JWK's kid, if it has one.
@@ -74,23 +77,49 @@ func ParseKeys(data []byte) (Keys, error) {
 	return keys, nil
 }
 
-func parseKey(raw json.RawMessage) (Key, error) {
+// publicMembers are the members of a JWK that make up its public key. go-jose is
+// given only these: it would check a private key, and a crafted one is slow to check.
+type publicMembers struct {
+	Type  string `json:"kty"`
+	Curve string `json:"crv,omitempty"`
+	X     string `json:"x,omitempty"`
+	Y     string `json:"y,omitempty"`
+	N     string `json:"n,omitempty"`
+	E     string `json:"e,omitempty"`
+}
+
+func (m publicMembers) key() (Key, error) {
+	data, err := json.Marshal(m)
+	if err != nil {
+		return Key{}, err
+	}
 	var jwk jose.JSONWebKey
-	var validity struct{ Nbf, Exp float64 }
-	if err := errors.Join(json.Unmarshal(raw, &jwk), json.Unmarshal(raw, &validity)); err != nil {
+	if err := json.Unmarshal(data, &jwk); err != nil {
+		return Key{}, err
+	}
+	return newKey(jwk.Key)
+}
+
+func parseKey(raw json.RawMessage) (Key, error) {
+	var jwk struct {
+		publicMembers
+		Kid, Use, Alg string
+		Nbf, Exp      float64
+	}
+	if err := json.Unmarshal(raw, &jwk); err != nil {
 		return Key{}, err
 	}
 	if jwk.Use != "" && jwk.Use != "sig" {
 		return Key{}, errors.New("not a signing key")
 	}
-	key, err := newKey(jwk.Public().Key)
+	key, err := jwk.key()
 	if err != nil {
 		return Key{}, err
 	}
-	key.ID = jwk.KeyID
-	key.notBefore = keyTime(validity.Nbf)
-	key.expires = keyTime(validity.Exp)
-	key.alg = cmp.Or(joseAlgorithms[jwk.Algorithm], jwk.Algorithm)
+	key.ID = jwk.Kid
+	key.notBefore = keyTime(jwk.Nbf)
+	key.expires = keyTime(jwk.Exp)
+	key.alg = cmp.Or(joseAlgorithms[jwk.Alg], jwk.Alg)
 	_, err = key.algorithm("")
 	return key, err
 }

@@ -134,7 +134,7 @@ func (c *Copy[T]) record(err error) {
 // readFile loads a local file if it has changed.
 func (c *Copy[T]) readFile() error {
 	err := c.file.Poll(func(data []byte) error {
-		value, err := c.source.Parse(data)
+		value, err := ParseSafely(c.source.Parse, data)
 		if err != nil {
 			return err
 		}

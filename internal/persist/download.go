@@ -84,7 +84,7 @@ func (s Source[T]) download(ctx context.Context, last *Edition[T], conditional b
 	if len(body) > limit {
 		return nil, fmt.Errorf("the download is over %d MiB", limit>>20)
 	}
-	value, err := s.Parse(body)
+	value, err := ParseSafely(s.Parse, body)
 	if err != nil {
 		return nil, err
 	}

@@ -126,6 +126,17 @@ func TestDownloadWithoutAnEndMarkIsUnconfirmedUntilASecondAgrees(t *testing.T) {
 	testkit.Equal(t, "requests", r.requests.Load(), 3)
 }
 
+func TestAParserThatCrashesKeepsTheLastGoodCopy(t *testing.T) {
+	r := newRig(t, byClose)
+	r.lines.Store(11)
+	r.after(0)
+	r.Copies["a"].source.Parse = func([]byte) (int, error) { panic("a bug") }
+	r.lines.Store(12)
+	r.after(confirmAfter)
+	r.expect("after the crash", 11, true)
+	testkit.Equal(t, "warnings", r.warnings.Load(), 1)
+}
+
 func TestShrunkenDownloadIsUnconfirmedUntilASecondAgrees(t *testing.T) {
 	for _, c := range []struct {
 		by          framing
