@@ -125,8 +125,13 @@ func (s *server) tryReload() reply {
 	request, _ := http.NewRequest(http.MethodPost, "http://"+s.admin+"/load", bytes.NewReader(testkit.Read(s.t, s.path)))
 	request.Header = http.Header{"Content-Type": {"text/caddyfile"}, "Cache-Control": {"must-revalidate"}}
 	request.Close = true
-	defer s.http.CloseIdleConnections()
-	return s.send(request)
+	answer := s.send(request)
+	// Caddy answers before it has closed its old listeners, and those drop the connections that they still take.
+	testkit.Eventually(s.t, "the old listeners are closed", func() bool {
+		return testkit.Listeners(s.addr) <= 1 && testkit.Listeners(s.admin) <= 1
+	})
+	s.http.CloseIdleConnections()
+	return answer
 }
 
 func (s *server) reload() {

@@ -1,7 +1,6 @@
 package testkit
 
 import (
-	"fmt"
 	"io"
 	"net"
 	"os"
@@ -10,33 +9,6 @@ import (
 	"testing"
 	"time"
 )
-
-var portsTried atomic.Int64
-
-// FreeAddr returns a loopback host:port that nothing is listening on. It is
-// below the ephemeral range, where a client could take it before the server does.
-func FreeAddr(t testing.TB) string {
-	t.Helper()
-	const (
-		firstPort  = 12_000
-		ports      = 20_000
-		perProcess = 1009 // test processes that run together start far apart
-	)
-	for {
-		addr := fmt.Sprint("127.0.0.1:", firstPort+(int64(os.Getpid())*perProcess+portsTried.Add(1))%ports)
-		listener, err := net.Listen("tcp", addr)
-		if err == nil {
-			Must(t, listener.Close())
-			return addr
-		}
-	}
-}
-
-// Listening reports whether something accepts connections at addr.
-func Listening(addr string) bool {
-	conn, err := net.Dial("tcp", addr)
-	return err == nil && conn.Close() == nil
-}
 
 // Redis is a Redis or Valkey server on loopback that saves nothing.
 type Redis struct {
