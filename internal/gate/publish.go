@@ -70,6 +70,11 @@ func (v *Visit) publishRobots(ctx context.Context, d *Directive, origin siterobo
 		}
 		return nil
 	}
+	// Not every app says that its file varies. To a file that shuts a crawler out
+	// there is nothing to add, so the site can as well answer that crawler itself.
+	if d.robotsFile == nil && v.client.ClaimsSearch() && own.ShutsOut(v.client.Bot.RobotsNames(v.in.UserAgent)) {
+		return nil
+	}
 	file := g.merge(v.snapshot.directives[d.index].publisher(), own, &v.in)
 	if file.body == nil {
 		return nil

@@ -38,7 +38,10 @@ func TestNoHostGetsAnotherHostsRobotsTxt(t *testing.T) {
 				fmt.Fprint(w, "Disallow: /")
 			}
 		})
-		testkit.Contains(t, n.published("staging.test"), "for staging.test.")
+		staging := n.input("GPTBot", "198.51.100.17", "/robots.txt")
+		staging.Host = "staging.test"
+		w, _ := n.send(staging, nil, answerWith(http.StatusOK))
+		testkit.Contains(t, w.Body.String(), "for staging.test.")
 
 		var own atomic.Int64
 		var crawls sync.WaitGroup
@@ -80,6 +83,29 @@ func TestAFileThatMayBeMeantOnlyForUsIsNotPublished(t *testing.T) {
 	testkit.Equal(t, "a file that closes the site", n.published("site.example"), "")
 	testkit.Contains(t, n.log.String(), "depends on the User-Agent")
 	testkit.Contains(t, n.published("private"), "Disallow: /private")
+}
+
+func TestASearchCrawlerIsNotShutOutByAFileForStrangers(t *testing.T) {
+	const forStrangers, forSearch = "User-agent: *\nDisallow: /", "User-agent: *\nDisallow: /private"
+	site := func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.Host == "docs.example":
+			fmt.Fprint(w, forStrangers+"\nAllow: /docs/")
+		case r.UserAgent() == "botgate":
+			fmt.Fprint(w, forStrangers)
+		default:
+			fmt.Fprint(w, forSearch)
+		}
+	}
+	n := publishingNode(t, site)
+	ask := func(agent, address string) string {
+		w, _ := n.send(n.input(agent, address, "/robots.txt"), nil, site)
+		return w.Body.String()
+	}
+	testkit.Equal(t, "Googlebot's file", ask("Googlebot", "192.0.2.1"), forSearch)
+	testkit.Equal(t, "the file of a search crawler without proof", ask("bingbot/2.0", "10.0.0.1"), forSearch)
+	testkit.Contains(t, ask("GPTBot", "198.51.100.17"), "Content-Signal")
+	testkit.Contains(t, n.published("docs.example"), "Google-Extended")
 }
 
 func TestWhatIsPublishedForEachAnswerOfTheSite(t *testing.T) {

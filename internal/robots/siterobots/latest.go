@@ -45,3 +45,8 @@ func (c *Copy) Sum() [sha256.Size]byte { return c.sum }
 func (c *Copy) MayBeOnlyForUs() bool {
 	return c.variesByAgent && c.Rules.Group("Googlebot").Check("/").Disallowed
 }
+
+// ShutsOut reports whether the file disallows every URL to the bot with these names.
+func (c *Copy) ShutsOut(names []string) bool {
+	return c.Rules.Group(names...).CheckAll("/").Disallowed
+}
