@@ -159,6 +159,20 @@ func TestARefusedSearchCrawlerIsToldToTheChatAndToCaddysEvents(t *testing.T) {
 	}
 }
 
+func TestAProtectedSiteKeepsItsNameWhenAReloadAddsAnother(t *testing.T) {
+	t.Parallel()
+	const app = "handle {\nbotgate {\nprotect\n}\nrespond ok\n}\n"
+	const static = "handle /static/* {\nbotgate {\nprotect\n}\nrespond ok\n}\n"
+	s := start(t, config{blocks: ":PORT {\n" + app + "}"})
+	for _, handles := range []string{static + app, static} {
+		s.write(config{blocks: ":PORT {\n" + handles + "}"})
+		s.reload()
+	}
+	metrics := s.askAdmin("/metrics")
+	testkit.Contains(t, metrics, `botgate_protecting{site="`+s.addr+` (2)"}`)
+	testkit.Lacks(t, metrics, `botgate_protecting{site="`+s.addr+`"}`)
+}
+
 func TestVersionNamesBotgateAndCaddy(t *testing.T) {
 	t.Parallel()
 	version := regexp.MustCompile(`^botgate \S.*\nCaddy (\S+)\n$`).FindStringSubmatch(botgate(t, "version"))

@@ -194,7 +194,7 @@ func (d *Directive) Bind(b Binding) {
 			d.inFlight = state.inFlight.Get(generation, key, func() *overload.InFlight { return new(overload.InFlight) })
 		}
 		if rule.Action == policy.Protect && d.protector == nil {
-			d.joinProtector(cmp.Or(b.Name, key), d.label)
+			d.joinProtector(cmp.Or(b.Name, key))
 		}
 		if rule.Latency > 0 {
 			d.latency[i] = state.latency.Get(generation, key, func() *overload.Latency {

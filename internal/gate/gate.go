@@ -30,7 +30,6 @@ import (
 	"github.com/botgate/botgate/internal/gate/catalogue"
 	"github.com/botgate/botgate/internal/gate/challenge"
 	"github.com/botgate/botgate/internal/gate/notify"
-	"github.com/botgate/botgate/internal/gate/overload"
 	"github.com/botgate/botgate/internal/netaddr/geo"
 	"github.com/botgate/botgate/internal/persist"
 	"github.com/botgate/botgate/internal/robots/siterobots"
@@ -99,10 +98,9 @@ type Gate struct {
 
 	feeds *catalogue.Follower
 	// swapping is held while a new snapshot is made.
-	swapping       sync.Mutex
-	directives     []*Directive
-	protectors     map[*overload.Site]*protector
-	protectorNames map[string]bool
+	swapping   sync.Mutex
+	directives []*Directive
+	protectors []*protector
 	// sites is by Binding.Site.
 	sites map[string]*site
 	// namedHosts and namedSigners are those that sites and selectors name.
@@ -135,19 +133,17 @@ func New(config Config) (*Gate, error) {
 		config: config,
 		state:  config.State,
 
-		memory:         config.State.Memory,
-		store:          config.State.Memory,
-		log:            cmp.Or(config.Verify.Log, slog.New(slog.DiscardHandler)),
-		generation:     persist.NextGeneration(),
-		proxyHeaders:   map[string]*verify.ProxyHeaders{},
-		merges:         newMergeCache(),
-		robotsFiles:    map[string]*siterobots.File{},
-		protectors:     map[*overload.Site]*protector{},
-		protectorNames: map[string]bool{},
-		sites:          map[string]*site{},
-		geoFields:      map[policy.Field]bool{},
-		namedHosts:     map[string]bool{},
-		namedSigners:   map[string]bool{},
+		memory:       config.State.Memory,
+		store:        config.State.Memory,
+		log:          cmp.Or(config.Verify.Log, slog.New(slog.DiscardHandler)),
+		generation:   persist.NextGeneration(),
+		proxyHeaders: map[string]*verify.ProxyHeaders{},
+		merges:       newMergeCache(),
+		robotsFiles:  map[string]*siterobots.File{},
+		sites:        map[string]*site{},
+		geoFields:    map[policy.Field]bool{},
+		namedHosts:   map[string]bool{},
+		namedSigners: map[string]bool{},
 	}
 	if config.Shared != nil {
 		g.store = config.Shared

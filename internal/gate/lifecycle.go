@@ -17,6 +17,7 @@ const (
 // after every site is bound.
 func (g *Gate) Start() {
 	g.state.dropBefore(g.generation)
+	g.nameProtectors()
 	g.Verifier().Update(g.life)
 	g.saver = g.memory.StartSaver(store.SaverConfig{
 		Storage:   g.config.Verify.Storage,

@@ -20,9 +20,16 @@ import (
 
 // This file describes requests to package overload, and carries out its verdicts.
 
+// protectedSite is what a protector hands on at a reload.
+type protectedSite struct {
+	*overload.Site
+	// number tells it from other sites of the same label. It is 0 until the site is first named.
+	number int
+}
+
 // protector is one site under protect. Directives with one name have the same one.
 type protector struct {
-	*overload.Site
+	*protectedSite
 	name       string
 	isObserved bool
 }
@@ -34,18 +41,45 @@ var servePeople = []bots.Purpose{bots.Preview, bots.Feed, bots.Webhook}
 var hashSeed = maphash.MakeSeed()
 
 // joinProtector gives a directive what earlier configurations have learnt under a key.
-func (d *Directive) joinProtector(key, name string) {
+func (d *Directive) joinProtector(key string) {
 	g := d.gate
-	site := g.state.loads.Get(g.generation, key, overload.NewSite)
-	if g.protectors[site] == nil {
-		for n, base := 2, name; g.protectorNames[name]; n++ { // it labels a metric
-			name = fmt.Sprintf("%s (%d)", base, n)
-		}
-		g.protectorNames[name] = true
-		g.protectors[site] = &protector{Site: site, name: name, isObserved: true}
+	site := g.state.loads.Get(g.generation, key, func() *protectedSite { return &protectedSite{Site: overload.NewSite()} })
+	i := slices.IndexFunc(g.protectors, func(p *protector) bool { return p.protectedSite == site })
+	if i < 0 {
+		i = len(g.protectors)
+		g.protectors = append(g.protectors, &protector{protectedSite: site, name: d.label, isObserved: true})
 	}
-	d.protector = g.protectors[site]
+	d.protector = g.protectors[i]
 	d.protector.isObserved = d.protector.isObserved && d.Observe
+}
+
+// nameProtectors numbers the sites that have the same label. Metrics and incidents go by
+// the name, so sites that were there before a reload choose first, and keep their numbers.
+func (g *Gate) nameProtectors() {
+	var old, added []*protector
+	for _, p := range g.protectors {
+		if p.number > 0 {
+			old = append(old, p)
+		} else {
+			added = append(added, p)
+		}
+	}
+	taken := map[string]bool{}
+	for _, p := range slices.Concat(old, added) {
+		p.number = max(p.number, 1)
+		for taken[numbered(p.name, p.number)] {
+			p.number++
+		}
+		p.name = numbered(p.name, p.number)
+		taken[p.name] = true
+	}
+}
+
+func numbered(label string, number int) string {
+	if number == 1 {
+		return label
+	}
+	return fmt.Sprintf("%s (%d)", label, number)
 }
 
 // tickProtectors tells the owner of each incident that begins or ends.
@@ -67,7 +101,7 @@ func (g *Gate) keepPresentIncidents() {
 		if p.Since().IsZero() {
 			continue
 		}
-		now := g.Now() // if it ends meanwhile, that end is the later one
+		now := g.Now()
 		if incident := p.Status(now).Incident; incident != nil {
 			incident.Site = p.name
 			g.keepIncident(now, *incident)

@@ -59,6 +59,24 @@ func TestAnIncidentThatARestartEndsIsAnnouncedAsEnded(t *testing.T) {
 	})
 }
 
+func TestAnIncidentThatAReloadEndsIsAnnouncedOnce(t *testing.T) {
+	inBubble(t, protect, func(t *testing.T, n *node) {
+		told := n.listen()
+		duringASwarm(n, make(twoWorkers, 2), asStranger, func() {})
+		testkit.Must(t, n.Save())
+		old := n.Gate
+		n.Gate, n.rules = nil, nil
+		n.reload()
+		time.Sleep(time.Millisecond)
+		testkit.Must(t, old.Save()) // Caddy stops the old configuration last
+		old.Stop()
+		time.Sleep(time.Minute)
+		n.reload()
+		time.Sleep(time.Minute)
+		testkit.Equal(t, "messages of its end", told.Count("ended by a restart"), 1)
+	})
+}
+
 func TestASearchCrawlerThatIsKeptOutIsAnnouncedOnce(t *testing.T) {
 	rules := []policy.Rule{
 		{Action: policy.Deny, Matcher: "/closed", Who: []string{"googlebot"}},

@@ -40,7 +40,7 @@ type State struct {
 	proxyHeaders persist.Pool[string, *verify.ProxyHeaders]
 	robots       *siterobots.Cache
 	// loads is by a directive's name, or else by rule key.
-	loads persist.Pool[string, *overload.Site]
+	loads persist.Pool[string, *protectedSite]
 	// inFlight and latency are by rule key.
 	inFlight persist.Pool[string, *overload.InFlight]
 	latency  persist.Pool[string, *overload.Latency]

@@ -20,17 +20,30 @@ type incidents struct {
 	list []decision.Incident
 }
 
-// NoteIncident records an incident. Of two accounts of the same one, that with the later end stands, or else the new one.
+// NoteIncident records an incident, in place of any earlier account of it that says less.
 func (m *Memory) NoteIncident(next decision.Incident) {
 	m.incidents.mu.Lock()
 	defer m.incidents.mu.Unlock()
-	list := slices.Insert(m.incidents.list, 0, next)
-	slices.SortStableFunc(list, func(a, b decision.Incident) int {
-		return cmp.Or(b.Began.Compare(a.Began), cmp.Compare(a.Site, b.Site), b.Ended.Compare(a.Ended))
-	})
-	list = slices.CompactFunc(list, func(a, b decision.Incident) bool { return a.Site == b.Site && a.Began.Equal(b.Began) })
+	list := m.incidents.list
+	i := slices.IndexFunc(list, func(kept decision.Incident) bool { return kept.Site == next.Site && kept.Began.Equal(next.Began) })
+	switch {
+	case i < 0:
+		list = append(list, next)
+	case supersedes(next, list[i]):
+		list[i] = next
+	}
+	slices.SortFunc(list, func(a, b decision.Incident) int { return cmp.Or(b.Began.Compare(a.Began), cmp.Compare(a.Site, b.Site)) })
 	m.incidents.list = list[:min(len(list), maxIncidents)]
 	m.touch(true)
+}
+
+// supersedes compares two accounts of one incident. A final one stands over one that is
+// cut short, even a later one: an old configuration still saves after the new one has begun.
+func supersedes(next, kept decision.Incident) bool {
+	if next.IsCutShort != kept.IsCutShort {
+		return kept.IsCutShort
+	}
+	return !next.Ended.Before(kept.Ended)
 }
 
 // Incidents returns those of the last week, the latest first.
