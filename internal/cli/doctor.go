@@ -107,7 +107,7 @@ func (d *doctor) checkProxies() {
 		d.note(subject, fmt.Sprintf("at %s, a request that may be a real crawler's came through %s, which is not trusted; "+
 			"if that is your proxy or CDN, add it to trusted_proxies", hop.Time.UTC().Format(time.RFC3339), hop.Address))
 	case d.TrustsProxies:
-		d.ok(subject, "client addresses come from trusted proxies only; they must overwrite any header in client_ip_headers")
+		d.ok(subject, "client addresses come from trusted proxies only; they must append to X-Forwarded-For, and overwrite any other header in client_ip_headers")
 	default:
 		d.note(subject, "no proxy is trusted, which is right if clients connect directly; "+
 			"behind a proxy or CDN, set trusted_proxies and trusted_proxies_strict")
