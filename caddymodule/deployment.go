@@ -2,11 +2,14 @@ package caddymodule
 
 import (
 	"cmp"
+	"context"
 	"net/netip"
 	"slices"
 
 	"github.com/botgate/botgate/caddymodule/internal/replay"
+	"github.com/botgate/botgate/internal/audit/accesslog"
 	"github.com/botgate/botgate/internal/cli"
+	"github.com/botgate/botgate/internal/gate"
 	"github.com/botgate/botgate/internal/traffic/advice"
 )
 
@@ -29,17 +32,27 @@ func (p *replayer) Deployment() cli.Deployment {
 	return d
 }
 
-// Block implements audit.Rules. Of a site's directives, it returns the first that all of its requests meet.
-func (p *replayer) Block(host string) advice.Block {
-	s, _, _ := p.siteFor(cmp.Or(host, p.settings.Host))
+// Block implements audit.Rules. Of a site's directives, it returns the first that all of its requests meet,
+// or else the first that the example meets.
+func (p *replayer) Block(ctx context.Context, example *accesslog.Entry) advice.Block {
+	s, _, _ := p.siteFor(cmp.Or(example.Host, p.settings.Host))
 	if s == nil || len(s.handlers) == 0 {
 		return advice.Block{}
 	}
-	whole := slices.IndexFunc(s.handlers, func(h placedHandler) bool { return !h.path.isPartial() })
-	block := advice.Block{Source: s.handlers[max(whole, 0)].Source, OnlyChecks: p.config.AnswersChecks}
+	chosen := slices.IndexFunc(s.handlers, func(h placedHandler) bool { return !h.path.isPartial() })
+	if chosen < 0 {
+		visit, _ := p.Replay(ctx, example, func(*gate.Input) {}) // it fails only where there is no site
+		chosen = slices.IndexFunc(s.handlers, func(h placedHandler) bool { return visit.Met(h.directive) })
+		chosen = max(chosen, 0)
+	}
+
+	own := s.handlers[chosen]
+	block := advice.Block{Source: own.Source, OnlyChecks: p.config.AnswersChecks}
 	block.Head, block.Body = replay.BlockAt(block.Source)
 	for _, h := range s.handlers {
-		block.Rules = append(block.Rules, h.directive.RuleLines()...)
+		if h.Handler == own.Handler || !own.path.isPartial() { // the others may never see this one's requests
+			block.Rules = append(block.Rules, h.directive.RuleLines()...)
+		}
 	}
 	return block
 }

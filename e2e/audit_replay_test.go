@@ -82,12 +82,24 @@ func TestAReplaysAdviceIsTheWholeBlockAndCanBePastedTwice(t *testing.T) {
 	beside, _ := adviceFor("botgate\nbotgate_forward_auth nginx")
 	testkit.Lacks(t, beside, "\tprotect")
 
+	handles, _ := adviceFor("handle /static/* {\nbotgate {\nprotect\n}\n}\nhandle /wiki/* {\nbotgate {\ndeny seo\n}\n}\nhandle {\nbotgate\n}")
+	testkit.Contains(t, handles, "deny seo", "\tprotect")
+
 	adapted, err := caddy(t, "", "adapt", "--config", caddyfile(t, config{rules: "protect"}))
 	testkit.Must(t, err)
 	asJSON := strings.ReplaceAll(adapted, "Caddyfile:", "gone:")
 	additions := fmt.Sprint(auditJSON(t, "--config", testkit.Write(t, t.TempDir(), "caddy.json", asJSON), log).Advice)
 	testkit.Contains(t, additions, "Add these", "throttle @trap_")
 	testkit.Lacks(t, additions, "botgate {", "protect")
+}
+
+func TestAWaitingPageThatAsksAgainHasPassedNoChallenge(t *testing.T) {
+	t.Parallel()
+	var lines strings.Builder
+	for _, ticket := range []string{"abc.w123", "abc", "abc.r"} {
+		fmt.Fprintf(&lines, `%s - - [01/Jan/2020:10:00:00 +0000] "GET /?botgate_ticket=%s HTTP/1.1" 303 0 "-" %q`+"\n", person.ip, ticket, person.agent)
+	}
+	testkit.Equal(t, "challenges passed", auditJSON(t, "--offline", testkit.Write(t, t.TempDir(), "log", lines.String())).Total.Passed, 2)
 }
 
 func TestAReplayOfAnOldLogSparesCrawlersInDoubt(t *testing.T) {

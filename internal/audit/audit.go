@@ -9,7 +9,9 @@ package audit
 import (
 	"cmp"
 	"context"
+	"net/http"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/botgate/botgate/internal/audit/accesslog"
@@ -25,8 +27,8 @@ import (
 // Rules is a configuration that can be run on logged requests.
 type Rules interface {
 	Gate() *gate.Gate
-	// Block returns the botgate block of the site that takes a host.
-	Block(host string) advice.Block
+	// Block returns the botgate block that judges a request such as this one.
+	Block(ctx context.Context, example *accesslog.Entry) advice.Block
 	// ReadsURLs reports whether a request's path or query can change the answer.
 	ReadsURLs() bool
 	// Replay runs the rules on the entry's own clock. It calls prepare once,
@@ -106,12 +108,12 @@ func Run(ctx context.Context, options Options, logs []accesslog.Source) (*stats.
 	r.Changes = a.changes.List()
 	a.describeLogs(r, read)
 	report.Explain(r)
-	a.advise(r)
+	a.advise(ctx, r)
 	return r, nil
 }
 
-func (a *audit) advise(r *stats.Report) {
-	own := a.ownBlock(r)
+func (a *audit) advise(ctx context.Context, r *stats.Report) {
+	own := a.ownBlock(ctx, r)
 	r.Advice = advice.Whole(r, a.judge.catalogue, own)
 	switch {
 	case own.Head == "":
@@ -122,15 +124,19 @@ func (a *audit) advise(r *stats.Report) {
 	}
 }
 
-// ownBlock returns the replayed block of the busiest host.
-func (a *audit) ownBlock(r *stats.Report) advice.Block {
-	switch {
-	case a.Rules == nil:
+// ownBlock returns the replayed block of the busiest host: that which its largest swarm meets, or else its home page.
+func (a *audit) ownBlock(ctx context.Context, r *stats.Report) advice.Block {
+	if a.Rules == nil {
 		return advice.Block{}
-	case len(r.Hosts) == 0:
-		return a.Rules.Block("")
 	}
-	return a.Rules.Block(r.Hosts[0].Host)
+	example := &accesslog.Entry{Time: a.seen.latestCounted, Method: http.MethodGet, URI: "/"}
+	if len(r.Hosts) > 0 {
+		example.Host = r.Hosts[0].Host
+	}
+	if i := slices.IndexFunc(r.Swarms, func(s *stats.Swarm) bool { return s.Host == example.Host }); i >= 0 {
+		example.URI = r.Swarms[i].Example
+	}
+	return a.Rules.Block(ctx, example)
 }
 
 // choose returns the entries that the options ask for, each with its client's address.

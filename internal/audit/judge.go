@@ -153,7 +153,7 @@ func (j *judge) record(ctx context.Context, i int, e *accesslog.Entry, r *decisi
 		r.Browser = ""
 		r.Signals = ""
 	}
-	if e.HadTicket && e.Status == http.StatusSeeOther && j.rules == nil {
+	if e.HadAnswer && e.Status == http.StatusSeeOther && j.rules == nil {
 		r.PassEarned = "ticket" // The log does not say how.
 	}
 	if logged := e.Decision; logged != nil && j.rules == nil {

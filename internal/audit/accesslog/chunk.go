@@ -97,10 +97,8 @@ func (c *chunk) parseLine(text string) error {
 		c.entries = c.entries[:len(c.entries)-1]
 		return err
 	}
-	if challenge.HasTicket(e.URI) {
-		e.URI = challenge.Strip(e.URI)
-		e.HadTicket = true
-	}
+	e.HadAnswer = challenge.HasAnswer(e.URI)
+	e.URI = challenge.Strip(e.URI)
 	e.IsCutOff = c.parser.isCutOff
 	if e.logged.IsZero() {
 		e.logged = e.Time

@@ -35,8 +35,8 @@ type Entry struct {
 	// Method and URI are empty if the client did not speak HTTP.
 	Method, URI, Proto string
 	UserAgent, Referer string
-	// HadTicket means that the answer to a challenge was taken off URI, as the gate takes it off.
-	HadTicket bool
+	// HadAnswer means that the answer to a challenge was taken off URI, as the gate takes it off.
+	HadAnswer bool
 
 	Status   int // 0 if not logged
 	Bytes    int64

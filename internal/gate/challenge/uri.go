@@ -14,6 +14,12 @@ func HasTicket(uri string) bool {
 	return ok && strings.Contains(query, parameter+"=")
 }
 
+// HasAnswer reports whether a URI carries the answer to a challenge. A waiting page that asks again sends none.
+func HasAnswer(uri string) bool {
+	_, ticket := cutTicket(uri)
+	return ticket != "" && !strings.HasSuffix(ticket, retryMark)
+}
+
 // Strip returns a URI or URL without any ticket. Every other byte is kept.
 func Strip(uri string) string {
 	clean, _ := cutTicket(uri)

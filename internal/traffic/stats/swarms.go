@@ -8,6 +8,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/botgate/botgate/internal/text/redact"
+	"github.com/botgate/botgate/policy"
 )
 
 // A swarm is a scraper spread over many addresses, each of which asks for a page
@@ -43,8 +44,10 @@ type urlKind struct {
 	URLs      distinct `json:"urls,omitempty"`
 	Browsers  int      `json:"browsers,omitempty"`
 	// Linked counts the requests that followed a link on another site.
-	Linked  int    `json:"linked,omitempty"`
-	Refused int    `json:"refused,omitempty"`
+	Linked  int `json:"linked,omitempty"`
+	Refused int `json:"refused,omitempty"`
+	// Held counts the requests that protect held back.
+	Held    int    `json:"held,omitempty"`
 	Cost    cost   `json:"cost,omitzero"`
 	Span    span   `json:"span,omitzero"`
 	Example string `json:"example,omitempty"`
@@ -56,6 +59,7 @@ func (k urlKind) plus(other urlKind) urlKind {
 	k.Browsers += other.Browsers
 	k.Linked += other.Linked
 	k.Refused += other.Refused
+	k.Held += other.Held
 	k.Cost = k.Cost.plus(other.Cost)
 	k.Span = k.Span.plus(other.Span)
 	k.Example = cmp.Or(k.Example, other.Example)
@@ -97,6 +101,9 @@ func (c *Counter) countKinds(r *request, addr uint64, isAsset bool) {
 		}
 		if r.status != 0 && !r.observed {
 			k.Refused++
+		}
+		if strings.HasPrefix(r.Rule, string(policy.Protect)) {
+			k.Held++
 		}
 		if k.Example == "" {
 			k.Example = r.shownURI()
@@ -156,7 +163,9 @@ func (t *Tally) isSwarm(r *row[urlKind]) bool {
 	if r.Key.Code == parameterPlace {
 		maxRequestsPerURL = 10
 	}
-	if r.Requests > maxRequestsPerAddress*addresses || r.Requests > maxRequestsPerURL*k.URLs.count() {
+	isPopular := r.Requests > maxRequestsPerURL*k.URLs.count()
+	wasBlamed := 2*k.Held > r.Requests
+	if r.Requests > maxRequestsPerAddress*addresses || isPopular && !wasBlamed {
 		return false
 	}
 	pages := t.Kinds.find(key{Host: r.Key.Host, Code: anyPagePlace})

@@ -250,6 +250,18 @@ func TestASwarmIsToldFromAnAudience(t *testing.T) {
 	}
 }
 
+func TestThoseWhomProtectHeldBackAreASwarmEvenOnFewURLs(t *testing.T) {
+	for rule, swarms := range map[string]int{"protect": 1, "protect /tea/*": 1, "deny anonymous": 0} {
+		counter := newCounter(roomy)
+		for i := range 3000 {
+			r := person(i, fmt.Sprint("/tea/pot/blame/", i%100))
+			r.Rule = rule
+			counter.Add(r)
+		}
+		testkit.Equal(t, "swarms under "+rule, len(reportOf(counter).Swarms), swarms)
+	}
+}
+
 func TestABotThatHalvesItsPaceAfterA429HasSlowedDown(t *testing.T) {
 	c := newCounter(roomy)
 	for second := range 150 {
