@@ -69,11 +69,7 @@ func TestUnfitServerIsNamedOnceAndNeverJoined(t *testing.T) {
 	} {
 		t.Run(c.want, func(t *testing.T) {
 			var log testkit.Log
-			args := strings.Fields(c.args)
-			if args[0] == "--cluster-enabled" { // its default port for other servers may be taken
-				args = append(args, "--cluster-port", strings.TrimPrefix(testkit.FreeAddr(t), "127.0.0.1:"))
-			}
-			server := testkit.NewRedis(t, args...)
+			server := testkit.NewRedis(t, strings.Fields(c.args)...)
 			testkit.Fails(t, Check(t.Context(), "redis://"+server.Addr), c.want)
 			s := newNode(t, server)
 			for range 3 {

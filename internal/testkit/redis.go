@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -34,6 +35,11 @@ func NewRedis(t testing.TB, args ...string) *Redis {
 	r := &Redis{Addr: FreeAddr(t), t: t, Program: program}
 	_, port, _ := net.SplitHostPort(r.Addr)
 	r.args = append([]string{"--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", t.TempDir()}, args...)
+	if slices.Contains(args, "--cluster-enabled") {
+		// By default a cluster also listens 10,000 ports higher, where a client's socket may be.
+		_, busPort, _ := net.SplitHostPort(FreeAddr(t))
+		r.args = append(r.args, "--cluster-port", busPort)
+	}
 	t.Cleanup(r.Kill)
 	r.Start()
 	return r
