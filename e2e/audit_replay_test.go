@@ -5,6 +5,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/botgate/botgate/internal/testkit"
 )
@@ -77,13 +78,10 @@ func TestAReplaysAdviceIsTheWholeBlockAndCanBePastedTwice(t *testing.T) {
 	testkit.Contains(t, remarks, "nothing to add")
 	testkit.Equal(t, "the advice after it was followed", second, first)
 
-	bare, _ := adviceFor("botgate /shop*")
-	testkit.Contains(t, bare, "botgate /shop* {\n", "\tprotect\n}")
+	bare, _ := adviceFor("botgate /wiki*")
+	testkit.Contains(t, bare, "botgate /wiki* {\n", "\tprotect\n}")
 	beside, _ := adviceFor("botgate\nbotgate_forward_auth nginx")
 	testkit.Lacks(t, beside, "\tprotect")
-
-	handles, _ := adviceFor("handle /static/* {\nbotgate {\nprotect\n}\n}\nhandle /wiki/* {\nbotgate {\ndeny seo\n}\n}\nhandle {\nbotgate\n}")
-	testkit.Contains(t, handles, "deny seo", "\tprotect")
 
 	adapted, err := caddy(t, "", "adapt", "--config", caddyfile(t, config{rules: "protect"}))
 	testkit.Must(t, err)
@@ -91,6 +89,63 @@ func TestAReplaysAdviceIsTheWholeBlockAndCanBePastedTwice(t *testing.T) {
 	additions := fmt.Sprint(auditJSON(t, "--config", testkit.Write(t, t.TempDir(), "caddy.json", asJSON), log).Advice)
 	testkit.Contains(t, additions, "Add these", "throttle @trap_")
 	testkit.Lacks(t, additions, "botgate {", "protect")
+}
+
+func TestAdviceGoesToTheBlockThatTheSwarmMeets(t *testing.T) {
+	t.Parallel()
+	var lines strings.Builder
+	lines.WriteString(logLine(0, person, "/bob/pot/blame/1?style=unified")) // The first of its kind is not the swarm's.
+	for i := range 1000 {
+		lines.WriteString(logLine(i, person.from(testkit.Addr(i).String()), fmt.Sprint("/ann/pot/blame/", i, "?style=split")))
+	}
+	log := testkit.Write(t, t.TempDir(), "log", lines.String())
+	handle := func(matcher, rules string) string {
+		return fmt.Sprintf("handle %s {\nbotgate {\n%s\n}\n}\n", matcher, rules)
+	}
+
+	const pasted, added = "Paste it over", "No botgate directive judges the swarm"
+	for name, c := range map[string]struct{ site, note, lacks string }{
+		"by path":              {site: handle("/bob/*", "deny ai\nprotect") + handle("/ann/*", "deny seo"), note: pasted, lacks: "deny ai"},
+		"by a masked value":    {site: "@split query style=split\n" + handle("@split", "deny seo") + handle("", "deny ai"), note: pasted, lacks: "deny ai"},
+		"above another handle": {site: "botgate {\ndeny seo\n}\n" + handle("/bob/*", "deny ai\nprotect"), note: pasted, lacks: "deny ai"},
+		"none":                 {site: handle("/bob/*", "deny ai\nprotect"), note: added, lacks: "deny ai"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := auditJSON(t, "--offline", "--config", caddyfile(t, config{blocks: ":PORT {\n" + c.site + "respond ok\n}"}), log)
+			testkit.Contains(t, strings.Join(r.Advice, "\n"), "\tprotect")
+			testkit.Lacks(t, strings.Join(r.Advice, "\n"), c.lacks)
+			testkit.Contains(t, fmt.Sprint(r.Notes), c.note)
+		})
+	}
+}
+
+func TestASwarmThatProtectHeldBackStaysInTheAudit(t *testing.T) {
+	t.Parallel()
+	var lines strings.Builder
+	for i := range 1000 {
+		fmt.Fprintf(&lines, `{"ts":%d,"logger":"botgate.decisions","msg":"decision","v":1,"host":"a.example","method":"GET",`+
+			`"uri":"/ann/pot/blame/%d","client_ip":"%s","user_agent":%q,"verdict":"none","action":"challenge","rule":"protect","status":429,"enforced":true}`+"\n",
+			time.Now().Unix()-2000+int64(i), i%50, testkit.Addr(i), person.agent)
+	}
+	log := testkit.Write(t, t.TempDir(), "decisions", lines.String())
+
+	logged := auditJSON(t, "--offline", log)
+	testkit.Equal(t, "swarms as logged", len(logged.Swarms), 1)
+	testkit.Equal(t, "advice to an owner who has protect", fmt.Sprint(logged.Advice), "[# Nothing to add.]")
+
+	replayed := auditJSON(t, "--offline", "--config", caddyfile(t, config{rules: "deny seo"}), log)
+	testkit.Equal(t, "swarms in a replay", len(replayed.Swarms), 1)
+	testkit.Contains(t, strings.Join(replayed.Advice, "\n"), "deny seo", "\tprotect")
+}
+
+func TestASwarmThatOverloadedTheSiteIsNotTakenForHandled(t *testing.T) {
+	t.Parallel()
+	var lines strings.Builder
+	for i := range 1000 {
+		lines.WriteString(strings.Replace(logLine(i, person.from(testkit.Addr(i).String()), fmt.Sprint("/wiki/Page", i)), " 200 ", " 503 ", 1))
+	}
+	r := auditJSON(t, "--offline", testkit.Write(t, t.TempDir(), "log", lines.String()))
+	testkit.Contains(t, strings.Join(r.Advice, "\n"), "botgate {", "\tprotect")
 }
 
 func TestAWaitingPageThatAsksAgainHasPassedNoChallenge(t *testing.T) {

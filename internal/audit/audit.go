@@ -9,9 +9,7 @@ package audit
 import (
 	"cmp"
 	"context"
-	"net/http"
 	"net/netip"
-	"slices"
 	"time"
 
 	"github.com/botgate/botgate/internal/audit/accesslog"
@@ -27,8 +25,9 @@ import (
 // Rules is a configuration that can be run on logged requests.
 type Rules interface {
 	Gate() *gate.Gate
-	// Block returns the botgate block that judges a request such as this one.
-	Block(ctx context.Context, example *accesslog.Entry) advice.Block
+	// Block returns the botgate block that judges a swarm on a host, or if swarm is nil, the host's home page.
+	// If none does, the Block has no Rules.
+	Block(ctx context.Context, host string, swarm *stats.Swarm) advice.Block
 	// ReadsURLs reports whether a request's path or query can change the answer.
 	ReadsURLs() bool
 	// Replay runs the rules on the entry's own clock. It calls prepare once,
@@ -88,6 +87,7 @@ func Run(ctx context.Context, options Options, logs []accesslog.Source) (*stats.
 		Options:  options,
 		judge:    newJudge(options.Gate, options.Rules, &options),
 		counting: startCounting(counter),
+		seen:     seen{rules: map[string]bool{}},
 	}
 	if options.Baseline != nil {
 		a.baseline = newJudge(options.Baseline.Gate(), options.Baseline, &options)
@@ -110,33 +110,6 @@ func Run(ctx context.Context, options Options, logs []accesslog.Source) (*stats.
 	report.Explain(r)
 	a.advise(ctx, r)
 	return r, nil
-}
-
-func (a *audit) advise(ctx context.Context, r *stats.Report) {
-	own := a.ownBlock(ctx, r)
-	r.Advice = advice.Whole(r, a.judge.catalogue, own)
-	switch {
-	case own.Head == "":
-	case advice.Additions(r, a.judge.catalogue, own) == nil:
-		note(r, "The advice is your block at %s as it stands. There is nothing to add.", own.Source)
-	default:
-		note(r, "The advice is your block at %s, with lines added. Paste it over that.", own.Source)
-	}
-}
-
-// ownBlock returns the replayed block of the busiest host: that which its largest swarm meets, or else its home page.
-func (a *audit) ownBlock(ctx context.Context, r *stats.Report) advice.Block {
-	if a.Rules == nil {
-		return advice.Block{}
-	}
-	example := &accesslog.Entry{Time: a.seen.latestCounted, Method: http.MethodGet, URI: "/"}
-	if len(r.Hosts) > 0 {
-		example.Host = r.Hosts[0].Host
-	}
-	if i := slices.IndexFunc(r.Swarms, func(s *stats.Swarm) bool { return s.Host == example.Host }); i >= 0 {
-		example.URI = r.Swarms[i].Example
-	}
-	return a.Rules.Block(ctx, example)
 }
 
 // choose returns the entries that the options ask for, each with its client's address.

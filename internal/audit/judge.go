@@ -22,7 +22,7 @@ import (
 const (
 	// maxRemembered bounds the identities that a judge keeps. Past it, it starts again.
 	maxRemembered = 20_000
-	// maxRecorded bounds the bots that only a decision log knows, and the hosts whose proxy is watched.
+	// maxRecorded bounds the bots and rules that only a decision log knows, and the hosts whose proxy is watched.
 	maxRecorded = 1000
 	parallelDNS = 64
 )
@@ -155,6 +155,9 @@ func (j *judge) record(ctx context.Context, i int, e *accesslog.Entry, r *decisi
 	}
 	if e.HadAnswer && e.Status == http.StatusSeeOther && j.rules == nil {
 		r.PassEarned = "ticket" // The log does not say how.
+	}
+	if logged := e.Decision; logged != nil {
+		r.LoggedRule = logged.Rule
 	}
 	if logged := e.Decision; logged != nil && j.rules == nil {
 		r.Action = cmp.Or(logged.Action, decision.Allow)

@@ -3,6 +3,7 @@ package audit
 import (
 	"fmt"
 	"net/netip"
+	"strings"
 	"time"
 
 	"github.com/botgate/botgate/internal/audit/accesslog"
@@ -12,6 +13,9 @@ import (
 	"github.com/botgate/botgate/internal/traffic/report"
 	"github.com/botgate/botgate/internal/traffic/stats"
 )
+
+// maxRuleLength is how much is kept of a rule that a decision log names.
+const maxRuleLength = 500
 
 // seen is what the logs showed about themselves. It explains a finding that they cannot support.
 type seen struct {
@@ -31,6 +35,8 @@ type seen struct {
 	doubted map[string]int
 	// forwarder is the address of the last claim in doubt that it forwarded.
 	forwarder netip.Addr
+	// rules holds the rule of each logged decision, which is "" where none fired.
+	rules map[string]bool
 }
 
 func (s *seen) noteLogged(e *accesslog.Entry) {
@@ -49,6 +55,9 @@ func (s *seen) noteCounted(e *accesslog.Entry, r *decision.Record) {
 		s.fromAccessLog++
 	} else if redact.IsMasked(e.URI) {
 		s.masked++
+	}
+	if logged := e.Decision; logged != nil && !s.rules[logged.Rule] && len(s.rules) < maxRecorded {
+		s.rules[strings.Clone(logged.Rule[:min(len(logged.Rule), maxRuleLength)])] = true
 	}
 	if r.Bot != "" && netaddr.IsPseudoIPv4(r.ClientIP) {
 		s.pseudoIPv4++

@@ -102,6 +102,11 @@ type Unlogged struct {
 	// Waited is how long protect kept the request in its queue.
 	Waited   time.Duration
 	Response Response
+
+	// LoggedRule is the rule that a decision log names. In a replay, Rule may be another.
+	LoggedRule string
+	// JudgedBy holds the index of each directive that judged a replayed request.
+	JudgedBy []int
 }
 
 // UntrustedForwarder is the cause of doubt about a request that came through a

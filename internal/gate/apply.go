@@ -70,7 +70,7 @@ func (v *Visit) decide(ctx context.Context, d *Directive, exchange Exchange) (*r
 	}
 
 	if v.gate.config.IsReplay {
-		v.met = append(v.met, d)
+		v.judgedBy = append(v.judgedBy, d.index)
 		v.noteSelected(&intent)
 	}
 

@@ -39,8 +39,8 @@ type Visit struct {
 	ref string
 	// selected holds, in a replay, the rules that selected the request and may have let it by.
 	selected []*policy.Rule
-	// met holds, in a replay, the directives that have judged the request.
-	met []*Directive
+	// judgedBy holds, in a replay, the index of each directive that has judged the request.
+	judgedBy []int
 	// isHearsay means that only the client's own forwarding header casts doubt on its verdict.
 	isHearsay bool
 	// isUnwatched keeps the visit from the watchers.

@@ -80,6 +80,9 @@ type Directive struct {
 	inFlight     *overload.InFlight  // nil unless a rule sheds
 }
 
+// Index is the number by which a decision.Record names the directive.
+func (d *Directive) Index() int { return d.index }
+
 // NewDirective adds a directive to the gate. Call it before Start, and Bind before use.
 func (g *Gate) NewDirective(config DirectiveConfig) (*Directive, error) {
 	current := g.current.Load()

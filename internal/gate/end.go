@@ -84,6 +84,7 @@ func (v *Visit) Record() decision.Record {
 			PassEarned: v.earned.String(),
 			Waited:     v.waited,
 			Response:   v.response,
+			JudgedBy:   v.judgedBy,
 		},
 	}
 	if bot := client.Bot; bot != nil {

@@ -22,9 +22,6 @@ func (v *Visit) noteSelected(intent *policy.Intent) {
 	}
 }
 
-// Met reports whether a directive has judged a replayed request.
-func (v *Visit) Met(d *Directive) bool { return slices.Contains(v.met, d) }
-
 // Outlooks describes the rules that selected a replayed request, unless it was refused.
 func (v *Visit) Outlooks() (outlooks []Outlook) {
 	if v.wasRefused() {

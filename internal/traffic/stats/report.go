@@ -191,6 +191,8 @@ type Swarm struct {
 	First           time.Time `json:"first"`
 	Last            time.Time `json:"last"`
 	Example         string    `json:"example"`
+	// Judged counts, in a replay, the requests that each directive judged, by its index.
+	Judged map[int]int `json:"-"`
 }
 
 // Referral is the visitors that an AI product sent, beside what its operator's AI bots took.

@@ -51,6 +51,8 @@ type urlKind struct {
 	Cost    cost   `json:"cost,omitzero"`
 	Span    span   `json:"span,omitzero"`
 	Example string `json:"example,omitempty"`
+	// judged counts a replay's requests by the index of the directive. A replay's tally is never stored or merged.
+	judged map[int]int
 }
 
 func (k urlKind) plus(other urlKind) urlKind {
@@ -102,8 +104,14 @@ func (c *Counter) countKinds(r *request, addr uint64, isAsset bool) {
 		if r.status != 0 && !r.observed {
 			k.Refused++
 		}
-		if strings.HasPrefix(r.Rule, string(policy.Protect)) {
+		if strings.HasPrefix(cmp.Or(r.LoggedRule, r.Rule), string(policy.Protect)) {
 			k.Held++
+		}
+		for _, directive := range r.JudgedBy {
+			if k.judged == nil {
+				k.judged = map[int]int{}
+			}
+			k.judged[directive]++
 		}
 		if k.Example == "" {
 			k.Example = r.shownURI()
@@ -139,17 +147,28 @@ func (t *Tally) swarms(host string) []*Swarm {
 
 	// One swarm shows under several kinds. Name it by the most telling one.
 	swarms := []*Swarm{}
-	named := map[string]distinct{} // the URLs of the swarms so far, by host
+	named := map[string][]*row[urlKind]{} // by host
 	for _, r := range candidates {
-		if r.Value.URLs.shareIn(named[r.Key.Host]) > 0.5 {
+		if repeats(r, named[r.Key.Host]) {
 			continue
 		}
 		r = narrowest(r, candidates)
-		named[r.Key.Host] = named[r.Key.Host].plus(r.Value.URLs)
+		named[r.Key.Host] = append(named[r.Key.Host], r)
 		swarms = append(swarms, swarmOf(r))
 	}
 	slices.SortStableFunc(swarms, func(a, b *Swarm) int { return cmp.Compare(b.Requests, a.Requests) })
 	return first(listedRows, swarms)
+}
+
+// repeats reports whether most of a kind's URLs, or most of its requests, belong to swarms that are named already.
+func repeats(kind *row[urlKind], named []*row[urlKind]) bool {
+	var urls distinct
+	var requests float64
+	for _, swarm := range named {
+		urls = urls.plus(swarm.Value.URLs)
+		requests += float64(swarm.Requests) * swarm.Value.URLs.shareIn(kind.Value.URLs)
+	}
+	return kind.Value.URLs.shareIn(urls) > 0.5 || 2*requests > float64(kind.Requests)
 }
 
 func (t *Tally) isSwarm(r *row[urlKind]) bool {
@@ -210,6 +229,7 @@ func swarmOf(r *row[urlKind]) *Swarm {
 		First:           k.Span.First,
 		Last:            k.Span.Last,
 		Example:         k.Example,
+		Judged:          k.judged,
 	}
 	switch place := r.Key.place(); {
 	case place == parameterPlace:

@@ -257,6 +257,9 @@ func TestThoseWhomProtectHeldBackAreASwarmEvenOnFewURLs(t *testing.T) {
 			r := person(i, fmt.Sprint("/tea/pot/blame/", i%100))
 			r.Rule = rule
 			counter.Add(r)
+			if i%4 == 0 { // These must not make it a second swarm, on any page.
+				counter.Add(person(5000+i%40, fmt.Sprint("/page-", i)))
+			}
 		}
 		testkit.Equal(t, "swarms under "+rule, len(reportOf(counter).Swarms), swarms)
 	}
