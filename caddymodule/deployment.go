@@ -12,7 +12,6 @@ import (
 	"github.com/botgate/botgate/internal/cli"
 	"github.com/botgate/botgate/internal/gate"
 	"github.com/botgate/botgate/internal/traffic/advice"
-	"github.com/botgate/botgate/internal/traffic/stats"
 )
 
 // Deployment implements cli.Configuration.
@@ -35,49 +34,39 @@ func (p *replayer) Deployment() cli.Deployment {
 }
 
 // Block implements audit.Rules. It prefers the first directive that all of a site's requests meet.
-func (p *replayer) Block(ctx context.Context, host string, swarm *stats.Swarm) advice.Block {
+func (p *replayer) Block(host string, directive int) advice.Block {
+	block := advice.Block{OnlyChecks: p.config.AnswersChecks}
 	s, _, _ := p.siteFor(cmp.Or(host, p.settings.Host))
-	if s == nil || len(s.handlers) == 0 {
-		return advice.Block{}
+	if s == nil {
+		return block
 	}
-	shares := p.sharesOf(ctx, host, swarm)
-	shareOf := func(h placedHandler) float64 { return shares[h.directive.Index()] }
-	var gated float64
-	for _, share := range shares {
-		gated += share
+	chosen := slices.IndexFunc(s.handlers, func(h placedHandler) bool { return !h.path.isPartial() })
+	if chosen < 0 {
+		chosen = slices.IndexFunc(s.handlers, func(h placedHandler) bool { return h.directive.Number() == directive })
 	}
-
-	own := slices.MaxFunc(s.handlers, func(a, b placedHandler) int { return cmp.Compare(shareOf(a), shareOf(b)) })
-	if i := slices.IndexFunc(s.handlers, func(h placedHandler) bool { return !h.path.isPartial() }); i >= 0 {
-		own = s.handlers[i]
-	} else if swarm != nil && gated < 0.5 {
-		return advice.Block{OnlyChecks: p.config.AnswersChecks}
+	if chosen < 0 {
+		return block
 	}
 
-	block := advice.Block{Source: own.Source, Rules: []string{}, OnlyChecks: p.config.AnswersChecks}
+	own := s.handlers[chosen]
+	block.Source = own.Source
 	block.Head, block.Body = replay.BlockAt(block.Source)
+	block.Rules = append([]string{}, own.directive.RuleLines()...)
 	for _, h := range s.handlers {
-		if h.Handler == own.Handler || !h.path.isPartial() || shareOf(h) > 0.5 {
+		if h.Handler != own.Handler && !h.path.isPartial() { // the others may never see this one's requests
 			block.Rules = append(block.Rules, h.directive.RuleLines()...)
 		}
 	}
 	return block
 }
 
-// sharesOf returns the share of a swarm's requests that each directive judged, by its index.
-// Without a swarm, one request for the home page stands in.
-func (p *replayer) sharesOf(ctx context.Context, host string, swarm *stats.Swarm) map[int]float64 {
-	shares := map[int]float64{}
-	if swarm != nil {
-		for directive, requests := range swarm.Judged {
-			shares[directive] = float64(requests) / float64(swarm.Requests)
-		}
-		return shares
+// HomeDirective implements audit.Rules.
+func (p *replayer) HomeDirective(ctx context.Context, host string) int {
+	s, _, _ := p.siteFor(cmp.Or(host, p.settings.Host))
+	if s == nil || len(s.handlers) == 0 {
+		return 0
 	}
 	home := &accesslog.Entry{Time: p.now(), Host: host, Method: http.MethodGet, URI: "/"}
 	visit, _ := p.Replay(ctx, home, func(*gate.Input) {}) // it fails only where there is no site
-	for _, directive := range visit.Record().JudgedBy {
-		shares[directive] = 1
-	}
-	return shares
+	return cmp.Or(visit.Record().Directive, s.handlers[0].directive.Number())
 }

@@ -96,27 +96,34 @@ func TestAdviceGoesToTheBlockThatTheSwarmMeets(t *testing.T) {
 	var lines strings.Builder
 	lines.WriteString(logLine(0, person, "/bob/pot/blame/1?style=unified")) // The first of its kind is not the swarm's.
 	for i := range 1000 {
-		lines.WriteString(logLine(i, person.from(testkit.Addr(i).String()), fmt.Sprint("/ann/pot/blame/", i, "?style=split")))
+		owner := []string{"ann", "ann", "cat"}[i%3]
+		lines.WriteString(logLine(i, person.from(testkit.Addr(i).String()), fmt.Sprint("/", owner, "/pot/blame/", i, "?style=split")))
 	}
 	log := testkit.Write(t, t.TempDir(), "log", lines.String())
 	handle := func(matcher, rules string) string {
 		return fmt.Sprintf("handle %s {\nbotgate {\n%s\n}\n}\n", matcher, rules)
 	}
 
-	const pasted, added = "Paste it over", "No botgate directive judges the swarm"
+	const pasted, added = "Paste it over", "where no botgate directive stands"
 	for name, c := range map[string]struct{ site, note, lacks string }{
 		"by path":              {site: handle("/bob/*", "deny ai\nprotect") + handle("/ann/*", "deny seo"), note: pasted, lacks: "deny ai"},
 		"by a masked value":    {site: "@split query style=split\n" + handle("@split", "deny seo") + handle("", "deny ai"), note: pasted, lacks: "deny ai"},
 		"above another handle": {site: "botgate {\ndeny seo\n}\n" + handle("/bob/*", "deny ai\nprotect"), note: pasted, lacks: "deny ai"},
+		"past a matcher":       {site: handle("", "protect /bob/*"), note: pasted, lacks: "deny ai"},
+		"the smaller part":     {site: handle("/ann/*", "deny ai\nprotect") + handle("/cat/*", "deny seo"), note: pasted, lacks: "deny ai"},
+		"none for that part":   {site: handle("/ann/*", "deny ai\nprotect"), note: added, lacks: "deny ai"},
 		"none":                 {site: handle("/bob/*", "deny ai\nprotect"), note: added, lacks: "deny ai"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := auditJSON(t, "--offline", "--config", caddyfile(t, config{blocks: ":PORT {\n" + c.site + "respond ok\n}"}), log)
-			testkit.Contains(t, strings.Join(r.Advice, "\n"), "\tprotect")
+			testkit.Contains(t, strings.Join(r.Advice, "\n"), "\tprotect\n")
 			testkit.Lacks(t, strings.Join(r.Advice, "\n"), c.lacks)
 			testkit.Contains(t, fmt.Sprint(r.Notes), c.note)
 		})
 	}
+
+	enough := auditJSON(t, "--offline", "--config", caddyfile(t, config{rules: "protect /*/pot/blame/*"}), log)
+	testkit.Contains(t, fmt.Sprint(enough.Notes), "nothing to add")
 }
 
 func TestASwarmThatProtectHeldBackStaysInTheAudit(t *testing.T) {
@@ -124,7 +131,7 @@ func TestASwarmThatProtectHeldBackStaysInTheAudit(t *testing.T) {
 	var lines strings.Builder
 	for i := range 1000 {
 		fmt.Fprintf(&lines, `{"ts":%d,"logger":"botgate.decisions","msg":"decision","v":1,"host":"a.example","method":"GET",`+
-			`"uri":"/ann/pot/blame/%d","client_ip":"%s","user_agent":%q,"verdict":"none","action":"challenge","rule":"protect","status":429,"enforced":true}`+"\n",
+			`"uri":"/ann/pot/blame/%d?style=~15edb21c","client_ip":"%s","user_agent":%q,"verdict":"none","action":"challenge","rule":"protect","status":429,"enforced":true}`+"\n",
 			time.Now().Unix()-2000+int64(i), i%50, testkit.Addr(i), person.agent)
 	}
 	log := testkit.Write(t, t.TempDir(), "decisions", lines.String())
@@ -136,6 +143,10 @@ func TestASwarmThatProtectHeldBackStaysInTheAudit(t *testing.T) {
 	replayed := auditJSON(t, "--offline", "--config", caddyfile(t, config{rules: "deny seo"}), log)
 	testkit.Equal(t, "swarms in a replay", len(replayed.Swarms), 1)
 	testkit.Contains(t, strings.Join(replayed.Advice, "\n"), "deny seo", "\tprotect")
+	testkit.Lacks(t, fmt.Sprint(replayed.Notes), "rests on masked URLs")
+
+	byMatcher := auditJSON(t, "--offline", "--config", caddyfile(t, config{rules: "protect /ann/*"}), log)
+	testkit.Contains(t, fmt.Sprint(byMatcher.Notes), "rests on masked URLs")
 }
 
 func TestASwarmThatOverloadedTheSiteIsNotTakenForHandled(t *testing.T) {
@@ -146,6 +157,7 @@ func TestASwarmThatOverloadedTheSiteIsNotTakenForHandled(t *testing.T) {
 	}
 	r := auditJSON(t, "--offline", testkit.Write(t, t.TempDir(), "log", lines.String()))
 	testkit.Contains(t, strings.Join(r.Advice, "\n"), "botgate {", "\tprotect")
+	testkit.Contains(t, fmt.Sprint(r.Notes), "If you have one already, keep it")
 }
 
 func TestAWaitingPageThatAsksAgainHasPassedNoChallenge(t *testing.T) {

@@ -165,7 +165,7 @@ func TestExplainGivesTheLiveLine(t *testing.T) {
 		var explained decision.Record
 		out := botgate(t, "explain", "--json", "--config", s.path, "--ip", c.ip, "--user-agent", c.agent, "--header", "X-Beta: 1", "http://"+s.addr+"/private/?a=b")
 		testkit.Must(t, json.Unmarshal([]byte(out), &explained))
-		testkit.Equal(t, c.agent, fmt.Sprintf("%+v", explained), fmt.Sprintf("%+v", live))
+		testkit.Equal(t, c.agent, explained, live)
 	}
 	testkit.Contains(t, botgate(t, "explain", "--offline", "--resolver", dns.Addr, "--ip", "203.0.113.2", "-A", "Googlebot", "https://a.example"), "verified by dns (crawl-")
 }

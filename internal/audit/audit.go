@@ -25,9 +25,11 @@ import (
 // Rules is a configuration that can be run on logged requests.
 type Rules interface {
 	Gate() *gate.Gate
-	// Block returns the botgate block that judges a swarm on a host, or if swarm is nil, the host's home page.
-	// If none does, the Block has no Rules.
-	Block(ctx context.Context, host string, swarm *stats.Swarm) advice.Block
+	// Block returns the botgate block in which a rule would reach the requests that a host's
+	// directive judges, which is given by its number. If there is none, the Block has no Rules.
+	Block(host string, directive int) advice.Block
+	// HomeDirective returns the number of the directive that judges a host's home page, or else of its first.
+	HomeDirective(ctx context.Context, host string) int
 	// ReadsURLs reports whether a request's path or query can change the answer.
 	ReadsURLs() bool
 	// Replay runs the rules on the entry's own clock. It calls prepare once,

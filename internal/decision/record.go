@@ -100,13 +100,15 @@ type Unlogged struct {
 	// PassEarned is set on the request that passed a challenge, and says how.
 	PassEarned string
 	// Waited is how long protect kept the request in its queue.
-	Waited   time.Duration
-	Response Response
+	Waited time.Duration
+	// Protected means that a protect rule selected the request, whether or not it acted.
+	Protected bool
+	// Directive is the number of the last directive that judged the request, or 0.
+	Directive int
+	Response  Response
 
 	// LoggedRule is the rule that a decision log names. In a replay, Rule may be another.
 	LoggedRule string
-	// JudgedBy holds the index of each directive that judged a replayed request.
-	JudgedBy []int
 }
 
 // UntrustedForwarder is the cause of doubt about a request that came through a

@@ -69,8 +69,9 @@ func (v *Visit) decide(ctx context.Context, d *Directive, exchange Exchange) (*r
 		return nil, err
 	}
 
+	v.lastDirective = d.Number()
+	v.isProtected = v.isProtected || intent.Protect != nil
 	if v.gate.config.IsReplay {
-		v.judgedBy = append(v.judgedBy, d.index)
 		v.noteSelected(&intent)
 	}
 

@@ -39,8 +39,10 @@ type Visit struct {
 	ref string
 	// selected holds, in a replay, the rules that selected the request and may have let it by.
 	selected []*policy.Rule
-	// judgedBy holds, in a replay, the index of each directive that has judged the request.
-	judgedBy []int
+	// lastDirective is the number of the last one that has judged the request, or 0.
+	lastDirective int
+	// isProtected means that a protect rule has selected the request.
+	isProtected bool
 	// isHearsay means that only the client's own forwarding header casts doubt on its verdict.
 	isHearsay bool
 	// isUnwatched keeps the visit from the watchers.

@@ -80,8 +80,8 @@ type Directive struct {
 	inFlight     *overload.InFlight  // nil unless a rule sheds
 }
 
-// Index is the number by which a decision.Record names the directive.
-func (d *Directive) Index() int { return d.index }
+// Number tells the directive from the gate's others. The first is 1.
+func (d *Directive) Number() int { return d.index + 1 }
 
 // NewDirective adds a directive to the gate. Call it before Start, and Bind before use.
 func (g *Gate) NewDirective(config DirectiveConfig) (*Directive, error) {

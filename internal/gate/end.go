@@ -83,8 +83,9 @@ func (v *Visit) Record() decision.Record {
 			IsHearsay:  v.isHearsay,
 			PassEarned: v.earned.String(),
 			Waited:     v.waited,
+			Protected:  v.isProtected,
+			Directive:  v.lastDirective,
 			Response:   v.response,
-			JudgedBy:   v.judgedBy,
 		},
 	}
 	if bot := client.Bot; bot != nil {

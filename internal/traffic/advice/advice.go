@@ -32,13 +32,6 @@ type Block struct {
 	OnlyChecks bool
 }
 
-// Has reports whether one of the block's rules has all of some words.
-func (b Block) Has(words ...string) bool {
-	return slices.ContainsFunc(b.Rules, func(rule string) bool {
-		return !slices.ContainsFunc(words, func(word string) bool { return !slices.Contains(strings.Fields(rule), word) })
-	})
-}
-
 // advice is Caddyfile text in the making.
 type advice struct {
 	*stats.Report
@@ -82,7 +75,7 @@ func advise(r *stats.Report, catalogue *bots.Catalogue, own Block) *advice {
 	a.first, a.last = a.last, nil
 
 	isServed := func(b *stats.Bot) bool { return b.Spoofed > 0 && !isHandled(b.Impostors) }
-	if slices.ContainsFunc(r.Bots, isServed) && r.SoleNetwork() == "" && !a.own.Has("deny", "spoofed") {
+	if slices.ContainsFunc(r.Bots, isServed) && r.SoleNetwork() == "" && !a.has("deny", "spoofed") {
 		a.add("deny spoofed", "Impostors. The defaults refuse them too.")
 	}
 	if ids := a.botsToLimit("enforce_robots", func(b *stats.Bot) bool { return b.RobotsViolations > 0 }); ids != "" {
@@ -113,6 +106,13 @@ func (a *advice) proxyHint() []string {
 	}
 }
 
+// has reports whether one of the owner's rules has all of some words.
+func (a *advice) has(words ...string) bool {
+	return slices.ContainsFunc(a.own.Rules, func(rule string) bool {
+		return !slices.ContainsFunc(words, func(word string) bool { return !slices.Contains(strings.Fields(rule), word) })
+	})
+}
+
 // add adds a rule, which may have several lines, below a comment.
 func (a *advice) add(rule string, comment string) {
 	a.last = append(a.last, "# "+comment)
@@ -137,7 +137,7 @@ func indent(margin string, lines []string) (indented []string) {
 func (a *advice) spareSearch() {
 	byRule := func(s *stats.SearchRefusal) bool { return stats.IsDenial(s.Status) && s.Rule != "" }
 	byAnything := func(s *stats.SearchRefusal) bool { return stats.IsDenial(s.Status) }
-	if slices.ContainsFunc(a.SearchRefusals, byRule) && !a.own.Has("allow", "verified+search") {
+	if slices.ContainsFunc(a.SearchRefusals, byRule) && !a.has("allow", "verified+search") {
 		a.add("allow verified+search", "Rules refuse search crawlers. Keep this before them, unless that is meant.")
 	} else if slices.ContainsFunc(a.SearchRefusals, byAnything) {
 		a.remark("Something refused search crawlers. If that is not meant, spare the matcher 'botgate search' there.")
@@ -163,7 +163,7 @@ func (a *advice) botsToLimit(action string, wanted func(*stats.Bot) bool) string
 	var ids []string
 	for _, b := range a.Bots {
 		bot := a.catalogue.Bot(b.Bot)
-		if bot == nil || !wanted(b) || isHandled(b.Own) || a.own.Has(action, bot.ID) {
+		if bot == nil || !wanted(b) || isHandled(b.Own) || a.has(action, bot.ID) {
 			continue
 		}
 		if plainName.MatchString(bot.ID) && !slices.Contains(neededPurposes, string(bot.Purpose)) {
@@ -174,10 +174,10 @@ func (a *advice) botsToLimit(action string, wanted func(*stats.Bot) bool) string
 }
 
 func (a *advice) protectFromSwarms() {
-	// Without the owner's rules, a 503 may as well be that of a site which the swarm has overloaded.
-	isUnchecked := func(s *stats.Swarm) bool { return a.own.Rules == nil || 2*s.Refused <= s.Requests }
+	getsThrough := func(s *stats.Swarm) bool { return s.GetsThrough }
 	switch {
-	case !slices.ContainsFunc(a.Swarms, isUnchecked), a.own.Has("protect"):
+	case !slices.ContainsFunc(a.Swarms, getsThrough):
+	case slices.Contains(a.own.Rules, "protect"): // One with a matcher is not enough: it has missed the swarm.
 	case a.own.OnlyChecks:
 		a.remark(`A swarm. protect would hold it back, if Caddy were the site's upstream: see "As an upstream" in the docs.`)
 	default:

@@ -26,7 +26,7 @@ func (a *advice) throttleTraps() {
 		conditions := append(a.onHost(group[0].Host), trapConditions(group)...)
 		// The name follows from the conditions, so a rule from earlier advice is known by it.
 		name := fmt.Sprintf("@trap_%04x", uint16(xxhash.Sum64String(strings.Join(conditions, "\n"))))
-		if !a.own.Has(name) {
+		if !a.has(name) {
 			a.add(matcher(name, conditions)+"\nthrottle "+name+" ai seo archive other unlisted 10/m",
 				"A crawl trap ("+group[0].Kind+"). This slows the bots that wander in it, but not search crawlers.")
 		}

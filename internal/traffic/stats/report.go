@@ -191,8 +191,10 @@ type Swarm struct {
 	First           time.Time `json:"first"`
 	Last            time.Time `json:"last"`
 	Example         string    `json:"example"`
-	// Judged counts, in a replay, the requests that each directive judged, by its index.
-	Judged map[int]int `json:"-"`
+	// GetsThrough means that over a tenth of the requests met neither a refusal by a rule, nor protect.
+	GetsThrough bool `json:"-"`
+	// Directive is, in a replay, the number of the one that let most of those by. It is 0 if most met none.
+	Directive int `json:"-"`
 }
 
 // Referral is the visitors that an AI product sent, beside what its operator's AI bots took.

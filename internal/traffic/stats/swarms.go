@@ -2,6 +2,7 @@ package stats
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -47,12 +48,14 @@ type urlKind struct {
 	Linked  int `json:"linked,omitempty"`
 	Refused int `json:"refused,omitempty"`
 	// Held counts the requests that protect held back.
-	Held    int    `json:"held,omitempty"`
+	Held int `json:"held,omitempty"`
+	// Covered counts the requests that a rule refused, or that protect watched over.
+	Covered int    `json:"covered,omitempty"`
 	Cost    cost   `json:"cost,omitzero"`
 	Span    span   `json:"span,omitzero"`
 	Example string `json:"example,omitempty"`
-	// judged counts a replay's requests by the index of the directive. A replay's tally is never stored or merged.
-	judged map[int]int
+	// gaps counts the other requests of a replay, by Record.Directive. A replay's tally is never stored or merged.
+	gaps map[int]int
 }
 
 func (k urlKind) plus(other urlKind) urlKind {
@@ -62,10 +65,28 @@ func (k urlKind) plus(other urlKind) urlKind {
 	k.Linked += other.Linked
 	k.Refused += other.Refused
 	k.Held += other.Held
+	k.Covered += other.Covered
 	k.Cost = k.Cost.plus(other.Cost)
 	k.Span = k.Span.plus(other.Span)
 	k.Example = cmp.Or(k.Example, other.Example)
 	return k
+}
+
+func (k *urlKind) countGap(directive int) {
+	if k.gaps == nil {
+		k.gaps = map[int]int{}
+	}
+	k.gaps[directive]++
+}
+
+// widestGap returns the directive that let the most requests by. Of equals, it is the first.
+func (k *urlKind) widestGap() (widest int) {
+	for _, directive := range slices.Sorted(maps.Keys(k.gaps)) {
+		if k.gaps[directive] > k.gaps[widest] {
+			widest = directive
+		}
+	}
+	return widest
 }
 
 // countKinds takes the hash of the client's address.
@@ -107,11 +128,10 @@ func (c *Counter) countKinds(r *request, addr uint64, isAsset bool) {
 		if strings.HasPrefix(cmp.Or(r.LoggedRule, r.Rule), string(policy.Protect)) {
 			k.Held++
 		}
-		for _, directive := range r.JudgedBy {
-			if k.judged == nil {
-				k.judged = map[int]int{}
-			}
-			k.judged[directive]++
+		if r.Protected || r.rule != "" && !r.observed {
+			k.Covered++
+		} else if c.Replayed {
+			k.countGap(r.Directive)
 		}
 		if k.Example == "" {
 			k.Example = r.shownURI()
@@ -229,7 +249,8 @@ func swarmOf(r *row[urlKind]) *Swarm {
 		First:           k.Span.First,
 		Last:            k.Span.Last,
 		Example:         k.Example,
-		Judged:          k.judged,
+		GetsThrough:     10*(r.Requests-k.Covered) > r.Requests,
+		Directive:       k.widestGap(),
 	}
 	switch place := r.Key.place(); {
 	case place == parameterPlace:
