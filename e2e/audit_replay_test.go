@@ -118,12 +118,13 @@ func TestAdviceGoesToTheBlockThatTheSwarmMeets(t *testing.T) {
 			r := auditJSON(t, "--offline", "--config", caddyfile(t, config{blocks: ":PORT {\n" + c.site + "respond ok\n}"}), log)
 			testkit.Contains(t, strings.Join(r.Advice, "\n"), "\tprotect\n")
 			testkit.Lacks(t, strings.Join(r.Advice, "\n"), c.lacks)
-			testkit.Contains(t, fmt.Sprint(r.Notes), c.note)
+			testkit.Contains(t, fmt.Sprint(r.Notes), c.note, "audit again")
 		})
 	}
 
 	enough := auditJSON(t, "--offline", "--config", caddyfile(t, config{rules: "protect /*/pot/blame/*"}), log)
 	testkit.Contains(t, fmt.Sprint(enough.Notes), "nothing to add")
+	testkit.Lacks(t, fmt.Sprint(enough.Notes), "audit again")
 }
 
 func TestASwarmThatProtectHeldBackStaysInTheAudit(t *testing.T) {

@@ -28,6 +28,9 @@ func (a *audit) advise(ctx context.Context, r *stats.Report) {
 	default:
 		note(r, "The advice is your block at %s, with lines added. Paste it over that.", own.Source)
 	}
+	if swarm != nil && !own.OnlyChecks {
+		note(r, "A swarm can get in by more than one block, so audit again when you have followed the advice.")
+	}
 	if len(r.Swarms) > 0 && a.seen.masked > 0 && a.Rules.ReadsURLs() {
 		note(r, "That advice rests on masked URLs, so the swarm may really meet another block. To be sure, name the access log too.")
 	}
