@@ -35,28 +35,28 @@ func (p *replayer) Deployment() cli.Deployment {
 
 // Block implements audit.Rules. It prefers the first directive that all of a site's requests meet.
 func (p *replayer) Block(host string, directive int) advice.Block {
-	block := advice.Block{OnlyChecks: p.config.AnswersChecks}
-	s, _, _ := p.siteFor(cmp.Or(host, p.settings.Host))
-	if s == nil {
-		return block
+	var handlers []placedHandler
+	if s, _, _ := p.siteFor(cmp.Or(host, p.settings.Host)); s != nil {
+		handlers = s.handlers
 	}
-	chosen := slices.IndexFunc(s.handlers, func(h placedHandler) bool { return !h.path.isPartial() })
+	chosen := slices.IndexFunc(handlers, func(h placedHandler) bool { return !h.path.isPartial() })
 	if chosen < 0 {
-		chosen = slices.IndexFunc(s.handlers, func(h placedHandler) bool { return h.directive.Number() == directive })
+		chosen = slices.IndexFunc(handlers, func(h placedHandler) bool { return h.directive.Number() == directive })
 	}
 	if chosen < 0 {
-		return block
+		return advice.Block{OnlyChecks: p.config.AnswersChecks}
 	}
 
-	own := s.handlers[chosen]
-	block.Source = own.Source
-	block.Head, block.Body = replay.BlockAt(block.Source)
-	block.Rules = append([]string{}, own.directive.RuleLines()...)
-	for _, h := range s.handlers {
-		if h.Handler != own.Handler && !h.path.isPartial() { // the others may never see this one's requests
-			block.Rules = append(block.Rules, h.directive.RuleLines()...)
+	var rules []string
+	for i, h := range handlers {
+		if i == chosen || !h.path.isPartial() { // the others may never see this one's requests
+			rules = append(rules, h.directive.RuleLines()...)
 		}
 	}
+	block := advice.Combine(rules)
+	block.Source = handlers[chosen].Source
+	block.Head, block.Body = replay.BlockAt(block.Source)
+	block.OnlyChecks = p.config.AnswersChecks
 	return block
 }
 

@@ -141,6 +141,13 @@ func TestASwarmThatProtectHeldBackStaysInTheAudit(t *testing.T) {
 	testkit.Equal(t, "swarms as logged", len(logged.Swarms), 1)
 	testkit.Equal(t, "advice to an owner who has protect", fmt.Sprint(logged.Advice), "[# Nothing to add.]")
 
+	var elsewhere strings.Builder
+	for i := range 1000 {
+		elsewhere.WriteString(logLine(i, person.from(testkit.Addr(5000+i).String()), fmt.Sprint("/wiki/Page", i)))
+	}
+	both := auditJSON(t, "--offline", "--host", "b.example", log, testkit.Write(t, t.TempDir(), "log", elsewhere.String()))
+	testkit.Contains(t, fmt.Sprint(both.Advice), "Add these", "protect]")
+
 	replayed := auditJSON(t, "--offline", "--config", caddyfile(t, config{rules: "deny seo"}), log)
 	testkit.Equal(t, "swarms in a replay", len(replayed.Swarms), 1)
 	testkit.Contains(t, strings.Join(replayed.Advice, "\n"), "deny seo", "\tprotect")

@@ -95,6 +95,24 @@ func TestDashboardAgreesWithTheAuditOfTheServersLogs(t *testing.T) {
 	testkit.Equal(t, "one host", comparablePart(t, one), comparablePart(t, auditSample(t, append(logs, "--site", "b.example")...)))
 }
 
+func TestDashboardAdvisesProtectAlthoughAnotherBlockHasIt(t *testing.T) {
+	t.Parallel()
+	blocks := func(wikisRules string) config {
+		return config{blocks: "http://admin.example:PORT {\nbotgate_dashboard {\nopen\n}\n}\n" +
+			":PORT {\nhandle /shop/* {\nbotgate {\nprotect\n}\n}\nhandle {\nbotgate {\n" + wikisRules + "\n}\n}\nrespond ok\n}"}
+	}
+	s := start(t, blocks("deny seo"))
+	const requests = 600
+	for i := range requests {
+		s.get(person.from(testkit.Addr(i).String()), fmt.Sprint("/wiki/Page", i))
+	}
+	testkit.Contains(t, fmt.Sprint(s.dashboard("", requests).Advice), "protect]")
+
+	s.write(blocks("protect"))
+	s.reload()
+	testkit.Lacks(t, fmt.Sprint(s.dashboard("", requests).Advice), "protect")
+}
+
 func basicAuth(t *testing.T) string {
 	hash, err := caddy(t, "", "hash-password", "--plaintext", "secret", "--bcrypt-cost", "4")
 	testkit.Must(t, err)

@@ -156,10 +156,12 @@ func (j *judge) record(ctx context.Context, i int, e *accesslog.Entry, r *decisi
 	if e.HadAnswer && e.Status == http.StatusSeeOther && j.rules == nil {
 		r.PassEarned = "ticket" // The log does not say how.
 	}
-	if logged := e.Decision; logged != nil {
-		r.LoggedRule = logged.Rule
+	logged := e.Decision
+	if logged == nil {
+		return nil
 	}
-	if logged := e.Decision; logged != nil && j.rules == nil {
+	r.LoggedRule = logged.Rule
+	if j.rules == nil {
 		r.Action = cmp.Or(logged.Action, decision.Allow)
 		r.Rule = logged.Rule
 		r.Status = logged.Status

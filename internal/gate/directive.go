@@ -133,10 +133,10 @@ func (g *Gate) openRobotsFile(path string) (*siterobots.File, error) {
 // Policy returns the site's rules, as checked against the catalogue in use.
 func (d *Directive) Policy() *policy.Policy { return d.gate.current.Load().directives[d.index].policy }
 
-// Rules returns the first line of every rule that some directive has, the defaults included.
-func (g *Gate) Rules() (lines []string) {
+// Rules returns the RuleLines of each directive.
+func (g *Gate) Rules() (lines [][]string) {
 	for _, d := range g.directives {
-		lines = append(lines, d.RuleLines()...)
+		lines = append(lines, d.RuleLines())
 	}
 	return lines
 }

@@ -26,10 +26,22 @@ type Block struct {
 	// Head is empty if the text is not known, as in a JSON configuration, or where only a log shows the rules.
 	Head string
 	Body []string
-	// Rules has the first line of each of its rules, the defaults included.
+	// Rules has the first line of each of its rules, the defaults included. It is nil only if there is no block.
 	Rules []string
+	// Protects means that protect is known to reach all of its requests.
+	Protects bool
 	// OnlyChecks means that it answers another proxy's checks, where protect cannot work.
 	OnlyChecks bool
+}
+
+// Combine returns the Block that stands for one or more, given the rules of each.
+func Combine(blocks ...[]string) Block {
+	combined := Block{Rules: []string{}, Protects: true}
+	for _, rules := range blocks {
+		combined.Rules = append(combined.Rules, rules...)
+		combined.Protects = combined.Protects && slices.Contains(rules, "protect") // One with a matcher may miss a swarm.
+	}
+	return combined
 }
 
 // advice is Caddyfile text in the making.
@@ -176,8 +188,7 @@ func (a *advice) botsToLimit(action string, wanted func(*stats.Bot) bool) string
 func (a *advice) protectFromSwarms() {
 	getsThrough := func(s *stats.Swarm) bool { return s.GetsThrough }
 	switch {
-	case !slices.ContainsFunc(a.Swarms, getsThrough):
-	case slices.Contains(a.own.Rules, "protect"): // One with a matcher is not enough: it has missed the swarm.
+	case a.own.Protects, !slices.ContainsFunc(a.Swarms, getsThrough):
 	case a.own.OnlyChecks:
 		a.remark(`A swarm. protect would hold it back, if Caddy were the site's upstream: see "As an upstream" in the docs.`)
 	default:

@@ -41,7 +41,7 @@ func newPage(t testing.TB) *Page {
 		Counts:    counts,
 		Catalogue: verifier.Catalogue,
 		Status:    func() decision.Status { return decision.Status{Lists: verifier.Lists(), Directives: 1} },
-		Rules:     func() []string { return nil },
+		Rules:     func() [][]string { return nil },
 		Now:       func() time.Time { return now },
 	}
 }

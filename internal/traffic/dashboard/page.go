@@ -26,8 +26,8 @@ type Page struct {
 	// Place may be nil.
 	Place  func(netip.Addr) geo.Place
 	Status func() decision.Status
-	// Rules returns the rules in use, which are not suggested again.
-	Rules func() []string
+	// Rules returns the rules of each directive, which are not suggested again.
+	Rules func() [][]string
 	Now   func() time.Time
 }
 
@@ -104,7 +104,7 @@ func (p *Page) view(chosen period, host string) (*stats.Report, *report.Live) {
 		r.PlaceNetworks(p.Place)
 	}
 	report.Explain(r)
-	r.Advice = advice.Additions(r, p.Catalogue(), advice.Block{Rules: p.Rules()})
+	r.Advice = advice.Additions(r, p.Catalogue(), advice.Combine(p.Rules()...))
 
 	live := &report.Live{
 		Period: chosen.name,
