@@ -51,7 +51,7 @@ func TestAPageIsWholeOnTheAllowanceAndAfterAForm(t *testing.T) {
 	tab.Open(s.at("a.localhost", "/whole"))
 	tab.WaitFor("failed []")
 	site.expectWhole(t, "a.localhost")
-	tab.Eval("document.body.firstChild.remove(), document.forms[0].submit()")
+	tab.Leave("document.forms[0].submit()")
 	site.await(t, "a.localhost/posted")
 	tab.WaitFor("failed []")
 	testkit.Equal(t, "refusals", s.metric("botgate_decisions_total"), 0)
@@ -112,6 +112,7 @@ func TestTheSiteSeesTheRequestThatWasMade(t *testing.T) {
 				testkit.Equal(t, "after the challenge", describe(host+"/account/delete"), c.site+" "+link+" strict=0 lax=1")
 
 				tab.Click("#self")
+				tab.WaitFor("site saw [/account/next")
 				testkit.Contains(t, describe(host+"/account/next"), host, "strict=1 lax=1")
 			}
 			testkit.Equal(t, "passes", gate.metric("botgate_challenges_passed_total"), 3)
@@ -168,10 +169,11 @@ func TestOneChallengeServesReloadsOtherTabsAndTheBackButton(t *testing.T) {
 		testkit.Equal(t, "history", tab.Eval("history.length"), "2") // the blank tab, and this
 		tab.Open(s.at("a.localhost", "/second"))
 		tab.WaitFor("[/second]")
-		testkit.Must(t, tab.Page.NavigateBack())
+		tab.Leave("history.back()")
+		tab.WaitFor("[/first]")
 		for range 6 {
+			tab.Leave("location.reload()")
 			tab.WaitFor("[/first]")
-			tab.Eval("document.body.remove(), location.reload()")
 		}
 		other := tab.NewTab()
 		other.Open(s.at("a.localhost", "/third"))
@@ -194,7 +196,7 @@ func TestLinksToAFrameADownloadAndAText(t *testing.T) {
 
 	tab.Open(s.at("c.localhost", "/page#:~:text=Far%20below"))
 	tab.WaitFor("site saw")
-	testkit.Eventually(t, "the page scrolls to the text", func() bool { return tab.Eval("scrollY > 3000") == "true" })
+	tab.WaitUntil("scrollY > 3000") // where the text is
 }
 
 func TestTheScriptStopsWhenItsAnswersLeadBackToIt(t *testing.T) {

@@ -202,10 +202,10 @@ func TestDashboardInChromium(t *testing.T) {
 	tab.Eval("scrollTo(0, 0)")
 	tab.Eval("document.querySelector('#host').value = 'a.example'")
 	tab.Click("form button")
-	testkit.Eventually(t, "the host is chosen", func() bool { return strings.HasSuffix(tab.URL(), "?since=24h&host=a.example") })
+	tab.WaitForQuery("?since=24h&host=a.example")
 	tab.WaitFor("Who is crawling")
 	tab.Click(".tabs a")
-	testkit.Eventually(t, "the period is chosen", func() bool { return strings.HasSuffix(tab.URL(), "?since=1h&host=a.example") })
+	tab.WaitForQuery("?since=1h&host=a.example")
 	tab.WaitFor("Each column is 1 min")
 
 	s.End(os.Interrupt)

@@ -187,25 +187,21 @@ func TestTheDashboardsControlsAgreeWithItsFigures(t *testing.T) {
 	s.get(person, "/", "Host: b.example")
 	s.dashboard("", 2)
 	tab := chromium.Start(t, chromium.Options{})
-	awaitQuery := func(query string) {
-		testkit.Eventually(t, "the query is "+query, func() bool { return strings.HasSuffix(tab.URL(), "/"+query) })
-		tab.WaitFor("Who is crawling")
-	}
 	const chooseHost = "host.value = 'a.example', host.dispatchEvent(new Event('change'))"
-	testkit.Must(t, tab.Page.Navigate(s.at("admin.example", "/")))
-	awaitQuery("")
+	tab.Open(s.at("admin.example", "/"))
+	tab.WaitFor("Who is crawling")
 	testkit.Equal(t, "beside a long URL, the rule has room", tab.Eval("document.querySelector('#recent td.rule').offsetWidth > 150"), "true")
 
 	tab.Eval(chooseHost)
 	tab.Click("form button")
-	awaitQuery("?since=24h&host=a.example")
-	tab.Eval("history.back()")
-	awaitQuery("")
-	testkit.Eventually(t, "the box is back at all hosts", func() bool { return tab.Eval("host.value") == "" })
+	tab.WaitForQuery("?since=24h&host=a.example")
+	tab.Leave("history.back()")
+	tab.WaitForQuery("")
+	tab.WaitUntil(`host.value == ""`) // all hosts, as in the figures
 
 	tab.Eval(chooseHost)
 	tab.Click(".tabs a:last-child")
-	awaitQuery("?since=7d&host=a.example")
+	tab.WaitForQuery("?since=7d&host=a.example")
 
 	tab.Eval("getSelection().selectAllChildren(document.querySelector('h1')), document.dispatchEvent(new Event('visibilitychange'))")
 	tab.WaitFor("while text is selected")

@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strings"
 	"testing"
 	"time"
 
@@ -149,7 +148,8 @@ func (tab *Tab) evaluate(expression string) (string, error) {
 	return reply.Result.Value.String(), nil
 }
 
-// Eval returns the value of a JavaScript expression, as text.
+// Eval returns the value of a JavaScript expression, as text. The page must stay meanwhile:
+// use Leave for a script that leads to another page, and a Wait method while one is on its way.
 func (tab *Tab) Eval(expression string) string {
 	tab.t.Helper()
 	value, err := tab.evaluate(expression)
@@ -160,13 +160,36 @@ func (tab *Tab) Eval(expression string) string {
 // URL returns the address that the tab shows.
 func (tab *Tab) URL() string { return tab.Eval("location.href") }
 
+// WaitUntil waits until a page has loaded on which a JavaScript condition is true.
+func (tab *Tab) WaitUntil(condition string) {
+	tab.t.Helper()
+	testkit.Eventually(tab.t, condition, func() bool {
+		holds, err := tab.evaluate(`document.readyState == "complete" && (` + condition + `)`)
+		return err == nil && holds == "true"
+	})
+}
+
 // WaitFor waits until a page has loaded that shows some text.
 func (tab *Tab) WaitFor(text string) {
 	tab.t.Helper()
-	testkit.Eventually(tab.t, fmt.Sprintf("the page shows %q", text), func() bool {
-		shown, err := tab.evaluate(`document.readyState == "complete" ? document.body.innerText : ""`)
-		return err == nil && strings.Contains(shown, text)
-	})
+	tab.WaitUntil(fmt.Sprintf("document.body.innerText.includes(%q)", text))
+}
+
+// WaitForQuery waits until a page has loaded whose address has this query, such as "?a=b".
+func (tab *Tab) WaitForQuery(query string) {
+	tab.t.Helper()
+	tab.WaitUntil(fmt.Sprintf("location.search == %q", query))
+}
+
+// Leave runs a script that leads to another page, or reloads this one, and waits until that has loaded.
+func (tab *Tab) Leave(script string) {
+	tab.t.Helper()
+	const pageID = "String(performance.timeOrigin)"
+	left := tab.Eval(pageID)
+	if _, err := tab.evaluate(script); err != nil {
+		tab.t.Log(err) // no fault if the page went before it could answer
+	}
+	tab.WaitUntil(fmt.Sprintf("%s != %q", pageID, left))
 }
 
 // Click presses the mouse on the middle of the element that a CSS selector finds.
