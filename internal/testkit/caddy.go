@@ -4,7 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
+	"regexp"
 	"testing"
 )
 
@@ -35,6 +35,9 @@ func Command(binary, home string, args ...string) *exec.Cmd {
 	return cmd
 }
 
+// crashReport matches a log from the first line of a race report or a stack trace to its end.
+var crashReport = regexp.MustCompile(`.*(DATA RACE|panic: |fatal error: |goroutine )(?s:.*)`)
+
 // Serve starts "caddy run", and waits until it serves. It is killed when the
 // test ends, which fails if it has panicked or found a race.
 func Serve(t testing.TB, cmd *exec.Cmd) *Process {
@@ -48,8 +51,11 @@ func Serve(t testing.TB, cmd *exec.Cmd) *Process {
 	}()
 	t.Cleanup(func() {
 		p.End(os.Kill)
-		if log := p.Log.String(); strings.Contains(log, "DATA RACE") || strings.Contains(log, "goroutine ") || t.Failed() {
-			t.Errorf("Caddy's log ends:\n%s", log[max(len(log)-6000, 0):])
+		log := p.Log.String()
+		if report := crashReport.FindString(log); report != "" {
+			t.Errorf("Caddy reports:\n%.30000s", report)
+		} else if t.Failed() {
+			t.Logf("Caddy's log ends:\n%s", log[max(len(log)-6000, 0):])
 		}
 	})
 	Eventually(t, "Caddy serves", func() bool {
