@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/botgate/botgate/internal/gate/challenge/challengetest"
@@ -109,6 +110,13 @@ var proxyCases = []struct {
 }{
 	{"a person", func(front, _ *server, _ *agent) {
 		testkit.Equal(front.t, "page", front.get(person, "/a%20b?c=d").body, "app: GET /a%20b?c=d [ none ] 0")
+	}},
+	{"many people at once", func(front, _ *server, _ *agent) { // under -race, this finds a race in the Caddy in front
+		var people sync.WaitGroup
+		for range 100 {
+			people.Go(func() { front.expect(person, "/", 200, 200, 200, 200, 200) })
+		}
+		people.Wait()
 	}},
 	{"a verified crawler", func(front, _ *server, _ *agent) {
 		testkit.Equal(front.t, "page", front.get(googlebot, "/").body, "app: GET / [googlebot verified search] 0")
