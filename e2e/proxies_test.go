@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/botgate/botgate/internal/gate/challenge/challengetest"
@@ -218,6 +219,40 @@ var proxyCases = []struct {
 		testkit.Equal(front.t, "page", front.get(impostor, "/", "Botgate-Verdict: verified").body, "app: GET / [  ] 0")
 		testkit.Equal(front.t, "robots.txt", front.get(googlebot, "/robots.txt").body, disallowPrivate)
 	}},
+}
+
+// A reload of the gate drops some connections. This stand-in refuses the impostor, and drops a check when it is told to.
+func TestEachProxyAsksADroppedCheckAgain(t *testing.T) {
+	t.Parallel()
+	for name, startProxy := range frontProxies {
+		t.Run(name, func(t *testing.T) {
+			var dropsNext atomic.Bool
+			gate := upstream(t, func(w http.ResponseWriter, r *http.Request) {
+				if dropsNext.Swap(false) {
+					panic(http.ErrAbortHandler)
+				}
+				if name != "nginx" { // Go's client would ask again by itself on a used connection
+					w.Header().Set("Connection", "close")
+				}
+				if r.UserAgent() == impostor.agent {
+					w.WriteHeader(http.StatusForbidden)
+				}
+			})
+			front, spare := newServer(t), newServer(t)
+			startProxy(front, strings.NewReplacer(
+				"app:3000", echoingApp(t), "127.0.0.1:9000", gate, ":9001", ":"+spare.port(),
+				`":80"`, `"`+front.addr+`"`, "example.com", ":"+front.port(),
+			))
+			front.expect(impostor, "/", 403)
+			for _, method := range []string{http.MethodGet, http.MethodPost} {
+				dropsNext.Store(true)
+				r := front.request(impostor, "/")
+				r.Method = method
+				testkit.Equal(t, "the "+method+" whose check was dropped", front.send(r).status, 403)
+				front.expect(impostor, "/", 403)
+			}
+		})
+	}
 }
 
 func TestCheckThatCannotBeJudgedIsRefusedWithItsFix(t *testing.T) {
