@@ -74,7 +74,9 @@ var frontProxies = map[string]func(front *server, local *strings.Replacer){
 		testkit.Eventually(t, "Traefik has read its routes", func() bool { return front.get(person, "/").status == 200 })
 	},
 	"caddy": func(front *server, local *strings.Replacer) {
-		front.startWhole(local.Replace(documented(front.t, proxiesPage, "caddyfile", "forward_auth 127")), "")
+		recipe := documented(front.t, proxiesPage, "caddyfile", "forward_auth 127")
+		recipe = strings.Replace(recipe, "example.com {", "example.com {\nhandle /own/* {\nreverse_proxy app:3000\n}", 1)
+		front.startWhole(local.Replace(recipe), "")
 	},
 }
 
@@ -135,6 +137,10 @@ var proxyCases = []struct {
 		r := front.get(impostor, "/")
 		testkit.Equal(front.t, "answer", fmt.Sprint(r.status, " ", r.header.Get("Cache-Control"), " ", r.body),
 			"403 no-store This site does not allow this client here.\nReference: "+r.header.Get("Botgate-Ref")+"\n")
+	}},
+	{"a route of the owner's own", func(front, _ *server, _ *agent) {
+		front.expect(person, "/own/page", 200)
+		front.expect(impostor, "/own/page", 403)
 	}},
 	{"a robots.txt refusal", func(front, _ *server, _ *agent) {
 		front.expect(chatgptUser, "/public", 200)
@@ -218,6 +224,12 @@ var proxyCases = []struct {
 		gate.End(os.Kill)
 		testkit.Equal(front.t, "page", front.get(impostor, "/", "Botgate-Verdict: verified").body, "app: GET / [  ] 0")
 		testkit.Equal(front.t, "robots.txt", front.get(googlebot, "/robots.txt").body, disallowPrivate)
+
+		post := front.request(person, "/robots.txt")
+		post.Method = http.MethodPost
+		post.ContentLength = 3
+		post.Body = io.NopCloser(strings.NewReader("a=b"))
+		testkit.Equal(front.t, "a POST to robots.txt", front.send(post).body, disallowPrivate)
 	}},
 }
 
