@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -45,6 +46,7 @@ func TestTwoNodesShareBudgetsNoncesRefusalsAndBrakes(t *testing.T) {
 	testkit.Equal(t, "decisions", first+", "+second, fmt.Sprintf("200 acme verified signature valid %s, 200 acme unverified replayed unverified %[1]s", agent.Agent))
 
 	a.expect(googlebot, "/page", 200, 429)
+	time.Sleep(5 * time.Millisecond) // past b's max_refusal, on the binary's own clock
 	testkit.Equal(t, "on the other node", b.expectDecision(googlebot, "/page", "200 googlebot verified range").Rule, "max_refusal")
 
 	a.mustBrake("chatgpt-user", "--for", "1h")
